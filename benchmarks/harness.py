@@ -1,0 +1,105 @@
+"""Runs each measurement in a fresh process, so that every cache is cold, and keeps the results."""
+
+import gc
+import gzip
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+CORPORA = Path(os.environ.get("FASTTOK_CORPORA", ROOT.parent / "shared" / "corpora"))
+RESULTS = ROOT / "benchmarks" / "results"
+# Libraries of which two versions are needed stand in folders of their own; see the Makefile.
+OVERLAYS = Path(sys.prefix) / "overlays"
+
+
+def read_corpus(name):
+    with gzip.open(CORPORA / f"{name}.jsonl.gz", "rb") as file:
+        return [json.loads(line) for line in file]
+
+
+def read_texts(name):
+    return [record["text"] for record in read_corpus(name)]
+
+
+def measure(work, memory=False):
+    """Time `work()`. With `memory`, also the peak that it adds, worker processes included."""
+    gc.collect()
+    before = peak = _megabytes() if memory else 0
+    finished = threading.Event()
+
+    def watch():
+        nonlocal peak
+        while not finished.wait(0.02):
+            peak = max(peak, _megabytes())
+
+    watcher = threading.Thread(target=watch)
+    if memory:
+        watcher.start()
+    start = time.perf_counter()
+    result = work()
+    figures = {"seconds": time.perf_counter() - start}
+    if memory:
+        finished.set()
+        watcher.join()
+        figures["added_mb"] = max(peak, _megabytes()) - before
+    return result, figures
+
+
+def _megabytes():
+    """This process's resident memory, and what its children don't share with it."""
+    process = psutil.Process()
+    size = process.memory_info().rss
+    for child in process.children(recursive=True):
+        try:
+            size += child.memory_full_info().uss
+        except psutil.Error:  # it has just exited
+            continue
+    return size / 1e6
+
+
+def in_fresh_process(function, *arguments, overlay=None, cores=None, repeat=1):
+    """Call a module-level `function` that returns a dict with "seconds". Gives the median run."""
+    module = sys.modules[function.__module__].__spec__.name
+    program = (
+        "import importlib, json, os, sys\n"
+        "module, name, arguments, cores = json.loads(sys.argv[1])\n"
+        "if cores and hasattr(os, 'sched_setaffinity'):\n"
+        "    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])\n"
+        "result = getattr(importlib.import_module(module), name)(*arguments)\n"
+        "print('\\n' + json.dumps(result))\n"
+    )
+    paths = [ROOT, *([OVERLAYS / overlay] if overlay else [])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        json.dumps([module, function.__name__, arguments, cores]),
+    ]
+    outputs = [subprocess.check_output(command, env=environment) for _ in range(repeat)]
+    runs = sorted((json.loads(out.splitlines()[-1]) for out in outputs), key=lambda r: r["seconds"])
+    return runs[len(runs) // 2]
+
+
+def report(name, rows):
+    """Print `rows`, which are dicts with the same keys, as a table, and store them."""
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(rows, indent=1) + "\n")
+    print(f"\n{name}\n\n{markdown_table(rows)}", flush=True)
+
+
+def markdown_table(rows):
+    def cell(value):
+        if isinstance(value, float):
+            return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return "" if value is None else str(value)
+
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(cell, row.values()) for row in rows)]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)

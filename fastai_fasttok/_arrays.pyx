@@ -1,0 +1,59 @@
+"""Loops over a corpus's flat ids, for which numpy would widen every id first."""
+
+from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+cdef extern from "Python.h":
+    int PyGC_Disable()
+    int PyGC_Enable()
+
+cdef str OUT_OF_RANGE = "The corpus holds an id or an offset that is out of range."
+
+
+def add_counts(const int32_t[::1] ids, int64_t[::1] counts):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(ids.shape[0]):
+            if <uint32_t>ids[i] >= counts.shape[0]:
+                raise IndexError(OUT_OF_RANGE)
+            counts[ids[i]] += 1
+
+
+def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] out):
+    cdef Py_ssize_t i
+    cdef int32_t value, least = 0
+    if out.shape[0] != ids.shape[0]:
+        raise ValueError("out must be as long as ids.")
+    with nogil:
+        for i in range(ids.shape[0]):
+            if <uint32_t>ids[i] >= lookup.shape[0]:
+                raise IndexError(OUT_OF_RANGE)
+            value = lookup[ids[i]]
+            out[i] = value
+            least = min(least, value)
+    return least
+
+
+def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not None):
+    cdef Py_ssize_t row, i, start, stop
+    cdef list rows = [], tokens
+    # Lists of strings hold no cycles, but the collector would walk them again and again.
+    cdef bint was_collecting = PyGC_Disable()
+    try:
+        for row in range(offsets.shape[0] - 1):
+            start, stop = offsets[row], offsets[row + 1]
+            if not 0 <= start <= stop <= ids.shape[0]:
+                raise IndexError(OUT_OF_RANGE)
+            tokens = PyList_New(stop - start)
+            for i in range(start, stop):
+                if <uint32_t>ids[i] >= len(itos):
+                    raise IndexError(OUT_OF_RANGE)
+                token = <object>PyList_GET_ITEM(itos, ids[i])
+                Py_INCREF(token)
+                PyList_SET_ITEM(tokens, i - start, token)
+            rows.append(tokens)
+    finally:
+        if was_collecting:
+            PyGC_Enable()
+    return rows

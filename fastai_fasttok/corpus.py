@@ -1,0 +1,174 @@
+"""Tokenized rows as flat arrays."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastai_fasttok import compiled, display
+from fastai_fasttok.errors import require_version
+from fastai_fasttok.recipe import Recipe
+
+Ids = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+
+PICKLE_VERSION = 1
+# numpy widens int32 indices before it uses them, so long arrays are walked in blocks.
+BLOCK = 1 << 20
+
+
+class TokenizedCorpus:
+    """Rows of token ids: row `i` is `ids[offsets[i]:offsets[i + 1]]`, spelled out by `itos`.
+
+    `itos` is a model's vocabulary, or else the corpus's tokens in the order first seen. `recipe`
+    says how the rows were made, and `columns` is a `pyarrow.Table` of labels, if there are any.
+    """
+
+    def __init__(
+        self,
+        ids: Ids,
+        offsets: Offsets,
+        itos: list[str],
+        recipe: Recipe | None = None,
+        columns: Any = None,
+    ) -> None:
+        self.ids = ids
+        self.offsets = offsets
+        self.itos = itos
+        self.recipe = recipe
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> Ids: ...
+    @overload
+    def __getitem__(self, index: slice) -> TokenizedCorpus: ...
+    def __getitem__(self, index: int | slice) -> Ids | TokenizedCorpus:
+        """A row as a view of `ids`, or consecutive rows as a corpus that shares them."""
+        if not isinstance(index, slice):
+            return self._row(self._position(index))
+        start, stop, step = index.indices(len(self))
+        if step != 1:
+            raise ValueError("A slice of a corpus is a view, so it can't have a step.")
+        return self._slice(start, max(start, stop))
+
+    def __iter__(self) -> Iterator[Ids]:
+        for ids, offsets in self.parts():
+            yield from (ids[start:stop] for start, stop in pairwise(offsets.tolist()))
+
+    def parts(self) -> Iterator[tuple[Ids, Offsets]]:
+        """`ids` and `offsets` of each contiguous part: one in memory, one per shard on disk."""
+        yield self.ids, self.offsets
+
+    @property
+    def lengths(self) -> Offsets:
+        """Tokens per row."""
+        return np.diff(self.offsets)
+
+    def tokens(self, row: int) -> list[str]:
+        """One row as strings."""
+        return [self.itos[i] for i in self[row].tolist()]
+
+    def to_lists(self) -> list[list[str]]:
+        """Every row as strings, which the rows share."""
+        return [row for part in self.parts() for row in spell_out(*part, self.itos)]
+
+    def counts(self) -> NDArray[np.int64]:
+        """How often each token of `itos` occurs."""
+        counts = np.zeros(len(self.itos), np.int64)
+        for ids, _ in self.parts():
+            if compiled.arrays:
+                compiled.arrays.add_counts(ids, counts)
+            else:
+                for start in range(0, len(ids), BLOCK):
+                    counts += np.bincount(ids[start : start + BLOCK], minlength=len(counts))
+        return counts
+
+    def save(self, path: str | os.PathLike[str], columns: Any = None) -> None:
+        """Store the corpus in the folder `path`, with `columns` (a table of labels) beside it."""
+        from fastai_fasttok.storage import save_corpus
+
+        save_corpus(self, path, columns)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> TokenizedCorpus:
+        """Open a stored corpus. Its rows are memory-mapped, not read."""
+        from fastai_fasttok.storage import load_corpus
+
+        return load_corpus(path)
+
+    def _position(self, index: int) -> int:
+        row = operator.index(index)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"Row {row} is out of range for a corpus of {len(self):,} rows.")
+        return row % len(self)
+
+    def _row(self, row: int) -> Ids:
+        return self.ids[self.offsets[row] : self.offsets[row + 1]]
+
+    def _slice(self, start: int, stop: int) -> TokenizedCorpus:
+        offsets = self.offsets[start : stop + 1]
+        columns = None if self.columns is None else self.columns.slice(start, stop - start)
+        ids = self.ids[offsets[0] : offsets[-1]]
+        return TokenizedCorpus(ids, offsets - offsets[0], self.itos, self.recipe, columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        recipe = self.recipe and self.recipe.to_state()
+        return _unpickle, (PICKLE_VERSION, self.ids, self.offsets, self.itos, recipe, self.columns)
+
+    def __repr__(self) -> str:
+        return (
+            f"TokenizedCorpus({len(self):,} rows, {int(self.offsets[-1]):,} tokens, "
+            f"{len(self.itos):,} in itos)"
+        )
+
+    def _repr_html_(self) -> str:
+        shown = range(min(len(self), display.ROWS))
+        starts = [[self.itos[i] for i in self[row][: display.TOKENS + 1]] for row in shown]
+        return display.token_table(repr(self), starts, [len(self[row]) for row in shown], len(self))
+
+
+def _unpickle(version: int, *fields: Any) -> TokenizedCorpus:
+    require_version("This pickled corpus", version, PICKLE_VERSION)
+    ids, offsets, itos, recipe, columns = fields
+    return TokenizedCorpus(ids, offsets, itos, recipe and Recipe.from_state(recipe), columns)
+
+
+def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def number_tokens(rows: Iterable[Sequence[str]]) -> tuple[Ids, Offsets, list[str]]:
+    """Rows of strings as ids, offsets and their tokens in the order first seen."""
+    rows = list(rows)
+    itos = list(dict.fromkeys(chain.from_iterable(rows)))
+    stoi = {token: i for i, token in enumerate(itos)}
+    ids = np.fromiter(map(stoi.__getitem__, chain.from_iterable(rows)), np.int32)
+    return ids, offsets_of([len(row) for row in rows]), itos
+
+
+def spell_out(ids: Ids, offsets: Offsets, itos: list[str]) -> list[list[str]]:
+    if compiled.arrays:
+        rows: list[list[str]] = compiled.arrays.spell_out(ids, offsets, itos)
+        return rows
+    tokens = list(map(itos.__getitem__, ids.tolist()))
+    return [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def translate(ids: Ids, lookup: Ids, out: Ids) -> int:
+    """Set `out`, which may be `ids` itself, to `lookup[ids]`. Returns the least value written."""
+    if compiled.arrays:
+        return int(compiled.arrays.translate(ids, lookup, out))
+    for start in range(0, len(ids), BLOCK):
+        out[start : start + BLOCK] = lookup[ids[start : start + BLOCK]]
+    return int(out.min(initial=0))

@@ -1,0 +1,161 @@
+// What Cython can't say: a growable array with a destructor, atomics and vector instructions.
+#pragma once
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <thread>
+#include <utility>
+#if (defined(__SSE2__) || defined(_M_X64)) && !defined(FASTTOK_PORTABLE)
+#include <emmintrin.h>
+#define FASTTOK_SSE2 1
+#endif
+#ifdef _MSC_VER
+#include <intrin.h>
+#endif
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Words are packed into hash keys in little-endian order."
+#endif
+
+namespace fasttok {
+
+// Loops read and write whole blocks, so every array has this many spare bytes past its capacity.
+constexpr size_t PADDING = 128;
+
+template <typename T>
+struct Array {
+    T* data = nullptr;
+    size_t size = 0, capacity = 0;
+
+    Array() = default;
+    Array(const Array&) = delete;
+    ~Array() { std::free(data); }
+    T& operator[](size_t i) { return data[i]; }
+    bool try_reserve(size_t extra) { return size + extra < capacity || grow(size + extra); }
+    void reserve(size_t extra) {
+        if (!try_reserve(extra)) throw std::bad_alloc();
+    }
+    void push(const T& item) {
+        reserve(1);
+        data[size++] = item;
+    }
+    void append(const T* items, size_t count) {
+        reserve(count);
+        if (count) std::memcpy(data + size, items, count * sizeof(T));
+        size += count;
+    }
+    // Lengthens the array to `count` items, if it is shorter, with zeros.
+    void extend_to(size_t count) {
+        if (count <= size) return;
+        reserve(count - size);
+        std::memset(data + size, 0, (count - size) * sizeof(T));
+        size = count;
+    }
+    void swap(Array& other) {
+        std::swap(data, other.data);
+        std::swap(size, other.size);
+        std::swap(capacity, other.capacity);
+    }
+
+  private:
+    bool grow(size_t needed) {
+        size_t wanted = needed + needed / 2 + 16;
+        void* grown = std::realloc(data, wanted * sizeof(T) + PADDING);
+        if (!grown) return false;
+        data = static_cast<T*>(grown);
+        capacity = wanted;
+        return true;
+    }
+};
+
+// Held for tens of nanoseconds, where a mutex would put the waiting thread to sleep.
+struct SpinLock {
+    std::atomic<bool> held{false};
+    void acquire() {
+        for (int spins = 0; held.exchange(true, std::memory_order_acquire);)
+            while (held.load(std::memory_order_relaxed))
+                if (++spins > 2000) std::this_thread::yield();
+    }
+    void release() { held.store(false, std::memory_order_release); }
+};
+
+template <typename T>
+inline T load_acquire(T* place) {
+    return reinterpret_cast<std::atomic<T>*>(place)->load(std::memory_order_acquire);
+}
+
+template <typename T>
+inline void store_release(T* place, T value) {
+    reinterpret_cast<std::atomic<T>*>(place)->store(value, std::memory_order_release);
+}
+
+// Large tables are read at random, where small pages would miss the TLB on most look-ups.
+inline void prefer_huge_pages(void* start, size_t bytes) {
+#if defined(__linux__) && defined(MADV_HUGEPAGE)
+    uintptr_t first = (reinterpret_cast<uintptr_t>(start) + 4095) & ~uintptr_t(4095);
+    if (bytes >= (4u << 20)) madvise(reinterpret_cast<void*>(first), bytes - 4096, MADV_HUGEPAGE);
+#endif
+}
+
+inline void prefetch(const void* place) {
+#if defined(__GNUC__)
+    __builtin_prefetch(place);
+#elif defined(FASTTOK_SSE2)
+    _mm_prefetch(static_cast<const char*>(place), _MM_HINT_T0);
+#endif
+}
+
+inline unsigned lowest_bit(uint64_t bits) {
+#ifdef _MSC_VER
+    unsigned long index;
+    _BitScanForward64(&index, bits);
+    return index;
+#else
+    return __builtin_ctzll(bits);
+#endif
+}
+
+inline uint64_t load64(const uint8_t* bytes) {
+    uint64_t word;
+    std::memcpy(&word, bytes, 8);
+    return word;
+}
+
+// Each of these tests 16 bytes and gives one bit for each, the first byte in the lowest bit.
+#ifdef FASTTOK_SSE2
+inline __m128i load16(const uint8_t* p) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(p)); }
+inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) {
+    __m128i above = _mm_sub_epi8(load16(p), _mm_set1_epi8(low));
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8(high - low)), above));
+}
+inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) {
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(load16(p), _mm_set1_epi8(byte)));
+}
+inline uint32_t bytes_alike(const uint8_t* p, const uint8_t* q) {
+    return _mm_movemask_epi8(_mm_cmpeq_epi8(load16(p), load16(q)));
+}
+inline uint32_t bytes_not_ascii(const uint8_t* p) { return _mm_movemask_epi8(load16(p)); }
+#else
+template <typename Test>
+inline uint32_t test16(Test test) {
+    // Flags first and bits after, so that the compiler can vectorize the tests.
+    uint8_t flags[16];
+    for (int i = 0; i < 16; i++) flags[i] = test(i);
+    const uint64_t gather = 0x0102040810204080;
+    return uint32_t(load64(flags) * gather >> 56 | load64(flags + 8) * gather >> 56 << 8);
+}
+inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) {
+    return test16([=](int i) { return uint8_t(p[i] - low) <= uint8_t(high - low); });
+}
+inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) { return bytes_between(p, byte, byte); }
+inline uint32_t bytes_alike(const uint8_t* p, const uint8_t* q) {
+    return test16([=](int i) { return p[i] == q[i]; });
+}
+inline uint32_t bytes_not_ascii(const uint8_t* p) { return bytes_between(p, 0x80, 0xFF); }
+#endif
+
+}  // namespace fasttok

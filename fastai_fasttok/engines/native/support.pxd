@@ -1,0 +1,76 @@
+# The declarations of support.h, and UTF-8. Text is always valid UTF-8, lone surrogates allowed.
+
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+cdef extern from "support.h" namespace "fasttok" nogil:
+    cdef cppclass Array[T]:
+        T* data
+        size_t size
+        size_t capacity
+        T& operator[](size_t)
+        bint try_reserve(size_t extra)
+        void reserve(size_t extra) except +
+        void push(const T& item) except +
+        void append(const T* items, size_t count) except +
+        void extend_to(size_t count) except +
+        void swap(Array[T]& other)
+
+    cdef cppclass SpinLock:
+        void acquire()
+        void release()
+
+    T load_acquire[T](T* place)
+    void store_release[T](T* place, T value)
+    void prefer_huge_pages(void* start, size_t size)
+    void prefetch(const void* place)
+    unsigned lowest_bit(uint64_t bits)
+    uint64_t load64(const uint8_t* p)
+    uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high)
+    uint32_t bytes_equal(const uint8_t* p, uint8_t byte)
+    uint32_t bytes_alike(const uint8_t* p, const uint8_t* q)
+    uint32_t bytes_not_ascii(const uint8_t* p)
+
+# These only read the interpreter's constant tables, so they need no GIL.
+cdef extern from "Python.h" nogil:
+    bint is_space "Py_UNICODE_ISSPACE"(uint32_t c)
+    bint is_alnum "Py_UNICODE_ISALNUM"(uint32_t c)
+    bint is_digit "Py_UNICODE_ISDIGIT"(uint32_t c)
+    bint is_upper "Py_UNICODE_ISUPPER"(uint32_t c)
+    bint is_lower "Py_UNICODE_ISLOWER"(uint32_t c)
+    bint is_title "Py_UNICODE_ISTITLE"(uint32_t c)
+    uint32_t to_lower "Py_UNICODE_TOLOWER"(uint32_t c)
+
+ctypedef Array[uint8_t] Bytes
+
+
+cdef inline size_t char_size(uint8_t lead) noexcept nogil:
+    return 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+
+
+cdef inline uint32_t char_at(const uint8_t* p) noexcept nogil:
+    if p[0] < 0x80:
+        return p[0]
+    if p[0] < 0xE0:
+        return (p[0] & 0x1F) << 6 | p[1] & 0x3F
+    if p[0] < 0xF0:
+        return (p[0] & 0x0F) << 12 | (p[1] & 0x3F) << 6 | p[2] & 0x3F
+    return (p[0] & 0x07) << 18 | (p[1] & 0x3F) << 12 | (p[2] & 0x3F) << 6 | p[3] & 0x3F
+
+
+cdef inline size_t previous_char(const uint8_t* text, size_t position) noexcept nogil:
+    """Where the character that ends at `position` starts."""
+    position -= 1
+    while position and text[position] & 0xC0 == 0x80:
+        position -= 1
+    return position
+
+
+cdef inline int push_char(Bytes* out, uint32_t c) except -1 nogil:
+    cdef size_t i, size = 1 if c < 0x80 else 2 if c < 0x800 else 3 if c < 0x10000 else 4
+    out.reserve(4)
+    for i in range(1, size):
+        out.data[out.size + size - i] = 0x80 | c & 0x3F
+        c >>= 6
+    out.data[out.size] = <uint8_t>(c if size == 1 else 0xF00 >> size | c)
+    out.size += size
+    return 0

@@ -1,0 +1,225 @@
+"""Whatever is passed as `tok_func`: read into plain data, and called by the general engine."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from fastai_fasttok.engines.rules import name_of
+from fastai_fasttok.errors import InputError, InputTypeError
+
+Split = Callable[[str], Any]
+
+# spaCy's attributes, and the method of a compiled pattern that each normally holds.
+PATTERN_METHODS = {
+    "prefix_search": "search",
+    "suffix_search": "search",
+    "infix_finditer": "finditer",
+    "token_match": "match",
+    "url_match": "match",
+}
+_ACCEPTED = (
+    "tok_func takes a fastai BaseTokenizer class, a spaCy Language, a spaCy tokenizer, a Hugging "
+    "Face fast tokenizer, or a function from a text to its tokens"
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Splitter(NamedTuple):
+    """How texts are split into words. `settings["type"]` is one of:
+
+    - "spacy": spaCy's rule-based tokenizer, as its patterns and exceptions
+    - "segmenter": any other tokenizer that returns a spaCy `Doc`
+    - "class": a class with fastai's `BaseTokenizer` methods
+    - "function": a function from a text to its tokens
+    """
+
+    settings: dict[str, Any]
+    code: Any = None
+
+    @property
+    def lang(self) -> str:
+        return str(self.settings["lang"])
+
+    def __repr__(self) -> str:
+        if self.settings["type"] == "spacy" or self.code is None:
+            return f"spaCy {self.settings['spacy_version']} ({self.lang})"
+        return name_of(self.code)
+
+    def obstacle(self) -> str | None:
+        """Why the word engine can't run this, if it can't."""
+        if self.settings["type"] != "spacy":
+            return f"{self!r} is not spaCy's rule-based tokenizer"
+        if self.code:
+            return f"spaCy's {' and '.join(self.code)} is not a plain regular expression"
+        if self.settings["algorithm"] is None:
+            return f"the algorithm of {self!r} is unknown to the word engine"
+        return None
+
+    def build(self, special_cases: Sequence[str]) -> Split:
+        kind = self.settings["type"]
+        if kind == "spacy":
+            return _texts_of(self._spacy_tokenizer(special_cases))
+        if kind == "segmenter":
+            return _keeping_whole(
+                special_cases, _texts_of(self.code or _blank(self.lang).tokenizer)
+            )
+        function: Split = self.code
+        if kind == "class":
+            return _instantiate(self.code, self.lang, special_cases).tokenizer  # type: ignore[no-any-return]
+        return _accepting_docs(function)
+
+    def exceptions(self, special_cases: Sequence[str]) -> dict[str, list[str]]:
+        return {**self.settings["exceptions"], **{case: [case] for case in special_cases}}
+
+    def _spacy_tokenizer(self, special_cases: Sequence[str]) -> Any:
+        from spacy.symbols import ORTH
+        from spacy.tokenizer import Tokenizer
+        from spacy.vocab import Vocab
+
+        arguments = dict(self.code or {})
+        for name, (pattern, flags) in self.settings["patterns"].items():
+            arguments[name] = getattr(re.compile(pattern, flags), PATTERN_METHODS[name])
+        if not self.settings["faster_heuristics"] and hasattr(Tokenizer, "faster_heuristics"):
+            arguments["faster_heuristics"] = False
+        exceptions = self.exceptions(special_cases).items()
+        rules = {text: [{ORTH: piece} for piece in pieces] for text, pieces in exceptions}
+        return Tokenizer(Vocab(), rules, **arguments)
+
+
+def read_splitter(tok_func: Any, lang: str) -> Splitter:
+    """Describe `tok_func` without changing it."""
+    if isinstance(tok_func, Splitter):
+        return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang)
+    fastai = sys.modules.get("fastai.text.transform")
+    if tok_func is None or (fastai and tok_func is fastai.SpacyTokenizer):
+        return _from_spacy(_blank(lang).tokenizer, lang, blank=True)
+    if isinstance(tok_func, type):
+        if not (hasattr(tok_func, "tokenizer") and hasattr(tok_func, "add_special_cases")):
+            raise InputTypeError(f"{_ACCEPTED}; {tok_func.__name__} is some other class.")
+        inherited = ("tokenizer", "add_special_cases")
+        if fastai and all(
+            getattr(tok_func, m) is getattr(fastai.SpacyTokenizer, m) for m in inherited
+        ):
+            # The usual way to customize spaCy in fastai: a subclass that only sets `self.tok`.
+            return _from_spacy(tok_func(lang).tok.tokenizer, lang)
+        return _splitter("class", lang, tok_func)
+    if "spacy" in sys.modules:
+        from spacy.language import Language
+        from spacy.tokenizer import Tokenizer
+        from spacy.util import DummyTokenizer
+
+        if isinstance(tok_func, Language):
+            return _from_spacy(tok_func.tokenizer, lang)
+        if isinstance(tok_func, Tokenizer | DummyTokenizer):
+            return _from_spacy(tok_func, lang)
+    if hasattr(tok_func, "process_all") or not _takes_one_argument(tok_func):
+        raise InputTypeError(f"{_ACCEPTED}, not {name_of(type(tok_func))} {tok_func!r:.60}.")
+    return _splitter("function", lang, tok_func)
+
+
+def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
+    return Splitter({"type": kind, "lang": lang, "has_code": code is not None, **settings}, code)
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("")
+    except TypeError:
+        return False
+    except ValueError:  # some built-ins have no signature
+        pass
+    return True
+
+
+def _blank(lang: str) -> Any:
+    import spacy
+
+    try:
+        language = spacy.util.get_lang_class(lang)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"spaCy has no language {lang!r}. Pass one of its codes as lang=, such as 'en' or "
+            "'de', or 'xx' for mixed text."
+        ) from error
+    # A language whose own dependencies are missing raises here, and says what to install.
+    return spacy.blank(language.lang)
+
+
+def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:
+    import spacy
+    from spacy.symbols import ORTH
+    from spacy.tokenizer import Tokenizer
+
+    version = spacy.__version__
+    if type(tokenizer) is not Tokenizer:
+        return _splitter("segmenter", lang, None if blank else tokenizer, spacy_version=version)
+    patterns, functions = {}, {}
+    for name, method in PATTERN_METHODS.items():
+        function = getattr(tokenizer, name, None)
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, re.Pattern) and function.__name__ == method:
+            patterns[name] = [owner.pattern, int(owner.flags)]
+        elif function is not None:
+            functions[name] = function
+    exceptions = {
+        text: [piece.get(ORTH, piece.get("ORTH", piece.get("orth"))) for piece in pieces]
+        for text, pieces in sorted((tokenizer.rules or {}).items())
+    }
+    release = tuple(map(int, version.split(".")[:2]))
+    return _splitter(
+        "spacy",
+        lang,
+        functions or None,
+        spacy_version=version,
+        algorithm=2 if release == (2, 3) else 3 if (3, 3) <= release < (4, 0) else None,
+        faster_heuristics=bool(getattr(tokenizer, "faster_heuristics", True)),
+        patterns=patterns,
+        exceptions=exceptions,
+    )
+
+
+def _instantiate(tokenizer_class: Any, lang: str, special_cases: Sequence[str]) -> Any:
+    tokenizer = tokenizer_class(lang)
+    if special_cases:
+        tokenizer.add_special_cases(list(special_cases))
+    return tokenizer
+
+
+def _accepting_docs(function: Split) -> Split:
+    def split(text: str) -> Any:
+        tokens = function(text)
+        return [token.text for token in tokens] if hasattr(tokens, "vocab") else tokens
+
+    split.__name__ = name_of(function)
+    return split
+
+
+def _texts_of(tokenizer: Split) -> Split:
+    def spacy_tokenizer(text: str) -> list[str]:
+        if text.isascii() or not _SURROGATE.search(text):
+            return [token.text for token in tokenizer(text)]
+        # spaCy can't store a lone surrogate. A private-use character is split the same way.
+        doc = tokenizer(_SURROGATE.sub("\ue000", text))
+        return [text[token.idx : token.idx + len(token)] for token in doc]
+
+    return spacy_tokenizer
+
+
+def _keeping_whole(special_cases: Sequence[str], split: Split) -> Split:
+    """Special cases for the segmenters of Chinese, Japanese and others, which have none."""
+    if not special_cases:
+        return split
+    cut = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, special_cases))})(?: |(?!\S))").split
+
+    def segmenter(text: str) -> list[str]:
+        tokens = []
+        for place, piece in enumerate(cut(text)):
+            if piece:
+                tokens += [piece] if place % 2 else split(piece)
+        return tokens
+
+    return segmenter

@@ -1,0 +1,49 @@
+"""The package's errors and warnings."""
+
+import inspect
+import warnings
+
+
+class FastTokError(Exception):
+    """Base of the errors that this package raises about data, settings and workers."""
+
+
+class InputError(FastTokError, ValueError):
+    """A text, file or setting that can't be used. The message says where, and the remedy."""
+
+
+class InputTypeError(FastTokError, TypeError):
+    """An argument or a row of the wrong type."""
+
+
+class FormatError(FastTokError, ValueError):
+    """Something stored is damaged, or was written by a newer release."""
+
+
+class RuleError(FastTokError, RuntimeError):
+    """The user's rule or tokenizer raised; the original error is the cause."""
+
+
+class WorkerError(FastTokError, RuntimeError):
+    """A worker process died."""
+
+
+class FastTokWarning(UserWarning):
+    """The category of every warning from this package."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the nearest caller outside this package and fastai."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("fastai"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FastTokWarning, stacklevel=level)
+
+
+def require_version(what: str, found: object, newest: int) -> None:
+    """Refuse a stored format that this release doesn't know."""
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise FormatError(
+            f"{what} has format version {found!r}, but this release of fastai_fasttok reads "
+            f"versions up to {newest}. Upgrade fastai_fasttok."
+        )

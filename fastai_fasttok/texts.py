@@ -1,0 +1,211 @@
+"""Whatever the user passes as texts, checked once and cut into chunks for the engines."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastai_fasttok.errors import InputError, InputTypeError, warn
+
+MAX_CHARACTERS = 100_000_000
+
+# A list of str, or a pyarrow.ChunkedArray of large_string with no nulls. Arrow data stays as it
+# is so that compiled engines can read its buffers in place.
+Column = Any
+
+
+class Markers(NamedTuple):
+    """Which of fastai's `xxbos`, `xxeos` and `xxfld` a row is to get."""
+
+    bos: bool = False
+    eos: bool = False
+    fields: bool = False
+
+    def before(self, column: int) -> str:
+        """The text that fastai puts in front of a row's `column`, counted from 0."""
+        start = " " if column else "xxbos " if self.bos else ""
+        return f"{start}xxfld {column + 1} " if self.fields else start
+
+    @property
+    def end(self) -> str:
+        return " xxeos" if self.eos else ""
+
+
+NO_MARKERS = Markers()
+
+
+class Texts:
+    """Rows of one or more checked text columns. `first_row` places a chunk in the whole input."""
+
+    __slots__ = ("columns", "first_row", "markers")
+
+    def __init__(
+        self, columns: Sequence[Column], markers: Markers = NO_MARKERS, first_row: int = 0
+    ) -> None:
+        self.columns = columns
+        self.markers = markers
+        self.first_row = first_row
+
+    @classmethod
+    def check(cls, columns: Iterable[Any], markers: Markers = NO_MARKERS) -> Texts:
+        """Accept the user's columns, with one warning for all the missing values in them."""
+        missing_rows: list[int] = []
+        checked = [check_column(column, missing_rows) for column in columns]
+        if len(checked) > 1 and len(lengths := {len(column) for column in checked}) > 1:
+            raise InputError(f"The text columns must be equally long, not {sorted(lengths)} rows.")
+        warn_of_missing(missing_rows)
+        return cls(checked, markers)
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def strings(self, column: int = 0) -> list[str]:
+        """One column, without markers."""
+        values = self.columns[column]
+        strings: list[str] = values if isinstance(values, list) else values.to_pylist()
+        return strings
+
+    def joined(self) -> list[str]:
+        """Each row as the one string that fastai makes of its columns and markers."""
+        if len(self.columns) == 1 and self.markers == NO_MARKERS:
+            return self.strings()
+        places = range(len(self.columns))
+        template = "".join(self.markers.before(i) + "{}" for i in places) + self.markers.end
+        return list(map(template.format, *map(self.strings, places)))
+
+    def chunks(self, size: int) -> list[Texts]:
+        """Consecutive runs of whole rows, of about `size` characters each."""
+        if len(self) <= 1:
+            return [self]
+        # A row costs something even when it is empty.
+        ends = np.cumsum(sum(map(_sizes, self.columns)) + np.int64(16))
+        if ends[-1] <= size:
+            return [self]
+        cuts = np.searchsorted(ends, np.arange(size, ends[-1], size)) + 1
+        bounds = sorted({0, *cuts.tolist(), len(self)})
+        return [
+            Texts([c[start:stop] for c in self.columns], self.markers, self.first_row + start)
+            for start, stop in pairwise(bounds)
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled Arrow slice would carry its whole parent.
+        columns = [self.strings(i) for i in range(len(self.columns))]
+        return Texts, (columns, self.markers, self.first_row)
+
+
+def warn_of_missing(rows: Sequence[int]) -> None:
+    if rows:
+        warn(
+            f"{len(rows):,} missing value(s) count as empty text; the first is in row {min(rows)}. "
+            "Fill or drop them to silence this warning."
+        )
+
+
+def check_column(values: Any, missing_rows: list[int]) -> Column:
+    """Turn `values` into a column of text, adding the rows of missing values to `missing_rows`."""
+    if type(values) is not list:
+        _refuse_non_column(values)
+        arrow = _as_arrow(values)
+        if arrow is not None:
+            return _check_arrow(arrow, missing_rows)
+        values = _as_list(values)
+    if not set(map(type, values)) <= {str}:
+        values = list(_as_strings(values, missing_rows))
+    if values and max(map(len, values)) > MAX_CHARACTERS:
+        _refuse_longest(_sizes(values))
+    return values
+
+
+def _refuse_non_column(values: Any) -> None:
+    kind = type(values).__name__
+    if isinstance(values, str):
+        raise InputTypeError("Expected a list of texts but got one string. Pass [text].")
+    if getattr(values, "ndim", 1) > 1 or hasattr(values, "column_names"):
+        raise InputTypeError(f"Expected one column of texts but got a whole {kind}. Pass a column.")
+    iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
+    if isinstance(values, bytes | bytearray | Mapping) or not iterable:
+        raise InputTypeError(
+            f"Expected a list or column of texts but got {kind}. Pass [text, ...]."
+        )
+
+
+def _as_arrow(values: Any) -> Any:
+    """The Arrow strings behind `values`, if that is how they are held."""
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow is None:
+        return None
+    dtype = getattr(values, "dtype", None)
+    if str(getattr(dtype, "storage", "")).startswith("pyarrow"):
+        values = pyarrow.array(values)
+    if isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
+    if isinstance(values, pyarrow.ChunkedArray) and str(values.type) in ("string", "large_string"):
+        return values.cast(pyarrow.large_string())
+    return None
+
+
+def _as_list(values: Any) -> list[Any]:
+    if hasattr(values, "to_pylist"):
+        return list(values.to_pylist())
+    # tolist() is the faster, but it would widen float32 and so change how numbers are spelled.
+    if isinstance(values, np.ndarray) and values.dtype.kind in "OUT":
+        return list(values.tolist())
+    return list(values)
+
+
+def _check_arrow(column: Any, missing_rows: list[int]) -> Column:
+    import pyarrow.compute as compute
+
+    if column.null_count:
+        missing_rows += np.flatnonzero(column.is_null().to_numpy()).tolist()
+        column = column.fill_null("")
+    if column.nbytes > MAX_CHARACTERS and _sizes(column).max() > MAX_CHARACTERS:
+        _refuse_longest(compute.utf8_length(column).to_numpy())
+    return column
+
+
+def _as_strings(values: list[Any], missing_rows: list[int]) -> Iterator[str]:
+    for row, value in enumerate(values):
+        if isinstance(value, str):
+            yield str(value)
+        elif is_missing(value):
+            missing_rows.append(row)
+            yield ""
+        elif isinstance(value, bytes | bytearray | memoryview):
+            raise InputTypeError(f"Row {row} holds bytes. Decode it first: value.decode('utf-8').")
+        elif isinstance(value, list | tuple | set | dict | np.ndarray):
+            raise InputTypeError(
+                f"Row {row} holds a {type(value).__name__}, not a text. Pass one string per row."
+            )
+        else:
+            yield str(value)
+
+
+def is_missing(value: object) -> bool:
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, numbers.Real) and value != value
+
+
+def _sizes(column: Column) -> NDArray[np.int64]:
+    """Characters per row, or for Arrow the bytes, which cost nothing to count."""
+    if isinstance(column, list):
+        return np.fromiter(map(len, column), np.int64, len(column))
+    import pyarrow.compute as compute
+
+    return np.asarray(compute.binary_length(column).to_numpy(), np.int64)
+
+
+def _refuse_longest(characters: NDArray[np.int64]) -> None:
+    for row in np.flatnonzero(characters > MAX_CHARACTERS)[:1]:
+        raise InputError(
+            f"Row {row} has {characters[row]:,} characters; the limit for one text is "
+            f"{MAX_CHARACTERS:,}. Split it into several rows."
+        )
