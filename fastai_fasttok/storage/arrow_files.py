@@ -1,0 +1,171 @@
+"""The Arrow IPC files of a stored corpus: shards of rows, and the table of tokens.
+
+Each holds one record batch and is named after its contents. Its entry in the manifest has one
+checksum for the ids and one for all else, so that labels can be trusted without reading the ids.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from fastai_fasttok.corpus import Ids, Offsets
+from fastai_fasttok.errors import FormatError
+from fastai_fasttok.storage.folder import publish, scratch_file
+
+IDS = "input_ids"
+Entry = dict[str, Any]
+
+_READ_BYTES = 1 << 18
+
+
+def write_shard(folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any) -> Entry:
+    rows = pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), pa.array(ids, pa.int32()))
+    arrays = {IDS: rows}
+    if columns is not None:
+        arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}
+    entry = _write(folder, f"shard-{number:06}", arrays)
+    return {**entry, "rows": len(rows), "tokens": len(ids)}
+
+
+def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> Entry:
+    """`tokens` is from `token_bytes`."""
+    try:
+        tokens = tokens.cast(pa.large_string())
+    except pa.ArrowInvalid:  # a lone surrogate, which Arrow's strings can't hold
+        tokens = tokens.cast(pa.large_binary())
+    return _write(folder, "vocabulary", {"token": tokens, "count": pa.array(counts, pa.int64())})
+
+
+def token_bytes(itos: Sequence[str]) -> Any:
+    try:
+        return pa.array(itos, pa.large_binary())
+    except UnicodeEncodeError:
+        return pa.array([t.encode("utf-8", "surrogatepass") for t in itos], pa.large_binary())
+
+
+def _write(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
+    batch = pa.RecordBatch.from_pydict(arrays)
+    with scratch_file(folder) as scratch:
+        with open(scratch, "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+            writer.write_batch(batch)
+        size, start, stop = _locate_ids(scratch)
+        checksum = _checksum(_read(scratch, [(0, start), (stop, size)]))
+        ids_checksum = _checksum(_read(scratch, [(start, stop)]))
+        name = f"{stem}-{xxhash.xxh3_64_hexdigest((checksum + ids_checksum).encode())}.arrow"
+        publish(scratch, folder / name)
+    entry = {"file": name, "bytes": size, "checksum": checksum}
+    return {**entry, "ids_at": [start, stop], "ids_checksum": ids_checksum}
+
+
+def _locate_ids(path: Path) -> tuple[int, int, int]:
+    """The file's size, and where its ids start and stop."""
+    whole = _map(path)
+    batch = pa.ipc.open_file(whole).get_batch(0)
+    if IDS not in batch.schema.names or len(ids := batch[IDS].values) == 0:
+        return whole.size, 0, 0
+    start = ids.buffers()[1].address - whole.address
+    return whole.size, start, start + 4 * len(ids)
+
+
+def _map(path: Path) -> Any:
+    # The buffer keeps the mapping, so no file descriptor stays open.
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+def _read(path: Path, spans: Sequence[Sequence[int]]) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as file:
+        for start, stop in spans:
+            file.seek(start)
+            for place in range(start, stop, _READ_BYTES):
+                yield file.read(min(_READ_BYTES, stop - place))
+
+
+def _checksum(pieces: Iterator[Any]) -> str:
+    digest = xxhash.xxh3_64()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+class ArrowFile:
+    """Mapped at once, so that it outlives a later save. Each part is checked before its use."""
+
+    def __init__(self, folder: Path, entry: Entry) -> None:
+        self.path = folder / entry["file"]
+        self.entry = entry
+        try:
+            size = self.path.stat().st_size
+            if size != entry["bytes"]:
+                raise self._damaged(f"has {size:,} bytes instead of {entry['bytes']:,}")
+            self._whole = _map(self.path)
+        except FileNotFoundError:
+            raise self._damaged("is missing") from None
+
+    def check(self) -> None:
+        _ = self.batch
+
+    @functools.cached_property
+    def batch(self) -> Any:
+        start, stop = self.entry["ids_at"]
+        self._require("checksum", [(0, start), (stop, self._whole.size)])
+        return pa.ipc.open_file(self._whole).get_batch(0)
+
+    def _require(self, checksum: str, spans: Sequence[Sequence[int]]) -> None:
+        try:
+            # Not through the mapping, which would make the whole file resident in this process.
+            found = _checksum(_read(self.path, spans))
+        except FileNotFoundError:
+            found = _checksum(self._whole[start:stop] for start, stop in spans)
+        if found != self.entry[checksum]:
+            raise self._damaged("is corrupt: its checksum is wrong")
+
+    def _damaged(self, how: str) -> FormatError:
+        return FormatError(f"{self.path} {how}. Restore it from a copy, or store the corpus again.")
+
+
+class Shard(ArrowFile):
+    def check(self) -> None:
+        _ = self.ids
+
+    @functools.cached_property
+    def ids(self) -> Ids:
+        self._require("ids_checksum", [self.entry["ids_at"]])
+        return _view(self.batch[IDS].values, np.int32)
+
+    @functools.cached_property
+    def offsets(self) -> Offsets:
+        return _view(self.batch[IDS].offsets, np.int64)
+
+    @property
+    def columns(self) -> Any:
+        """The labels, or None."""
+        table = pa.Table.from_batches([self.batch])
+        return table.drop_columns([IDS]) if table.num_columns > 1 else None
+
+
+class Vocabulary(ArrowFile):
+    @functools.cached_property
+    def itos(self) -> list[str]:
+        tokens = self.batch["token"]
+        values: list[Any] = tokens.to_numpy(zero_copy_only=False).tolist()
+        if tokens.type == pa.large_binary():
+            return [token.decode("utf-8", "surrogatepass") for token in values]
+        return values
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return _view(self.batch["count"], np.int64)
+
+
+def _view(array: Any, dtype: type[Any]) -> NDArray[Any]:
+    # Arrow's own to_numpy() imports pandas, which takes longer than opening a corpus.
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array))

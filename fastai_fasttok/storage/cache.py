@@ -1,0 +1,47 @@
+"""`cache_dir`: each result is a stored corpus, in a folder named after its key."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.errors import FormatError, InputError, warn
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.storage.fingerprint import NoFingerprint, recipe_key, result_key
+from fastai_fasttok.storage.stored import Store, StoredCorpus, absolute, save_corpus
+from fastai_fasttok.texts import Texts
+
+
+def cached_corpus(
+    cache_dir: str | os.PathLike[str],
+    recipe: Recipe,
+    texts: Texts,
+    compute: Callable[[], TokenizedCorpus],
+) -> TokenizedCorpus:
+    """The stored result for `recipe` and `texts`, or else that of `compute()`, now stored."""
+    try:
+        entry = absolute(cache_dir) / result_key(recipe_key(recipe), texts)
+    except NoFingerprint as error:
+        warn(f"Not using cache_dir, because {error}. Use corpus.save() to keep these tokens.")
+        return compute()
+    try:
+        store = Store(entry)
+        store.check()
+    except FormatError as error:
+        warn(f"Rebuilding a damaged entry of the cache. {str(error).split('. ')[0]}.")
+    except (InputError, OSError):
+        pass  # not stored yet
+    else:
+        stored = StoredCorpus(store)
+        # A plain corpus, so that no pickle of it depends on the cache.
+        corpus = TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe)
+        vars(corpus)["markers"] = texts.markers
+        return corpus
+    corpus = compute()
+    try:
+        # Without the recipe, which may take megabytes and which whoever finds the entry has.
+        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.itos), entry)
+    except (InputError, OSError) as error:
+        warn(f"The tokens could not be kept in {cache_dir}: {error}")
+    return corpus
