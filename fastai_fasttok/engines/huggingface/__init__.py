@@ -1,0 +1,7 @@
+"""Hugging Face tokenizers, giving their models' own ids."""
+
+from fastai_fasttok.engines.huggingface.engine import ModelEngine as build_engine
+from fastai_fasttok.engines.huggingface.padded import encode_padded
+from fastai_fasttok.engines.huggingface.sources import make_recipe
+
+__all__ = ["build_engine", "encode_padded", "make_recipe"]

@@ -1,0 +1,204 @@
+"""Makes a recipe of a hub name, a folder, a file or a live tokenizer."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from fastai_fasttok.engines.huggingface.layout import whole_number
+from fastai_fasttok.engines.huggingface.library import require
+from fastai_fasttok.engines.rules import Rule, describe_rules
+from fastai_fasttok.errors import InputError, InputTypeError, require_version
+from fastai_fasttok.recipe import Recipe
+
+SETTINGS_VERSION = 1
+Settings = dict[str, Any]
+
+# What transformers keeps beside tokenizer.json, under its own names.
+_OPTIONS = (
+    "pad_token",
+    "eos_token",
+    "unk_token",
+    "padding_side",
+    "truncation_side",
+    "model_max_length",
+    "model_input_names",
+    "split_special_tokens",
+)
+# transformers writes 1e30 for a model with no known length.
+_LONGEST_MODEL = 10**20
+_HOW_TO_CONVERT = (
+    "Only fast tokenizers work: pass transformers.AutoTokenizer.from_pretrained(name), "
+    "which converts most slow ones."
+)
+
+
+def make_recipe(
+    source: Any, max_length: int | None = None, pre_rules: Iterable[Rule] = ()
+) -> Recipe:
+    if isinstance(pre_rules, str) or not isinstance(pre_rules, Iterable):
+        raise InputTypeError(f"pre_rules takes a list. Pass pre_rules=[{pre_rules!r}].")
+    code: list[Any] = []
+    settings: Settings = {
+        "version": SETTINGS_VERSION,
+        "max_length": None if max_length is None else whole_number("max_length", max_length, 1),
+        "pre_rules": describe_rules(pre_rules, "pre_rules", code),
+    }
+    read = _read_named if isinstance(source, str | os.PathLike) else _read_object
+    text, options = read(source)
+    settings |= {"tokenizer_json": text, **_plain_options(options)}
+    return Recipe("huggingface", settings, tuple(code))
+
+
+def settings_of(recipe: Recipe) -> Settings:
+    require_version("This Hugging Face tokenizer", recipe.settings.get("version"), SETTINGS_VERSION)
+    return recipe.settings
+
+
+def _plain_options(options: Settings) -> Settings:
+    plain = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
+    for name in ("pad_token", "eos_token", "unk_token"):
+        if name in plain:
+            token = plain[name]
+            plain[name] = token.get("content") if isinstance(token, dict) else str(token)
+    if "model_input_names" in plain:
+        plain["model_input_names"] = list(plain["model_input_names"])
+    length = plain.pop("model_max_length", None)
+    if isinstance(length, int | float) and 0 < length < _LONGEST_MODEL:
+        plain["model_max_length"] = int(length)
+    return plain
+
+
+def _read_object(source: Any) -> tuple[str, Settings]:
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
+    if ("transformers", "PreTrainedTokenizerBase") in kinds:
+        if not getattr(source, "is_fast", False):
+            raise InputTypeError(f"{type(source).__name__} is a slow tokenizer. {_HOW_TO_CONVERT}")
+        text, options = _read_object(source.backend_tokenizer)
+        return text, options | {name: getattr(source, name, None) for name in _OPTIONS}
+    if ("tokenizers", "CompiledTokenizer") in kinds:
+        # Its pickled form is the only way in which it gives its JSON.
+        return source.__reduce__()[1][0].decode(), {}
+    if kinds.isdisjoint({("tokenizers", "Tokenizer"), ("tokenizers", "BaseTokenizer")}):
+        raise InputTypeError(
+            "Expected a hub name, a folder, a tokenizer.json, a tokenizers.Tokenizer or a "
+            f"transformers fast tokenizer, but got {type(source).__name__}."
+        )
+    try:
+        text = source.to_str()
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise InputError(
+            f"This tokenizer can't be saved as JSON ({error}). Replace its parts that are "
+            "written in Python by built-in ones, or by pre_rules=."
+        ) from error
+    options = {"split_special_tokens": getattr(source, "encode_special_tokens", None) or None}
+    if source.truncation or source.padding:
+        # transformers leaves its last call's lengths here, and they mustn't change the recipe.
+        config = json.loads(text)
+        options |= options_in(config)
+        config |= {"truncation": None, "padding": None}
+        text = json.dumps(config, ensure_ascii=False, separators=(",", ":"))
+    return text, options
+
+
+def options_in(config: Settings) -> Settings:
+    """What a tokenizer.json itself says about padding and truncation, lengths aside."""
+    padding, truncation = config.get("padding") or {}, config.get("truncation") or {}
+    options = {
+        "pad_token": padding.get("pad_token"),
+        "padding_side": padding.get("direction", "").lower(),
+        "truncation_side": truncation.get("direction", "").lower(),
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def _read_named(source: str | os.PathLike[str]) -> tuple[str, Settings]:
+    path = Path(os.path.expanduser(source))
+    if path.is_file():
+        # Under another name, it may not be the tokenizer that its neighbours describe.
+        beside = _options_beside(path.parent.joinpath) if path.name == "tokenizer.json" else {}
+        return _read_text(path), beside
+    find: Callable[[str], Path | None]
+    if path.is_dir():
+        find = path.joinpath
+    elif isinstance(source, str) and path.suffix != ".json":
+        find = _Repository(source).download
+    else:
+        raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
+    file = find("tokenizer.json")
+    if file is None or not file.is_file():
+        raise InputError(f"{str(source)!r} has no tokenizer.json. {_HOW_TO_CONVERT}")
+    return _read_text(file), _options_beside(find)
+
+
+def _options_beside(find: Callable[[str], Path | None]) -> Settings:
+    def read(name: str) -> Settings:
+        file = find(name)
+        return parse_json(_read_text(file), str(file)) if file and file.is_file() else {}
+
+    options = read("tokenizer_config.json")
+    if "added_tokens_decoder" not in options:  # the older layout, where this file has the last word
+        options |= read("special_tokens_map.json")
+    if "model_input_names" not in options:
+        # DistilBERT has BERT's tokenizer.json, token types included, but its model takes none.
+        family = options.get("tokenizer_class") or read("config.json").get("model_type")
+        if str(family).lower().startswith("distilbert"):
+            options["model_input_names"] = ["input_ids", "attention_mask"]
+    return options
+
+
+def _read_text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"Can't read {file} ({error}). Pass a tokenizer.json in UTF-8, or its folder."
+        ) from error
+
+
+def parse_json(text: str, name: str) -> Settings:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON ({error}). Save or fetch it again.") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{name} doesn't hold a JSON object. Save or fetch it again.")
+    return value
+
+
+class _Repository:
+    """A model on the hub, read through huggingface_hub's cache."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._hub = require("huggingface_hub")
+        self._errors = require("huggingface_hub.errors")
+
+    def download(self, file: str) -> Path | None:
+        """The file's local copy, or None if the model has no such file."""
+        errors, name = self._errors, self._name
+        try:
+            return Path(self._hub.hf_hub_download(name, file))
+        except errors.HFValidationError as error:
+            raise InputError(
+                f"{name!r} is not a file, a folder or a well-formed hub name. Check its spelling."
+            ) from error
+        except (errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
+            if file != "tokenizer.json":
+                return None
+            answer = getattr(error, "response", getattr(error.__cause__, "response", None))
+            status = getattr(answer, "status_code", None)
+            if status not in (401, 403, 404):
+                raise InputError(
+                    f"{name!r} is not a local path or in the local cache, and the Hugging Face hub "
+                    "can't be reached. Check the network and HF_HUB_OFFLINE, or pass a folder."
+                ) from error
+            if status == 404 and isinstance(error, errors.EntryNotFoundError):
+                return None
+            raise InputError(
+                f"{name!r} is not a local path, and the Hugging Face hub has no such model or "
+                f"refuses access (HTTP {status}). Check the name; for a private or gated model, "
+                "run `hf auth login`."
+            ) from error
