@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastai_fasttok import compiled, display
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.texts import NO_MARKERS, Markers
 
 Ids = NDArray[np.int32]
 Offsets = NDArray[np.int64]
@@ -27,7 +28,7 @@ class TokenizedCorpus:
     """Rows of token ids: row `i` is `ids[offsets[i]:offsets[i + 1]]`, spelled out by `itos`.
 
     `itos` is a model's vocabulary, or else the corpus's tokens in the order first seen. `recipe`
-    says how the rows were made, and `columns` is a `pyarrow.Table` of labels, if there are any.
+    and `markers` say how the rows were made; `columns` is a `pyarrow.Table` of labels, or None.
     """
 
     def __init__(
@@ -37,12 +38,14 @@ class TokenizedCorpus:
         itos: list[str],
         recipe: Recipe | None = None,
         columns: Any = None,
+        markers: Markers = NO_MARKERS,
     ) -> None:
         self.ids = ids
         self.offsets = offsets
         self.itos = itos
         self.recipe = recipe
         self.columns = columns
+        self.markers = markers
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -118,11 +121,13 @@ class TokenizedCorpus:
         offsets = self.offsets[start : stop + 1]
         columns = None if self.columns is None else self.columns.slice(start, stop - start)
         ids = self.ids[offsets[0] : offsets[-1]]
-        return TokenizedCorpus(ids, offsets - offsets[0], self.itos, self.recipe, columns)
+        offsets = offsets - offsets[0]
+        return TokenizedCorpus(ids, offsets, self.itos, self.recipe, columns, self.markers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         recipe = self.recipe and self.recipe.to_state()
-        return _unpickle, (PICKLE_VERSION, self.ids, self.offsets, self.itos, recipe, self.columns)
+        fields = self.ids, self.offsets, self.itos, recipe, self.columns, tuple(self.markers)
+        return _unpickle, (PICKLE_VERSION, *fields)
 
     def __repr__(self) -> str:
         return (
@@ -138,8 +143,9 @@ class TokenizedCorpus:
 
 def _unpickle(version: int, *fields: Any) -> TokenizedCorpus:
     require_version("This pickled corpus", version, PICKLE_VERSION)
-    ids, offsets, itos, recipe, columns = fields
-    return TokenizedCorpus(ids, offsets, itos, recipe and Recipe.from_state(recipe), columns)
+    ids, offsets, itos, recipe, columns, markers = fields
+    recipe = recipe and Recipe.from_state(recipe)
+    return TokenizedCorpus(ids, offsets, itos, recipe, columns, Markers(*markers))
 
 
 def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:

@@ -100,11 +100,12 @@ class Texts:
         return Texts, (columns, self.markers, self.first_row)
 
 
-def warn_of_missing(rows: Sequence[int]) -> None:
+def warn_of_missing(rows: Sequence[int], source: str = "", count: int | None = None) -> None:
+    """`source` names the table that `rows` are in; `count` includes those in later tables."""
     if rows:
         warn(
-            f"{len(rows):,} missing value(s) count as empty text; the first is in row {min(rows)}. "
-            "Fill or drop them to silence this warning."
+            f"{count or len(rows):,} missing value(s) count as empty text; the first is in row "
+            f"{min(rows)}{source and ' of '}{source}. Fill or drop them to silence this warning."
         )
 
 

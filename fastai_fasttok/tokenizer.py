@@ -21,6 +21,7 @@ from fastai_fasttok.merge import merge
 from fastai_fasttok.progress import progress_bar
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
+from fastai_fasttok.vocab import ModelVocabulary
 
 PICKLE_VERSION = 1
 Path = str | os.PathLike[str]
@@ -204,20 +205,28 @@ class FastTokenizer:
         )
         return self._from_recipe(recipe, self.n_cpus, self.cache_dir)
 
-    def _encode_texts(self, texts: Texts) -> TokenizedCorpus:
+    def _encode_texts(self, texts: Texts, use_cache: bool = True) -> TokenizedCorpus:
         recipe, engine = self._current()
 
         def compute() -> TokenizedCorpus:
             with self._chunks(texts, self.n_cpus) as chunks:
                 corpus = merge(chunks, engine.vocabulary)
-            corpus.recipe = recipe
+            corpus.recipe, corpus.markers = recipe, texts.markers
             return corpus
 
-        if self.cache_dir is None or len(texts) == 0:
+        if self.cache_dir is None or not use_cache or len(texts) == 0:
             return compute()
         from fastai_fasttok.storage import cached_corpus
 
         return cached_corpus(self.cache_dir, recipe, texts, compute)
+
+    @property
+    def _vocabulary(self) -> ModelVocabulary | None:
+        return self._current()[1].vocabulary
+
+    def _decode(self, ids: Any) -> str:
+        """Readable text for a list, array or tensor of a model's ids."""
+        return self._current()[1].decode(ids.tolist() if hasattr(ids, "tolist") else list(ids))
 
     def _to_lists(self, texts: Texts, n_cpus: int) -> list[list[str]]:
         rows = []

@@ -9,7 +9,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.errors import InputError
+from fastai_fasttok.errors import InputError, warn
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,13 @@ def with_protected(itos: list[str], protected: Sequence[str], limit: int, keep: 
     dropped = set([token for token in reversed(tokens) if token not in fixed][:excess])
     tokens = [token for token in tokens if token not in dropped]
     return tokens + ["xxfake"] * (-len(tokens) % 8 if len(tokens) < limit else 0)
+
+
+def warn_if_unlisted(protected: Sequence[str], itos: Sequence[str], argument: str) -> None:
+    """A given vocabulary is a pretrained model's, so it is not ours to extend."""
+    absent = sorted(set(protected).difference(itos)) if protected else []
+    if absent:
+        warn(f"{argument}= lacks the protected {absent}, which will become xxunk. Add them to it.")
 
 
 def id_lookup(tokens: Sequence[str], stoi: dict[str, int]) -> NDArray[np.int32]:

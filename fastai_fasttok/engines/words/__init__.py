@@ -10,6 +10,7 @@ from fastai_fasttok.engines.general import GeneralEngine
 from fastai_fasttok.engines.protect import ProtectingEngine
 from fastai_fasttok.engines.rules import Rule, describe_rules, resolve_rules
 from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.engines.words.syntax import Unsupported
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import Recipe
 
@@ -61,7 +62,12 @@ def _fastest_engine(recipe: Recipe) -> Engine:
         return general_engine(recipe, obstacle)
     if not compiled.available():
         return general_engine(recipe, compiled.MISSING)
-    return general_engine(recipe, "no other engine handles this recipe")
+    from fastai_fasttok.engines.words.engine import WordEngine
+
+    try:
+        return WordEngine(recipe, splitter_of(recipe))
+    except Unsupported as error:
+        return general_engine(recipe, f"one of spaCy's patterns uses {error}")
 
 
 def _strings(values: Iterable[str], argument: str) -> list[str]:

@@ -1,0 +1,15 @@
+from libc.stdint cimport int32_t, uint8_t
+
+from fastai_fasttok.engines.native.support cimport Array, Bytes
+from fastai_fasttok.engines.native.tables cimport TokenTable
+
+
+cdef class PostRules:
+    cdef int rule, marker
+    cdef PostRules rest
+    cdef TokenTable tokens
+    cdef Bytes changed
+    cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil
+
+
+cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 nogil

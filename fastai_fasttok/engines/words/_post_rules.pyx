@@ -1,0 +1,105 @@
+"""fastai's post-rules. Each looks at one token alone, so their results can be cached by word."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from fastai_fasttok.engines.native.rows cimport append_str, to_str
+from fastai_fasttok.engines.native.support cimport (
+    char_at, char_size, is_lower, is_title, is_upper, push_char, to_lower,
+)
+
+cdef enum:
+    ALL_CAPS, CAPITALS, SPACES, NUMBER
+
+cdef enum:
+    UPPER = 1
+    LOWER = 2
+    TITLE = 4
+
+RULES = {"v1.replace_all_caps": ALL_CAPS, "v1.deal_caps": CAPITALS, "v2.replace_space": SPACES}
+
+
+@cython.final
+cdef class PostRules:
+    """One thread's chain of rules. Each link passes its tokens on; the last numbers them."""
+
+    def __init__(self, names, TokenTable tokens not None):
+        self.tokens = tokens
+        self.rule = RULES[names[0]] if names else NUMBER
+        if names:
+            self.rest = PostRules(names[1:], tokens)
+        if self.rule == ALL_CAPS or self.rule == CAPITALS:
+            # No rule changes these markers, so they skip the rest of the chain.
+            self.marker = tokens.add("xxup" if self.rule == ALL_CAPS else "xxmaj")
+
+    cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil:
+        cdef size_t i, first = char_size(token[0]) if size else 0
+        self.changed.size = 0
+        if self.rule == NUMBER:
+            ids.push(self.tokens.intern(token, size))
+            return 0
+        if self.rule == ALL_CAPS:
+            if size == first or b"a" <= token[0] <= b"z" or cases_in(token, size) != UPPER:
+                return self.rest.apply(token, size, ids)
+            ids.push(self.marker)
+            append_lowered(&self.changed, token, size)
+        elif self.rule == CAPITALS:
+            if size == 0:
+                return 0
+            if cases_in(token, first) == UPPER and cases_in(token + first, size - first) == LOWER:
+                ids.push(self.marker)
+            append_lowered(&self.changed, token, size)
+        else:
+            self.changed.reserve(size)
+            for i in range(size):
+                if token[i] == b" ":
+                    push_char(&self.changed, 0x2581)
+                else:
+                    self.changed.push(token[i])
+        return self.rest.apply(self.changed.data, self.changed.size, ids)
+
+
+cdef int cases_in(const uint8_t* text, size_t size) noexcept nogil:
+    """The cases that occur. `isupper()` means UPPER alone, and `islower()` LOWER alone."""
+    cdef size_t position = 0
+    cdef int cases = 0
+    cdef uint32_t c
+    while position < size:
+        c = char_at(text + position)
+        if c < 0x80:
+            cases |= UPPER * (c - 65 < 26u) | LOWER * (c - 97 < 26u)
+        else:
+            cases |= LOWER if is_lower(c) else UPPER if is_upper(c) else TITLE if is_title(c) else 0
+        position += char_size(text[position])
+    return cases
+
+
+cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 nogil:
+    """Append what `str.lower` gives."""
+    cdef size_t position, before = out.size
+    cdef uint8_t seen = 0
+    cdef uint32_t c
+    out.reserve(size)
+    cdef uint8_t* lowered = out.data + before
+    for position in range(size):
+        seen |= text[position]
+        lowered[position] = text[position] + 32 * (<uint8_t>(text[position] - 65) < 26)
+    if seen < 0x80:
+        out.size += size
+        return 0
+    position = 0
+    while position < size:
+        c = char_at(text + position)
+        if c == 0x3A3:
+            out.size = before
+            return append_lowered_by_python(out, text, size)
+        push_char(out, to_lower(c))
+        if c == 0x130:  # İ, the one letter that lowers to two
+            push_char(out, 0x307)
+        position += char_size(text[position])
+    return 0
+
+
+cdef int append_lowered_by_python(Bytes* out, const uint8_t* text, size_t size) except -1 with gil:
+    """Σ lowers by its context, from tables that Python keeps to itself."""
+    return append_str(out, to_str(text, size).lower())

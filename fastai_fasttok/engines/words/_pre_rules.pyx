@@ -1,0 +1,263 @@
+"""fastai's pre-rules, each one linear pass over UTF-8. stock_rules.py says what they do."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcmp
+
+from fastai_fasttok.engines.native.rows cimport Utf8Rows, to_str
+from fastai_fasttok.engines.native.support cimport (
+    bytes_alike, bytes_equal, bytes_not_ascii, char_at, char_size, is_space, lowest_bit,
+    previous_char,
+)
+from fastai_fasttok.engines.words._draft cimport commit, cut, locate, quote, write
+from fastai_fasttok.engines.words._post_rules cimport append_lowered
+from fastai_fasttok.engines.words._runs cimport NOT_SPACE, WORD, find_runs
+
+from fastai_fasttok.engines.stock_rules import V1_REPAIRS, V2_REPAIRS
+
+cdef enum:
+    V1_HTML, V1_CHARACTERS, V1_WORDS, V1_SURROUND, SPACES,
+    V2_HTML, V2_CHARACTERS, V2_WORDS, V2_SURROUND, V2_ALL_CAPS, V2_CAPITALS, V2_LOWERCASE
+
+RULES = {
+    "v1.fix_html": V1_HTML,
+    "v1.replace_rep": V1_CHARACTERS,
+    "v1.replace_wrep": V1_WORDS,
+    "v1.spec_add_spaces": V1_SURROUND,
+    "v1.rm_useless_spaces": SPACES,
+    "v2.fix_html": V2_HTML,
+    "v2.replace_rep": V2_CHARACTERS,
+    "v2.replace_wrep": V2_WORDS,
+    "v2.spec_add_spaces": V2_SURROUND,
+    "v2.rm_useless_spaces": SPACES,
+    "v2.replace_all_caps": V2_ALL_CAPS,
+    "v2.replace_maj": V2_CAPITALS,
+    "v2.lowercase": V2_LOWERCASE,
+}
+
+
+@cython.final
+cdef class PreRules:
+    """Stock rules in any order. Threads share it, each with a `Draft` of its own."""
+
+    def __init__(self, names):
+        for name in names:
+            self.rules.push(RULES[name])
+        self.v1_fixer = HtmlFixer(V1_REPAIRS) if "v1.fix_html" in names else None
+        self.v2_fixer = HtmlFixer(V2_REPAIRS) if "v2.fix_html" in names else None
+
+    def rewrite(self, Utf8Rows rows not None):
+        """The rows as strings again, for a rule in Python that comes next."""
+        cdef Draft draft = Draft()
+        cdef size_t row
+        texts = []
+        for row in range(rows.spans.size):
+            rows.load(row, &draft.text)
+            self.apply(draft)
+            texts.append(to_str(draft.text.data, draft.text.size))
+        return texts
+
+    cdef int apply(self, Draft draft) except -1 nogil:
+        cdef size_t i
+        cdef int rule
+        for i in range(self.rules.size):
+            rule = self.rules[i]
+            if rule == V1_HTML:
+                self.v1_fixer.fix(draft)
+                squeeze_spaces(draft)
+            elif rule == V2_HTML:
+                self.v2_fixer.fix(draft)
+            elif rule == V1_CHARACTERS or rule == V2_CHARACTERS:
+                count_characters(draft, 4 if rule == V1_CHARACTERS else 3)
+            elif rule == V1_WORDS:
+                count_phrases(draft)
+            elif rule == V2_WORDS:
+                count_words(draft)
+            elif rule == V1_SURROUND or rule == V2_SURROUND:
+                surround(draft, b"\n" if rule == V1_SURROUND else b"\\")
+            elif rule == SPACES:
+                squeeze_spaces(draft)
+            elif rule == V2_ALL_CAPS:
+                mark_words(draft, "xxup ", b"a")
+            elif rule == V2_CAPITALS:
+                mark_words(draft, "xxmaj ", b"A")
+            else:
+                lowercase(draft)
+            commit(draft)
+        return 0
+
+
+cdef int write_count(Draft draft, const char* marker, size_t count) except -1 nogil:
+    cdef char spelled[40]
+    snprintf(spelled, sizeof(spelled), " %s %zu ", marker, count)
+    return write(draft, spelled)
+
+
+cdef int squeeze_spaces(Draft draft) except -1 nogil:
+    cdef size_t stop, start = locate(draft, 0, "  ", 2)
+    while start < draft.text.size:
+        stop = start + 2
+        while stop < draft.text.size and draft.text[stop] == b" ":
+            stop += 1
+        cut(draft, start + 1, stop)
+        start = locate(draft, stop, "  ", 2)
+    return 0
+
+
+cdef int surround(Draft draft, uint8_t third) except -1 nogil:
+    """Put spaces around each / and #, and around `third`."""
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t base, position
+    cdef uint32_t found
+    cdef uint8_t[3] spaced = [32, 0, 32]
+    for base in range(0, draft.text.size, 16):
+        found = (
+            bytes_equal(text + base, b"/") | bytes_equal(text + base, b"#")
+            | bytes_equal(text + base, third)
+        )
+        while found:
+            position = base + lowest_bit(found)
+            if position >= draft.text.size:
+                break
+            cut(draft, position, position + 1)
+            spaced[1] = text[position]
+            draft.revised.append(spaced, 3)
+            found &= found - 1
+    return 0
+
+
+cdef int count_characters(Draft draft, size_t least) except -1 nogil:
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t width, stop, start = 0, end = draft.text.size
+    cdef uint32_t candidates
+    while start < end:
+        # A run starts at a byte that the next ones repeat, or else at a wider character.
+        candidates = (
+            bytes_alike(text + start, text + start + 1) & bytes_alike(text + start, text + start + 2)
+            & bytes_alike(text + start, text + start + least - 1) | bytes_not_ascii(text + start)
+        )
+        if not candidates:
+            start += 16
+            continue
+        start += lowest_bit(candidates)
+        if start >= end:
+            break
+        width = char_size(text[start])
+        stop = start + width
+        while stop < end and char_at(text + stop) == char_at(text + start):
+            stop += width
+        if stop - start >= least * width and not is_space(char_at(text + start)):
+            cut(draft, start, stop)
+            write_count(draft, "xxrep", (stop - start) // width)
+            quote(draft, start, start + width)
+            write(draft, " ")
+        start = stop
+    return 0
+
+
+cdef int count_phrases(Draft draft) except -1 nogil:
+    """fastai 1: a word with all that follows it up to the next word, four times or more."""
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t i, start, stop, size
+    find_runs(&draft.text, WORD, &draft.edges)
+    cdef const uint32_t* edges = draft.edges.data
+    for i in range(6, draft.edges.size, 2):
+        start = edges[i - 6]
+        size = edges[i - 4] - start
+        # `&`, not `and`: the first test alone passes too often for its branch to be predicted.
+        if not (
+            (edges[i] == start + 3 * size) & (text[start] == text[edges[i - 4]])
+            & (text[start] == text[edges[i]])
+        ) or start < draft.copied:
+            continue
+        stop = start + size
+        while stop + size <= draft.text.size and memcmp(text + start, text + stop, size) == 0:
+            stop += size
+        if stop - start >= 4 * size:
+            cut(draft, start, stop)
+            write_count(draft, "xxwrep", 1 + count_pieces(text, start + size, stop))
+            quote(draft, start, start + size)
+            write(draft, " ")
+    return 0
+
+
+cdef int count_words(Draft draft) except -1 nogil:
+    """fastai 2: a word three times or more, with only whitespace before and between."""
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t i, last, start, stop, size, after
+    find_runs(&draft.text, WORD, &draft.edges)
+    cdef const uint32_t* edges = draft.edges.data
+    for i in range(4, draft.edges.size, 2):
+        start = edges[i - 4]
+        size = edges[i - 3] - start
+        if not (
+            (edges[i + 1] - edges[i] == size) & (text[start] == text[edges[i - 2]])
+            & (text[start] == text[edges[i]])
+        ):
+            continue
+        if start:
+            start = previous_char(text, start)
+            if start < draft.copied or not is_space(char_at(text + start)):
+                continue
+        last = i - 4
+        while (
+            last + 2 < draft.edges.size
+            and edges[last + 3] - edges[last + 2] == size
+            and memcmp(text + edges[last], text + edges[last + 2], size) == 0
+            and count_pieces(text, edges[last + 1], edges[last + 2]) == 0
+        ):
+            last += 2
+        if last >= i:
+            stop = edges[last + 1]
+            after = stop + char_size(text[stop]) if stop < draft.text.size else stop
+            cut(draft, start, after)
+            write_count(draft, "xxwrep", (last - i) // 2 + 3)
+            quote(draft, stop - size, stop)
+            write(draft, " ")
+            quote(draft, stop, after)
+    return 0
+
+
+cdef size_t count_pieces(const uint8_t* text, size_t start, size_t stop) noexcept nogil:
+    """len(text[start:stop].split())"""
+    cdef size_t count = 0
+    cdef bint space, after_space = True
+    while start < stop:
+        space = is_space(char_at(text + start))
+        count += after_space and not space
+        after_space = space
+        start += char_size(text[start])
+    return count
+
+
+cdef int mark_words(Draft draft, const char* marker, uint8_t barred) except -1 nogil:
+    """Lower each word that starts with A-Z and goes on without the 26 letters from `barred`."""
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t i, start, stop, position
+    find_runs(&draft.text, NOT_SPACE, &draft.edges)
+    for i in range(0, draft.edges.size, 2):
+        start, stop = draft.edges[i], draft.edges[i + 1]
+        if <uint8_t>(text[start] - 65) >= 26:
+            continue
+        position = start + 1
+        while position < stop and <uint8_t>(text[position] - barred) >= 26:
+            position += 1
+        if position == stop:
+            cut(draft, start, stop)
+            if stop - start > 1:
+                write(draft, marker)
+            append_lowered(&draft.revised, text + start, stop - start)
+    return 0
+
+
+cdef int lowercase(Draft draft) except -1 nogil:
+    cdef const uint8_t* text = draft.text.data
+    cdef size_t start = 0, stop = draft.text.size
+    while start < stop and is_space(char_at(text + start)):
+        start += char_size(text[start])
+    while start < stop and is_space(char_at(text + previous_char(text, stop))):
+        stop = previous_char(text, stop)
+    cut(draft, 0, draft.text.size)
+    write(draft, "xxbos ")
+    return append_lowered(&draft.revised, text + start, stop - start)

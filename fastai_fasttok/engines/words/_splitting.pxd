@@ -1,0 +1,43 @@
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
+from fastai_fasttok.engines.native.support cimport Array, Bytes
+from fastai_fasttok.engines.native.tables cimport IdMap
+from fastai_fasttok.engines.words._matcher cimport Matcher, Patterns
+
+cdef struct Range:
+    uint32_t start, stop
+
+cdef enum:
+    # A word's note holds two numbers of this many bits: its head, then its tail. The head numbers
+    # its first token if that can continue a phrase, the tail its last if a phrase can go on.
+    LINK_BITS = 12
+    LINK_MASK = 4095
+
+
+cdef class Grammar:
+    cdef Patterns patterns
+    cdef IdMap exceptions, phrase_tokens, phrase_steps
+    cdef size_t longest_exception
+    cdef bint spacy2
+    cdef Bytes links
+    cdef size_t link_stride
+
+
+cdef class WordSplitter:
+    cdef Grammar grammar
+    cdef Matcher matcher
+    cdef const uint8_t* text
+    cdef Array[Range] tokens, merged, suffixes, matches
+    cdef Array[int] infixes
+    cdef Array[int32_t] numbers
+    cdef Array[uint32_t] match_ends
+    cdef Bytes claimed
+    cdef uint32_t note
+
+    cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
+
+
+cdef inline bint linked(Grammar grammar, uint32_t note, uint32_t next_note) noexcept nogil:
+    """Whether a phrase may match across the gap between two words."""
+    cdef size_t bit = (note >> LINK_BITS) * grammar.link_stride + (next_note & LINK_MASK)
+    return grammar.links.data[bit >> 3] >> (bit & 7) & 1

@@ -1,0 +1,76 @@
+"""The word engine: fastai's stock rules and spaCy's splitting, compiled, with a cache of words."""
+
+from itertools import groupby, takewhile
+from typing import Any
+
+from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
+from fastai_fasttok.engines.general import finish_rows
+from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.engines.native.rows import Utf8Rows
+from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
+from fastai_fasttok.engines.words._matcher import Patterns
+from fastai_fasttok.engines.words._pre_rules import PreRules
+from fastai_fasttok.engines.words._scan import encode_rows
+from fastai_fasttok.engines.words._splitting import Grammar
+from fastai_fasttok.engines.words.patterns import compile_patterns
+from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.texts import Texts
+
+
+class WordEngine(Engine):
+    """The user's own rules run in Python, between the compiled ones."""
+
+    name = "words"
+
+    def __init__(self, recipe: Recipe, splitter: Splitter) -> None:
+        settings = recipe.settings
+        self._grammar = Grammar(
+            Patterns(compile_patterns(splitter.settings["patterns"])),
+            splitter.exceptions(settings["special_cases"]),
+            spacy2=splitter.settings["algorithm"] == 2,
+            every_phrase=not splitter.settings["faster_heuristics"],
+        )
+        self._stages: list[PreRules | list[Rule]] = [
+            PreRules(list(entries)) if stock else resolve_rules(entries, recipe.code)
+            for stock, entries in groupby(settings["pre_rules"], _is_stock)
+        ]
+        # The last compiled rules run inside the main loop, with no string made in between.
+        self._last_stage = PreRules([])
+        if self._stages and isinstance(last := self._stages[-1], PreRules):
+            self._stages, self._last_stage = self._stages[:-1], last
+        post_rules = settings["post_rules"]
+        self._cached_post_rules = list(takewhile(_is_stock, post_rules))
+        self._later_rules = resolve_rules(post_rules[len(self._cached_post_rules) :], recipe.code)
+        self.cache = WordCache()
+        if recipe.code:
+            self.reason = "spaCy's patterns are compiled; your own rules run in Python"
+        else:
+            self.reason = "the rules and spaCy's patterns are all compiled"
+            self.concurrency, self.chunk_size = "threads", COMPILED_CHUNK_SIZE
+
+    def encode(self, texts: Texts) -> Encoded:
+        for stage in self._stages:
+            if isinstance(stage, PreRules):
+                rewritten = stage.rewrite(_utf8_rows(texts))
+            else:
+                rewritten = apply_rules(stage, texts.joined(), texts.first_row, str)
+            texts = Texts([list(map(str, rewritten))], first_row=texts.first_row)
+        rows, post_rules = _utf8_rows(texts), self._cached_post_rules
+        with self.cache.use() as (words, tokens):
+            arrays = encode_rows(rows, self._last_stage, self._grammar, post_rules, words, tokens)
+            itos = tokens.strings()
+        if self._later_rules:
+            return finish_rows(self._later_rules, spell_out(*arrays, itos), texts.first_row)
+        return Encoded(*arrays, itos)
+
+
+def _is_stock(entry: Any) -> bool:
+    return isinstance(entry, str)
+
+
+def _utf8_rows(texts: Texts) -> Utf8Rows:
+    if len(texts.columns) > 1:
+        return Utf8Rows(texts.joined())
+    return Utf8Rows(texts.columns[0], texts.markers.before(0), texts.markers.end)

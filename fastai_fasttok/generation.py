@@ -1,0 +1,18 @@
+"""Checks which fastai is installed, without importing it."""
+
+import importlib.util
+from pathlib import Path
+
+
+def require_fastai(generation: int) -> None:
+    spec = importlib.util.find_spec("fastai")
+    found = None
+    if spec is not None and spec.origin is not None:
+        found = 1 if Path(spec.origin).with_name("basic_train.py").exists() else 2
+    if found != generation:
+        wanted = "fastai==1.0.61" if generation == 1 else "fastai>=2.8"
+        other = f"Import fastai_fasttok.v{found} instead, or run" if found else "Run"
+        raise ImportError(
+            f"fastai_fasttok.v{generation} needs fastai {generation}, but "
+            f"{f'fastai {found}' if found else 'none'} is installed. {other}: pip install '{wanted}'"
+        )

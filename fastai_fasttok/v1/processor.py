@@ -1,0 +1,104 @@
+"""One processor in place of fastai's tokenizing, vocabulary and numericalizing steps."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastai_fasttok.corpus import TokenizedCorpus, translate
+from fastai_fasttok.errors import InputError, InputTypeError, require_version
+from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, starting_vocab
+
+from fastai.data_block import PreProcessor
+from fastai.text.data import open_text
+from fastai.text.transform import Vocab
+
+PICKLE_VERSION = 1
+
+
+class FastProcessor(PreProcessor):  # type: ignore[misc]
+    """For the data block API: `TextList.from_df(df, cols="text", processor=FastProcessor())`.
+
+    The arguments are those of fastai's `TokenizeProcessor` and `NumericalizeProcessor`, with their
+    defaults. Items that are paths are read as text files.
+    """
+
+    def __init__(
+        self,
+        ds: Any = None,
+        tokenizer: FastTokenizer | None = None,
+        vocab: Vocab | None = None,
+        chunksize: int = 10000,
+        max_vocab: int = 60000,
+        min_freq: int = 3,
+        mark_fields: bool = False,
+        include_bos: bool = True,
+        include_eos: bool = False,
+    ) -> None:
+        del chunksize  # the work is cut by characters, not rows
+        self.tokenizer = FastTokenizer() if tokenizer is None else tokenizer
+        if not isinstance(self.tokenizer, FastTokenizer):
+            raise InputTypeError(
+                f"tokenizer takes a FastTokenizer, not {type(tokenizer).__name__}."
+            )
+        self.vocab = starting_vocab(self.tokenizer, vocab or getattr(ds, "vocab", None))
+        self.max_vocab, self.min_freq = max_vocab, min_freq
+        self.mark_fields, self.include_bos, self.include_eos = mark_fields, include_bos, include_eos
+
+    def process(self, ds: Any) -> None:
+        corpus = self.tokenizer._encode_texts(self._texts(ds.items))
+        self.prepare(ds, corpus, ds.vocab)
+        lookup = lookup_for(corpus, self.vocab)
+        # In place, unless the ids are a cache's read-only file.
+        ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
+        translate(corpus.ids, lookup, ids)
+        ds.items = np.fromiter(TokenizedCorpus(ids, corpus.offsets, []), object, len(corpus))
+
+    def process_one(self, item: Any) -> NDArray[np.int64]:
+        assert self.vocab is not None
+        fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
+        texts = self._texts(np.array([list(fields)], object))
+        corpus = self.tokenizer._encode_texts(texts, use_cache=False)
+        if isinstance(self.vocab, ModelVocab):
+            return corpus.ids.astype(np.int64)
+        return lookup_for(corpus, self.vocab)[corpus.ids].astype(np.int64)
+
+    def prepare(self, ds: Any, corpus: TokenizedCorpus, list_vocab: Vocab | None = None) -> None:
+        """Give `ds` its vocabulary, which the first corpus, the training set, decides."""
+        if self.vocab is None:
+            self.vocab = list_vocab or count_vocab(
+                corpus, self.tokenizer.protect, self.max_vocab, self.min_freq
+            )
+        ds.vocab = self.vocab
+        if model := self.tokenizer._vocabulary:
+            ds.pad_idx = model.pad_id
+
+    def _texts(self, items: Any) -> Texts:
+        columns = list(items.T) if getattr(items, "ndim", 1) == 2 else [items]
+        if len(items) and isinstance(columns[0][0], Path):
+            columns[0] = [_read(path) for path in columns[0]]
+        return Texts.check(columns, Markers(self.include_bos, self.include_eos, self.mark_fields))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": PICKLE_VERSION, **vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        require_version("This saved processor", state.pop("version", None), PICKLE_VERSION)
+        vars(self).update(state)
+
+
+def _read(path: Path) -> str:
+    try:
+        return str(open_text(path))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} isn't UTF-8 text ({error}). Save it as UTF-8.") from error
+
+
+def processor_of(dataset: Any) -> FastProcessor | None:
+    """Our processor, if it is the one that made a `LabelList`'s inputs."""
+    processors = getattr(getattr(dataset, "x", None), "processor", None)
+    last = processors[-1] if isinstance(processors, list) and processors else None
+    return last if isinstance(last, FastProcessor) else None
