@@ -1,0 +1,134 @@
+"""CuBERT's tokens for the standard library's source, against `tokenize` doing its lexing alone.
+
+Run as `python -m benchmarks.cubert`, on Python 3.11: later versions have another `tokenize`.
+"""
+
+import argparse
+import collections
+import io
+import platform
+import sysconfig
+import tempfile
+import tokenize
+import warnings
+from pathlib import Path
+
+from benchmarks.harness import in_fresh_process, measure, report
+from fastai_fasttok import FastTokenizer
+
+# Some tests are invalid on purpose, and installed packages differ from machine to machine.
+LEFT_OUT = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
+SUBWORDS = 50_000
+LENGTHS = (100_000, 1_000_000, 10_000_000)
+# A start, a part to repeat and an end. `tokenize` takes quadratic time on the last three.
+SHAPES = {
+    "one line": ("", "total = addOne(x) + 1; ", ""),
+    "one name": ("", "aB_", ""),
+    "nested brackets": ("", "(", ""),
+    "one docstring": ('"""', "A line of text.\n", '"""'),
+    "unclosed quotes": ("", "'\\", ""),
+    "blanks before a stray character": ("x", " ", "$"),
+}
+
+
+def read_sources(rows):
+    root = Path(sysconfig.get_path("stdlib"))
+    paths = [
+        p for p in sorted(root.rglob("*.py")) if LEFT_OUT.isdisjoint(p.relative_to(root).parts)
+    ]
+    step = max(len(paths) // rows, 1) if rows else 1
+    return [path.read_bytes().decode() for path in paths[::step][:rows]]
+
+
+def write_vocabulary(path, sources):
+    """A stand-in of a real one's size: printable ASCII, then frequent pieces and their starts."""
+    corpus = FastTokenizer.from_cubert().encode(sources)
+    counts = collections.Counter()
+    for piece, count in zip(corpus.itos, corpus.counts().tolist(), strict=True):
+        escaped = piece.replace("\\", "\\\\").replace("_", "\\u")
+        counts.update(dict.fromkeys([escaped + "_", escaped[:3], escaped[:6]], count))
+    entries = ["<pad>_", *map(chr, range(32, 127)), *dict(counts.most_common(SUBWORDS))]
+    path.write_bytes("".join(f"'{entry}'\n" for entry in entries).encode())
+
+
+def time_tokenize(rows):
+    sources = read_sources(rows)
+
+    def work():
+        for source in sources:
+            collections.deque(tokenize.generate_tokens(io.StringIO(source).readline), maxlen=0)
+
+    return measure(work)[1]
+
+
+def time_ours(rows, method, vocab, n_cpus):
+    sources = read_sources(rows)
+    return measure(lambda: getattr(FastTokenizer.from_cubert(vocab, n_cpus), method)(sources))[1]
+
+
+def time_one_file(shape, length):
+    if shape in SHAPES:
+        start, part, end = SHAPES[shape]
+        source = start + part * (length // len(part)) + end
+        warnings.simplefilter("ignore" if part == "(" else "error")
+    else:
+        # Cut where a class starts, since a source that can't be lexed would be less work.
+        source = "\n".join(read_sources(None))
+        source = source[: source.rindex("\n\n\nclass ", 0, length)]
+        warnings.simplefilter("error")
+    tokenizer = FastTokenizer.from_cubert(n_cpus=1)
+    return measure(lambda: tokenizer.encode([source]))[1] | {"characters": len(source)}
+
+
+def speed(rows, repeat):
+    sources = read_sources(rows)
+    megabytes = sum(len(source.encode()) for source in sources) / 1e6
+    baseline = in_fresh_process(time_tokenize, rows, cores=1, repeat=repeat)["seconds"]
+    timings = [(f"tokenize of Python {platform.python_version()}, lexing alone", 1, baseline)]
+    with tempfile.TemporaryDirectory() as folder:
+        vocab = Path(folder) / "vocabulary.txt"
+        write_vocabulary(vocab, sources)
+        for work, method, path, cores in [
+            ("process_all", "process_all", None, 1),
+            ("encode", "encode", None, 1),
+            ("encode, with a vocabulary", "encode", str(vocab), 1),
+            ("encode", "encode", None, 2),
+        ]:
+            run = in_fresh_process(time_ours, rows, method, path, cores, cores=cores, repeat=repeat)
+            timings.append((work, cores, run["seconds"]))
+    return [
+        {
+            "work": work,
+            "cores": cores,
+            "files": len(sources),
+            "MB": megabytes,
+            "seconds": seconds,
+            "MB/s": megabytes / seconds,
+            "times tokenize": baseline / seconds,
+        }
+        for work, cores, seconds in timings
+    ]
+
+
+def scaling(lengths, repeat):
+    """Time is linear in a file's length if the cost of a character doesn't grow along a row."""
+    table = []
+    for shape in ("the standard library", *SHAPES):
+        table.append({"one file of": shape})
+        for length in lengths:
+            run = in_fresh_process(time_one_file, shape, length, cores=1, repeat=repeat)
+            table[-1][f"ns/character at {length:,}"] = run["seconds"] / run["characters"] * 1e9
+    return table
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, help="a quick run on this many files")
+    rows = parser.parse_args().rows
+    repeat = 1 if rows else 3
+    report("cubert", speed(rows, repeat))
+    report("cubert-scaling", scaling(LENGTHS[:2] if rows else LENGTHS, repeat))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+"""From rows of source to rows of ids, without the GIL: lex, cut, and look each piece up."""
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memcmp
+
+from fastai_fasttok.engines.cubert.lexer cimport EOS, IDENTIFIER, Lexer, Token
+from fastai_fasttok.engines.cubert.pieces cimport cut
+from fastai_fasttok.engines.cubert.subwords cimport Subwords
+from fastai_fasttok.engines.native.rows cimport IdRows, Span, Utf8Rows, append_str, to_str
+from fastai_fasttok.engines.native.support cimport Array, Bytes, char_size
+from fastai_fasttok.engines.native.tables cimport (
+    IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, note_of,
+)
+
+from fastai_fasttok.engines.cubert.settings import KINDS, NEWLINE
+from fastai_fasttok.errors import InputError
+
+cdef enum:
+    CONTINUED = 0xFF  # ends the cache's key for a piece that isn't its token's last; never in UTF-8
+    SHOWN_CHARACTERS = 60
+
+
+@cython.final
+cdef class Options:
+    """A recipe's settings as native tables. Never changes, so threads share it."""
+
+    cdef uint32_t skipped_kinds
+    cdef size_t max_piece_length
+    cdef IdMap reserved_words
+    cdef IdMap mappings  # from a character to the bytes that replace it
+    cdef Subwords subwords  # None without a vocabulary
+    cdef Bytes newline
+
+    def __init__(self, settings):
+        for kind in settings.skip_kinds:
+            self.skipped_kinds |= 1 << KINDS.index(kind)
+        self.max_piece_length = min(settings.max_piece_length, 1 << 31)
+        self.reserved_words, self.mappings = IdMap(), IdMap()
+        for word in settings.reserved_words:
+            self.reserved_words.put(word, ())
+        for character, replacement in settings.mappings.items():
+            self.mappings.put(character, replacement.encode("utf-8", "surrogatepass"))
+        if settings.vocabulary is not None:
+            self.subwords = Subwords(settings.vocabulary)
+            # A model's sentences leave it out.
+            self.skipped_kinds |= 1 << EOS
+        append_str(&self.newline, NEWLINE)
+
+
+@cython.final
+cdef class ChunkEncoder:
+    """Encodes one chunk on one thread. `pieces` remembers each piece's ids for all threads."""
+
+    cdef Options options
+    cdef IdMap pieces
+    cdef TokenTable tokens
+    cdef Lexer lexer
+    cdef IdRows out
+    cdef Array[uint32_t] ends
+    cdef Bytes piece, spelled, escaped
+    cdef size_t row  # in the whole input
+    cdef bint after_newline
+
+    def __init__(self, Options options not None, IdMap pieces not None, TokenTable tokens not None):
+        self.options, self.pieces, self.tokens = options, pieces, tokens
+        self.lexer, self.out = Lexer(), IdRows()
+
+    def encode(self, texts):
+        """The ids, the offsets, and the rows that could not be lexed."""
+        cdef list columns = [Utf8Rows(values) for values in texts.columns]
+        cdef size_t row, column, first_row = texts.first_row, rows = len(texts)
+        cdef size_t width = len(columns)
+        cdef Array[void*] sources  # borrowed from `columns`, which can't be indexed without the GIL
+        cdef Array[size_t] faulty_rows
+        cdef bint lexed
+        cdef IdRows markers = self._number_markers(texts.markers, width)
+        for source in columns:
+            if (<Utf8Rows>source).spans.size != rows:
+                raise InputError("The text columns must be equally long.")
+            sources.push(<void*>source)
+        with nogil:
+            for row in range(rows):
+                self.row, lexed = first_row + row, True
+                for column in range(width):
+                    self._add_markers(markers, column)
+                    (<Utf8Rows>sources[column]).load(row, &self.lexer.source)
+                    lexed &= self._add_source()
+                self._add_markers(markers, width)
+                self.out.end_row()
+                if not lexed:
+                    faulty_rows.push(self.row)
+        return *self.out.arrays(), [faulty_rows[row] for row in range(faulty_rows.size)]
+
+    cdef IdRows _number_markers(self, markers, size_t width):
+        """The ids of fastai's markers before each column, and after the last."""
+        cdef IdRows numbered = IdRows()
+        for text in [*map(markers.before, range(width)), markers.end]:
+            if self.options.subwords is None:
+                for marker in text.split():
+                    numbered.ids.push(self.tokens.add(marker))
+            numbered.end_row()
+        return numbered
+
+    cdef int _add_markers(self, IdRows markers, size_t place) except -1 nogil:
+        cdef size_t start = markers.offsets[place]
+        self.out.ids.append(markers.ids.data + start, markers.offsets[place + 1] - start)
+        return 0
+
+    cdef int _add_source(self) except -1 nogil:
+        """Add the ids of the lexer's source. False if it could not be lexed."""
+        cdef size_t i
+        cdef bint lexed = self.lexer.lex()
+        self.after_newline = True
+        for i in range(self.lexer.tokens.size):
+            if not self.options.skipped_kinds >> self.lexer.tokens[i].kind & 1:
+                self._add_token(&self.lexer.tokens[i])
+        if self.options.subwords is not None and not self.after_newline:
+            # A model's last sentence ends as the others do.
+            self._add_spelled(&self.options.newline)
+        return lexed
+
+    cdef inline int _add_token(self, const Token* token) except -1 nogil:
+        cdef Span spelling
+        cdef size_t i, start = 0
+        self.lexer.spell(token, &spelling)
+        if token.kind >= IDENTIFIER and (
+            self.options.reserved_words.count == 0
+            or find_bytes(self.options.reserved_words, spelling.data, spelling.size) == NULL
+        ):
+            self.ends.size = 0
+            cut(token.kind, spelling, self.options.max_piece_length, &self.ends)
+            for i in range(self.ends.size - 1):
+                self.piece.size = 0
+                self.piece.append(spelling.data + start, self.ends[i] - start)
+                self.piece.push(CONTINUED)
+                self._add_piece(self.piece.data, self.piece.size)
+                start = self.ends[i]
+        return self._add_piece(spelling.data + start, spelling.size - start)
+
+    cdef inline int _add_piece(self, const uint8_t* piece, size_t size) except -1 nogil:
+        cdef Key key
+        make_key(&key, piece, size)
+        cdef const Slot* slot = find(self.pieces, &key)
+        if slot != NULL:
+            self.after_newline = note_of(slot)
+            return append_ids(&self.out.ids, slot)
+        cdef size_t first = self.out.ids.size
+        self._sanitize(piece, size)
+        self._add_spelled(&self.spelled)
+        self.after_newline = self.spelled.size == self.options.newline.size and (
+            memcmp(self.spelled.data, self.options.newline.data, self.spelled.size) == 0
+        )
+        self.pieces.add(
+            &key, self.out.ids.data + first, self.out.ids.size - first, self.after_newline
+        )
+        return 0
+
+    cdef int _sanitize(self, const uint8_t* piece, size_t size) except -1 nogil:
+        """Set `spelled` to the piece as users see it."""
+        cdef size_t i, width, at = 0
+        cdef bint continued = piece[size - 1] == CONTINUED
+        cdef const Slot* replacement
+        self.spelled.size = 0
+        while at < size - continued:
+            width = char_size(piece[at])
+            replacement = find_bytes(self.options.mappings, piece + at, width)
+            if replacement == NULL:
+                self.spelled.append(piece + at, width)
+            else:
+                for i in range(count_of(replacement)):
+                    self.spelled.push(<uint8_t>ids_of(replacement)[i])
+            at += width
+        if continued:
+            self.spelled.push(b"^")
+        return 0
+
+    cdef int _add_spelled(self, const Bytes* token) except -1 nogil:
+        if self.options.subwords is None:
+            self.out.ids.push(self.tokens.intern(token.data, token.size))
+            return 0
+        self.options.subwords.escape(token, &self.escaped)
+        cdef size_t matched = self.options.subwords.match(&self.escaped, &self.out.ids)
+        if matched < self.escaped.size:
+            with gil:
+                self._refuse(token, matched)
+        return 0
+
+    cdef int _refuse(self, const Bytes* token, size_t matched) except -1:
+        spelling = to_str(token.data, token.size)[:SHOWN_CHARACTERS]
+        rest = to_str(self.escaped.data + matched, self.escaped.size - matched)
+        raise InputError(
+            f"The vocabulary can't spell the token {spelling!r} in row {self.row}: no entry "
+            f"matches the start of {rest[:SHOWN_CHARACTERS]!r}. Use the model's whole vocabulary "
+            f"file, or add an entry for the character {rest[0]!r} at its end."
+        )

@@ -1,0 +1,63 @@
+"""The engine for Python source code."""
+
+from collections.abc import Sequence
+
+from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
+from fastai_fasttok.engines.cubert import decoding
+from fastai_fasttok.engines.cubert.encoder import ChunkEncoder, Options
+from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, Settings
+from fastai_fasttok.engines.cubert.vocabulary import pad_id
+from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Texts
+from fastai_fasttok.vocab import ModelVocabulary
+
+
+class CubertEngine(Engine):
+    """Lexes each column as a source of its own. fastai's markers never reach the lexer."""
+
+    name = "cubert"
+    reason = "the texts are Python source code"
+    concurrency = "threads"
+    chunk_size = COMPILED_CHUNK_SIZE
+
+    def __init__(self, settings: Settings, cache: WordCache | None = None) -> None:
+        self._settings = settings
+        self._options = Options(settings)
+        self._cache = cache or WordCache()
+        if settings.vocabulary is not None:
+            self.vocabulary = ModelVocabulary(
+                list(settings.vocabulary), pad_id(settings.vocabulary)
+            )
+
+    def encode(self, texts: Texts) -> Encoded:
+        with self._cache.use() as (pieces, tokens):
+            ids, offsets, faulty_rows = ChunkEncoder(self._options, pieces, tokens).encode(texts)
+            itos = tokens.strings() if self.vocabulary is None else self.vocabulary.itos
+        return Encoded(ids, offsets, itos, faulty_rows)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        assert self.vocabulary is not None
+        itos = self.vocabulary.itos
+        for number in ids:
+            if not 0 <= number < len(itos):
+                raise InputError(f"{number} is not an id of this vocabulary of {len(itos):,}.")
+        pieces = decoding.join_subwords(itos[number] for number in ids)
+        return decoding.lay_out(decoding.join_pieces(pieces, self._settings.mappings))
+
+    def details(self) -> list[tuple[str, str]]:
+        vocabulary, skip_kinds, reserved_words, max_piece_length, mappings = self._settings
+        return [
+            ("vocabulary", "" if vocabulary is None else f"{len(vocabulary):,} subwords"),
+            ("skipped kinds", ", ".join(skip_kinds)),
+            ("reserved words", " ".join(reserved_words)),
+            ("longest piece", str(max_piece_length)),
+            ("mappings", "" if mappings == DEFAULT_MAPPINGS else repr(mappings)),
+        ]
+
+    def describe_faults(self, count: int, first_row: int) -> str:
+        return (
+            f"{count:,} row(s) can't be lexed as Python and give CuBERT's error token in place of "
+            f"their code; the first is row {first_row}. Look there for an unbalanced bracket, an "
+            "unclosed string or inconsistent indentation, or drop these rows."
+        )

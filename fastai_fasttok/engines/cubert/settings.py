@@ -1,0 +1,88 @@
+"""The options of the CuBERT tokenizer, checked once and kept in its recipe."""
+
+import numbers
+from collections.abc import Collection, Iterable, Mapping
+from itertools import permutations
+from typing import NamedTuple
+
+from fastai_fasttok.errors import InputError, InputTypeError
+
+# In the order of the lexer's `Kind`. The first four are never cut into pieces.
+KINDS = (
+    *("KEYWORD", "PUNCTUATION", "NEWLINE", "EOS"),
+    *("IDENTIFIER", "NUMBER", "STRING", "COMMENT", "ERROR"),
+)
+NEWLINE = "___NEWLINE___"
+SENTINEL = "^"
+DEFAULT_MAPPINGS = {"\n": "___NLCHAR___", "\r": "___CR___", SENTINEL: "___CARET___"}
+
+
+class Settings(NamedTuple):
+    """The fields are the keys of a stored recipe's settings."""
+
+    vocabulary: list[str] | None
+    skip_kinds: list[str]
+    reserved_words: list[str]
+    max_piece_length: int
+    mappings: dict[str, str]
+
+
+def check_settings(
+    vocabulary: list[str] | None,
+    skip_kinds: Collection[str],
+    reserved_words: Collection[str],
+    max_piece_length: int,
+    mappings: Mapping[str, str] | None,
+) -> Settings:
+    """Settings in one order, so that equal tokenizers have equal recipes."""
+    kinds = _sorted_strings(skip_kinds, "skip_kinds")
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise InputError(f"skip_kinds holds {unknown[0]!r}. Choose among {', '.join(KINDS)}.")
+    if isinstance(max_piece_length, bool) or not isinstance(max_piece_length, numbers.Integral):
+        raise InputTypeError(f"max_piece_length takes a whole number, not {max_piece_length!r}.")
+    if max_piece_length < 1:
+        raise InputError(f"max_piece_length must be 1 or more, not {max_piece_length}.")
+    return Settings(
+        vocabulary,
+        kinds,
+        _sorted_strings(reserved_words, "reserved_words"),
+        int(max_piece_length),
+        _check_mappings(DEFAULT_MAPPINGS if mappings is None else mappings),
+    )
+
+
+def _sorted_strings(values: Iterable[str], argument: str) -> list[str]:
+    if isinstance(values, str):
+        raise InputTypeError(f"{argument} takes a list. Pass {argument}=[{values!r}].")
+    strings = list(values) if isinstance(values, Iterable) else [values]
+    for value in strings:
+        if not isinstance(value, str):
+            raise InputTypeError(f"{argument} takes a list of strings, but got {value!r}.")
+    return sorted(set(map(str, strings)))
+
+
+def _check_mappings(mappings: Mapping[str, str]) -> dict[str, str]:
+    """Refuse what could not be undone."""
+    if not isinstance(mappings, Mapping) or not all(
+        isinstance(text, str) for pair in mappings.items() for text in pair
+    ):
+        raise InputTypeError(
+            f"mappings takes a dict from characters to strings, such as {DEFAULT_MAPPINGS}."
+        )
+    if SENTINEL not in mappings:
+        raise InputError(f"mappings needs the key {SENTINEL!r}, which marks a continued token.")
+    for key, value in mappings.items():
+        if len(key) != 1:
+            raise InputError(f"The keys of mappings must be single characters, not {key!r}.")
+        if not value or not mappings.keys().isdisjoint(value):
+            raise InputError(
+                f"mappings turns {key!r} into {value!r}. Choose a replacement that isn't empty "
+                "and holds none of the keys."
+            )
+    for inner, outer in permutations(mappings.values(), 2):
+        if inner in outer:
+            raise InputError(
+                f"In mappings, {outer!r} contains {inner!r}. Choose replacements that differ, "
+                "none of them within another."
+            )
+    return dict(sorted(mappings.items()))

@@ -1,0 +1,61 @@
+"""Reads a CuBERT vocabulary file, which is in the format of tensor2tensor's subword encoder."""
+
+import codecs
+import os
+from pathlib import Path
+
+from fastai_fasttok.errors import InputError, InputTypeError
+
+_QUOTES = ("'", '"')
+_PAD_ENTRIES = ("<pad>_", "<pad>", "[PAD]_", "[PAD]")
+
+
+def read_entries(path: str | os.PathLike[str]) -> list[str]:
+    """The file's entries. Each one's id is its index."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(
+            f"vocab takes the path of a CuBERT vocabulary file, not {type(path).__name__}."
+        )
+    lines = _read_lines(Path(path))
+    # A file that quotes its entries quotes them all, so there an open quote is damage.
+    if all(line.startswith(_QUOTES) for line in lines if line):
+        for number, line in enumerate(lines, 1):
+            if line and (len(line) == 1 or not _is_quoted(line)):
+                raise _malformed(path, number, f"{line[:60]!r} lacks its closing quote")
+    entries = [line[1:-1] if _is_quoted(line) else line for line in lines]
+    if not any(entry.endswith("_") for entry in entries):
+        problem = "the file ends with no entry that ends in '_', as each token's last subword must"
+        raise _malformed(path, max(len(lines), 1), problem)
+    return entries
+
+
+def pad_id(entries: list[str]) -> int:
+    """The padding entry's id, or else 0, with which BERT models pad."""
+    return next((entries.index(entry) for entry in _PAD_ENTRIES if entry in entries), 0)
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        text = data.decode()
+    except OSError as error:
+        raise InputError(
+            f"Can't read the vocabulary {path}: {error.strerror}. Pass the path of the vocabulary "
+            "file that came with the model."
+        ) from error
+    except UnicodeDecodeError as error:
+        number = data.count(b"\n", 0, error.start) + 1
+        raise _malformed(path, number, "it isn't UTF-8") from None
+    # Not splitlines(): returns, form feeds and the like are entries in their own right.
+    return [line.rstrip() for line in text.removesuffix("\n").split("\n")]
+
+
+def _is_quoted(line: str) -> bool:
+    return line.startswith(_QUOTES) and line[0] == line[-1]
+
+
+def _malformed(path: str | os.PathLike[str], line: int, problem: str) -> InputError:
+    return InputError(
+        f"{os.fspath(path)}, line {line}: {problem}. Use the model's vocabulary file as it came: "
+        "UTF-8 text with one entry on each line."
+    )
