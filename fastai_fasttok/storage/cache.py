@@ -35,9 +35,7 @@ def cached_corpus(
     else:
         stored = StoredCorpus(store)
         # A plain corpus, so that no pickle of it depends on the cache.
-        corpus = TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe)
-        vars(corpus)["markers"] = texts.markers
-        return corpus
+        return TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe, None, texts.markers)
     corpus = compute()
     try:
         # Without the recipe, which may take megabytes and which whoever finds the entry has.

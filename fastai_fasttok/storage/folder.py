@@ -49,6 +49,7 @@ def publish(scratch: Path, path: Path) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any], scratch_folder: Path) -> None:
+    content = {"format": FORMAT, "version": FORMAT_VERSION, **content}
     with scratch_file(scratch_folder) as scratch:
         scratch.write_text(json.dumps({**content, "checksum": _checksum(content)}) + "\n")
         publish(scratch, path)
@@ -92,11 +93,7 @@ def writing(folder: Path) -> Iterator[Path]:
     """Take `folder` for one writer, while others wait. Gives the folder to write files in."""
     import filelock  # slow to import, and readers don't need it
 
-    if folder.exists() and not _is_ours(folder):
-        raise InputError(
-            f"{folder} exists and is not a stored corpus, so it is left alone. "
-            "Choose a new or empty folder."
-        )
+    require_ours(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     with filelock.FileLock(folder / _LOCK):
@@ -104,14 +101,19 @@ def writing(folder: Path) -> Iterator[Path]:
         yield folder / UNFINISHED
 
 
-def _is_ours(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
-    names = os.listdir(folder)
-    if not names or _MARK in names:
-        return True
+def require_ours(folder: Path) -> None:
+    # In this order, since another writer may be marking an empty folder just now.
+    if folder.exists() and not (folder.is_dir() and (not os.listdir(folder) or is_corpus(folder))):
+        raise InputError(
+            f"{folder} exists and is not a stored corpus, so it is left alone. "
+            "Choose a new or empty folder."
+        )
+
+
+def is_corpus(folder: Path) -> bool:
+    """Whether `folder` holds a corpus, be it finished, damaged or under way."""
     try:  # a copy may have lost its hidden files
-        return bool(read_manifest(folder))
+        return (folder / _MARK).exists() or bool(read_manifest(folder))
     except (FormatError, InputError):
         return False
 
@@ -125,8 +127,6 @@ def commit(
 ) -> None:
     """Make these files, which `writing` holds, the folder's corpus."""
     manifest = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
         "rows": sum(shard["rows"] for shard in shards),
         "tokens": sum(shard["tokens"] for shard in shards),
         "markers": {name: bool(value) for name, value in markers._asdict().items()},

@@ -20,7 +20,7 @@ from fastai_fasttok.errors import FormatError, InputError, InputTypeError, requi
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.storage import arrow_files, folder
 from fastai_fasttok.storage.arrow_files import IDS, Shard, Vocabulary
-from fastai_fasttok.texts import NO_MARKERS, Markers
+from fastai_fasttok.texts import Markers
 
 PICKLE_VERSION = 1
 SHARD_TOKENS = 1 << 26
@@ -160,8 +160,7 @@ def save_corpus(corpus: TokenizedCorpus, path: str | os.PathLike[str], columns: 
                 row += len(offsets) - 1
             tokens = arrow_files.token_bytes(corpus.itos)
             vocabulary = arrow_files.write_vocabulary(unfinished, tokens, corpus.counts())
-            markers = getattr(corpus, "markers", NO_MARKERS)
-            folder.commit(path, shards, vocabulary, corpus.recipe, markers)
+            folder.commit(path, shards, vocabulary, corpus.recipe, corpus.markers)
         finally:
             # Nothing here is worth resuming from, and the disk may be full.
             shutil.rmtree(unfinished, ignore_errors=True)

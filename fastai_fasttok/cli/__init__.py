@@ -1,0 +1,52 @@
+"""The `fasttok` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+from fastai_fasttok import __version__
+from fastai_fasttok.cli import encode, verify
+from fastai_fasttok.errors import FastTokError
+
+FAILED = 2
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fasttok", description="Tokenize files with fastai's exact tokens, in seconds."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    for name, module in (("encode", encode), ("verify", verify)):
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=module.DESCRIPTION,
+            usage=module.USAGE,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    parsed = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a text's letters
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+        try:
+            return int(parsed.run(parsed))
+        except (FastTokError, OSError) as error:
+            _tell("error", error)
+            return FAILED
+        except KeyboardInterrupt:
+            return INTERRUPTED
+
+
+def _tell(kind: str, message: object) -> None:
+    # File names and cells get into messages, and must not be able to drive the terminal.
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(message))
+    print(f"fasttok: {kind}: {text}", file=sys.stderr)

@@ -1,0 +1,138 @@
+"""`fasttok encode`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import time
+from collections.abc import Iterator
+
+import joblib
+
+from fastai_fasttok.cli.arguments import (
+    add_input,
+    marks_fields,
+    positive,
+    reading_options,
+    word_tokenizer,
+)
+from fastai_fasttok.engines.rules import v1_defaults
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.tokenizer import FastTokenizer
+
+SUMMARY = "tokenize files of any size into a stored corpus"
+USAGE = "%(prog)s INPUT... --text COLUMN -o DIR [options]"
+DESCRIPTION = """\
+Tokenize files of any size into a stored corpus, which TokenizedCorpus.load(DIR)
+opens. After a failure, run the same command again: finished work is kept.
+
+examples:
+  fasttok encode reviews.csv --text review --keep stars -o tokens
+  fasttok encode imdb/train --fastai 2 -o tokens
+  fasttok encode part-*.parquet --hf bert-base-uncased --max-length 512 -o tokens
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="DIR", help="a new folder, or a corpus to replace")
+    add(
+        "--keep",
+        action="append",
+        metavar="COLUMN",
+        help="a column to store with the rows; repeatable (default for text files: label, which "
+        "is the file's folder, and path)",
+    )
+
+    add = parser.add_argument_group("fastai's tokenizer (the default)").add_argument
+    add("--fastai", type=int, choices=(1, 2), help="whose rules to apply (default: 1)")
+    add("--lang", help="a spaCy language code (default: en)")
+    add("--special-case", action="append", metavar="WORD", help="for spaCy, besides fastai's own")
+    add("--protect", action="append", metavar="STRING", help="keep it whole and unchanged")
+    add("--no-bos", action="store_true", help="don't start rows with xxbos (fastai 1 only)")
+    add("--eos", action="store_true", help="end rows with xxeos")
+    add(
+        "--mark-fields",
+        action=argparse.BooleanOptionalAction,
+        help="put xxfld before each column (default: only for fastai 2 with several columns)",
+    )
+
+    add = parser.add_argument_group("other tokenizers").add_argument
+    add("--hf", metavar="SOURCE", help="a Hugging Face hub name, folder or tokenizer.json")
+    add("--max-length", type=positive, metavar="N", help="with --hf, cut rows to N ids")
+    add("--cubert", action="store_true", help="CuBERT's tokenizer for Python source")
+    add("--cubert-vocab", metavar="FILE", help="the same, with this vocabulary's subwords and ids")
+
+    add = parser.add_argument_group("work").add_argument
+    add("--n-cpus", type=positive, metavar="N", help="the cores to use here (default: all)")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="run on this Dask cluster, whose workers must see INPUT and DIR under the same paths",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastai_fasttok.storage import encode_files
+
+    start = time.perf_counter()
+    cubert = arguments.cubert or arguments.cubert_vocab is not None
+    reading = reading_options(arguments, ".py" if cubert else ".txt")
+    mark_fields = arguments.mark_fields
+    if mark_fields is None:
+        mark_fields = marks_fields(arguments.fastai, len(reading["text"]))
+    tokenizer = _tokenizer(arguments, cubert)
+    with _cluster(arguments.scheduler):
+        corpus = encode_files(
+            arguments.inputs,
+            arguments.output,
+            tokenizer,
+            keep=arguments.keep,
+            include_bos=False if arguments.no_bos else None,
+            include_eos=arguments.eos,
+            mark_fields=mark_fields,
+            **reading,
+        )
+    counts = corpus.counts()
+    print(
+        f"Stored {len(corpus):,} rows and {counts.sum():,} tokens "
+        f"({(counts > 0).sum():,} distinct) in {time.perf_counter() - start:.1f} s."
+    )
+    return 0
+
+
+def _tokenizer(arguments: argparse.Namespace, cubert: bool) -> FastTokenizer:
+    for_words = "fastai", "lang", "special_case", "protect", "no_bos", "eos", "mark_fields"
+    chosen = [f"--{name.replace('_', '-')}" for name in for_words if getattr(arguments, name)][:1]
+    chosen += ["--hf"] * (arguments.hf is not None) + ["--cubert"] * cubert
+    if len(chosen) > 1:
+        raise InputError(f"{' and '.join(chosen)} belong to different tokenizers. Choose one.")
+    if arguments.max_length and arguments.hf is None:
+        raise InputError("--max-length needs --hf.")
+    if arguments.no_bos and arguments.fastai == 2:
+        raise InputError("fastai 2's rules always add xxbos. Leave --no-bos out.")
+    if arguments.hf is not None:
+        return FastTokenizer.from_hf(arguments.hf, arguments.max_length, n_cpus=arguments.n_cpus)
+    if cubert:
+        return FastTokenizer.from_cubert(arguments.cubert_vocab, arguments.n_cpus)
+    return word_tokenizer(
+        arguments.fastai,
+        lang=arguments.lang or "en",
+        special_cases=[*v1_defaults()[2], *(arguments.special_case or ())],
+        protect=arguments.protect,
+        n_cpus=arguments.n_cpus,
+    )
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'fastai_fasttok[dask]'.") from None
+    with Client(address), joblib.parallel_config(backend="dask"):
+        yield
