@@ -1,9 +1,9 @@
 """Two ways from a column of texts to bare ids, without boundary tokens or truncation."""
 
-from typing import Any
-
+from fastai_fasttok import compiled
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.library import Library
+from fastai_fasttok.engines.huggingface.pipeline import Dependent, Pipeline
 from fastai_fasttok.texts import Texts
 
 
@@ -22,5 +22,13 @@ class BatchEncoder(Engine):
         return Encoded(*self._library.ids(texts.strings()), [])
 
 
-def choose_encoder(config: dict[str, Any], library: Library) -> Engine:
-    return BatchEncoder(library, "its words aren't known to encode independently")
+def choose_encoder(pipeline: Pipeline, library: Library) -> Engine:
+    try:
+        cuts = pipeline.cuts()
+    except Dependent as reason:
+        return BatchEncoder(library, str(reason))
+    if not compiled.available():
+        return BatchEncoder(library, compiled.MISSING)
+    from fastai_fasttok.engines.huggingface.words import WordEncoder
+
+    return WordEncoder(pipeline, cuts, library)

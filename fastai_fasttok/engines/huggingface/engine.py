@@ -6,6 +6,7 @@ from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.layout import Spans, Truncation, read_templates
 from fastai_fasttok.engines.huggingface.library import Library, version
+from fastai_fasttok.engines.huggingface.pipeline import Pipeline
 from fastai_fasttok.engines.huggingface.sources import options_in, parse_json, settings_of
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
@@ -28,7 +29,7 @@ class ModelEngine(Engine):
         self.options = options_in(config) | settings
         self.vocabulary = read_vocabulary(config, self.options, self.library)
         self.templates = read_templates(config)
-        self.encoder = choose_encoder(config, self.library)
+        self.encoder = choose_encoder(Pipeline(config), self.library)
         self.name, self.reason = self.encoder.name, self.encoder.reason
         self.chunk_size = self.encoder.chunk_size
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
@@ -66,6 +67,7 @@ class ModelEngine(Engine):
         itos = self.vocabulary.itos
         side = "left" if self.vocabulary.pad_first else "right"
         return [
+            *self.encoder.details(),
             ("tokenizers", version()),
             ("vocabulary", f"{len(itos):,} tokens"),
             ("padding", f"{itos[self.vocabulary.pad_id]} on the {side}"),

@@ -1,0 +1,26 @@
+from libc.stdint cimport int32_t, uint8_t
+
+from fastai_fasttok.engines.native.support cimport Array, Bytes
+from fastai_fasttok.engines.native.tables cimport IdMap
+
+# The best way found to reach a place in a word.
+cdef struct Step:
+    double score
+    double runner_up
+    int32_t id
+    int32_t size
+
+
+cdef class Scratch:
+    cdef IdMap cache
+    cdef Bytes lowered, piece
+    cdef Array[Step] steps
+    cdef Array[int32_t] ids
+
+
+cdef class WordModel:
+    cdef IdMap added_tokens
+    cdef bint starts_added[128]
+    cdef bint lowercases
+    cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil
+    cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil

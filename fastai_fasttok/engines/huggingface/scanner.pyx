@@ -1,0 +1,158 @@
+"""Cuts texts into words and finds their ids: in the cache, by a model, or by asking the library."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from fastai_fasttok.engines.huggingface.models cimport Scratch, WordModel
+from fastai_fasttok.engines.native.rows cimport IdRows, Utf8Rows, to_str
+from fastai_fasttok.engines.native.support cimport (
+    Array, Bytes, bytes_between, bytes_equal, char_at, is_space, lowest_bit, previous_char,
+)
+from fastai_fasttok.engines.native.tables cimport (
+    IdMap, Key, Slot, append_ids, find, make_key, prefetch_key,
+)
+
+cdef enum:
+    BATCH = 64            # look-ups whose memory is fetched together
+    LONGEST_CACHED = 256  # bytes; a longer word is unlikely to come again
+    # Whitespace before Unicode 6.3, which a library's regular expressions may still follow.
+    MONGOLIAN_VOWEL_SEPARATOR = 0x180E
+
+# A place in the output that waits for the ids of a word left to the library.
+cdef struct Gap:
+    size_t row
+    size_t place
+    size_t word
+
+
+@cython.final
+cdef class Scan:
+    """One pass over one chunk."""
+
+    cdef IdMap cache
+    cdef WordModel model
+    cdef bint at_breaks, after_ascii
+    cdef Scratch work
+    cdef IdRows out
+    cdef Array[Gap] gaps
+    # The distinct words left to the library: their numbers, their bytes and where each ends.
+    cdef IdMap asked
+    cdef Bytes asked_bytes
+    cdef Array[size_t] asked_ends
+
+    def __init__(self, IdMap cache not None, WordModel model, bint at_breaks, bint after_ascii):
+        self.cache, self.model = cache, model
+        self.at_breaks, self.after_ascii = at_breaks, after_ascii
+        self.work, self.out = Scratch(), IdRows()
+        self.work.cache = cache
+        self.asked_ends.push(0)
+
+    def run(self, column, ask):
+        """The rows' ids and offsets. `ask` gives those of a list of words."""
+        cdef Utf8Rows rows = Utf8Rows(column)
+        cdef Bytes text
+        cdef size_t i
+        with nogil:
+            self.out.ids.reserve(rows.total_size // 3)
+            for i in range(rows.spans.size):
+                rows.load(i, &text)
+                self._add_row(text.data, text.size)
+                self.out.end_row()
+        if self.gaps.size == 0:
+            return self.out.arrays()
+        cdef size_t* ends = self.asked_ends.data
+        ids, offsets = ask([
+            to_str(self.asked_bytes.data + ends[i], ends[i + 1] - ends[i])
+            for i in range(self.asked_ends.size - 1)
+        ])
+        return self._fill_gaps(ids, offsets).arrays()
+
+    cdef int _add_row(self, const uint8_t* text, size_t size) except -1 nogil:
+        cdef size_t ends[BATCH + 16]
+        cdef size_t cut, block = 0, start = 0, count = 0
+        cdef uint32_t cuts, blank, blank_before = 1
+        while block < size:
+            cuts = bytes_equal(text + block, 32)
+            if self.at_breaks:
+                cuts |= bytes_between(text + block, 9, 10) | bytes_equal(text + block, 13)
+            blank = bytes_between(text + block, 0, 32)
+            cuts &= ~(blank << 1 | blank_before)
+            blank_before = blank >> 15
+            if size - block < 16:
+                cuts &= (1U << (size - block)) - 1
+            while cuts:
+                cut = block + lowest_bit(cuts)
+                cuts &= cuts - 1
+                if text[cut - 1] < 0x7F or self._can_cut_after(text + previous_char(text, cut)):
+                    ends[count] = cut
+                    count += 1
+            block += 16
+            if block >= size:
+                ends[count] = size
+                count += 1
+            if count >= BATCH or block >= size:
+                self._add_words(text, start, ends, count)
+                start, count = ends[count - 1], 0
+        return 0
+
+    cdef bint _can_cut_after(self, const uint8_t* character) noexcept nogil:
+        cdef uint32_t code = char_at(character)
+        return not (self.after_ascii or is_space(code) or code == MONGOLIAN_VOWEL_SEPARATOR)
+
+    cdef int _add_words(
+        self, const uint8_t* text, size_t start, const size_t* ends, size_t count
+    ) except -1 nogil:
+        cdef Key keys[BATCH + 16]
+        cdef const Slot* slot
+        cdef size_t i
+        for i in range(count):
+            make_key(keys + i, text + start, ends[i] - start)
+            prefetch_key(self.cache, keys + i)
+            start = ends[i]
+        for i in range(count):
+            slot = find(self.cache, keys + i)
+            if slot != NULL:
+                append_ids(&self.out.ids, slot)
+            else:
+                self._add_new_word(text + ends[i] - keys[i].size, keys + i)
+        return 0
+
+    cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:
+        cdef int32_t number = self.asked_ends.size - 1
+        if self.model is not None and self.model.encode(word, key.size, self.work):
+            self.out.ids.append(self.work.ids.data, self.work.ids.size)
+            if key.size <= LONGEST_CACHED:
+                self.cache.add(key, self.work.ids.data, self.work.ids.size, 0)
+            return 0
+        if self.asked is None:
+            with gil:
+                self.asked = IdMap()
+        cdef size_t asked = self.asked.add(key, &number, 1, 0).ids[0]
+        if asked == <size_t>number:
+            self.asked_bytes.append(word, key.size)
+            self.asked_ends.push(self.asked_bytes.size)
+        self.gaps.push(Gap(self.out.offsets.size - 1, self.out.ids.size, asked))
+        return 0
+
+    cdef IdRows _fill_gaps(self, const int32_t[::1] answers, const int64_t[::1] offsets):
+        cdef IdRows filled = IdRows()
+        cdef const int32_t* ids = &answers[0] if len(answers) else NULL
+        cdef size_t* ends = self.asked_ends.data
+        cdef size_t word, row, copied = 0, gap = 0
+        cdef Key key
+        with nogil:
+            for word in range(self.asked_ends.size - 1):
+                make_key(&key, self.asked_bytes.data + ends[word], ends[word + 1] - ends[word])
+                if key.size <= LONGEST_CACHED:
+                    self.cache.add(&key, ids + offsets[word], offsets[word + 1] - offsets[word], 0)
+            filled.ids.reserve(self.out.ids.size + offsets[self.asked_ends.size - 1])
+            for row in range(self.out.offsets.size - 1):
+                while gap < self.gaps.size and self.gaps[gap].row == row:
+                    filled.ids.append(self.out.ids.data + copied, self.gaps[gap].place - copied)
+                    copied, word = self.gaps[gap].place, self.gaps[gap].word
+                    filled.ids.append(ids + offsets[word], offsets[word + 1] - offsets[word])
+                    gap += 1
+                filled.ids.append(self.out.ids.data + copied, self.out.offsets[row + 1] - copied)
+                copied = self.out.offsets[row + 1]
+                filled.end_row()
+        return filled

@@ -1,0 +1,155 @@
+"""Random small tokenizers and texts, to compare the compiled path with the real library."""
+
+import json
+from itertools import pairwise
+
+import tokenizers
+
+from fastai_fasttok.texts import Texts
+from tests.huggingface.reference import IS_V1, engine_for, load
+
+LETTERS = "abelrstvAB01'.!<>#"
+WHITESPACE = [" "] * 8 + ["  ", "\n", "\t", "\r\n", "\n\n", " \n", "\n ", " " * 17]
+ODD = [
+    *"\x00\x0b\x0c\x1c\x1f\x7f\x85\xa0\xa8\xad\u0301\u0308\u0600\u180e\u2000\u200b\u2028\u3000",
+    *"\ufeff\ufffd▁éİΣß中😀ﬁĠ",
+]
+CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'r", "'l"]
+ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1"]
+LLAMA_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# GPT-2's spelling of each byte.
+_SHOWN = [*range(33, 127), *range(161, 173), *range(174, 256)]
+BYTE_ALPHABET = [*map(chr, _SHOWN), *map(chr, range(256, 512 - len(_SHOWN)))]
+
+
+def flip(rng, chance=0.5):
+    return rng.random() < chance
+
+
+def stage(kind, **fields):
+    return {"type": kind, **fields}
+
+
+def random_pieces(rng, alphabet):
+    return ["".join(rng.choices(alphabet, k=rng.randint(1, 4))) for _ in range(150)]
+
+
+def word_piece(rng):
+    prefix = rng.choice(["##", "##", "@", ""])
+    pieces = [*rng.sample(LETTERS, 15), *random_pieces(rng, "abelAB01é"), "a" * 17]
+    tokens = ["[UNK]", *pieces, *(prefix + piece for piece in pieces if flip(rng, 0.9))]
+    model = stage(
+        "WordPiece",
+        vocab={token: i for i, token in enumerate(dict.fromkeys(tokens))},
+        unk_token="[UNK]",
+        continuing_subword_prefix=prefix,
+        max_input_chars_per_word=rng.choice([3, 100, 100]),
+    )
+    kind = rng.choice(["BertPreTokenizer"] * 4 + ["Whitespace", "WhitespaceSplit"])
+    return model, [stage(kind)]
+
+
+def byte_pairs(rng):
+    tokens, merges = list(LETTERS + "ĠĠĠĊĊ'''"), []
+    for _ in range(300):
+        pair = [rng.choice(tokens[: rng.choice([26, 60, None])]) for _ in range(2)]
+        if "".join(pair) not in tokens:
+            merges.append(pair)
+            tokens.append("".join(pair))
+    vocab = {token: i for i, token in enumerate(dict.fromkeys(BYTE_ALPHABET + tokens))}
+    merges = merges if flip(rng) else [" ".join(pair) for pair in merges]
+    model = stage("BPE", vocab=vocab, merges=merges, ignore_merges=flip(rng, 0.1))
+    level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=True)
+    split = stage("Split", pattern={"Regex": LLAMA_PATTERN}, behavior="Isolated", invert=False)
+    choices = [
+        [level],
+        [level | {"add_prefix_space": True}],
+        [split, level | {"use_regex": False}],
+        [stage("Digits", individual_digits=True), level],
+        [level | {"use_regex": False}],
+    ]
+    return model, rng.choices(choices, [6, 3, 2, 1, 1])[0]
+
+
+def unigram(rng):
+    pieces = ["▁", *rng.sample(LETTERS, 17), *random_pieces(rng, "▁abel01.é"), "a" * 17]
+    # Whole scores tie often.
+    score = (lambda: -float(rng.randint(1, 6))) if flip(rng) else (lambda: -rng.uniform(1, 14))
+    vocab = [["<unk>", 0.0], *([piece, score()] for piece in dict.fromkeys(pieces))]
+    metaspace = stage("Metaspace", replacement="▁", prepend_scheme="always", split=True)
+    if flip(rng):
+        splitters = [stage("WhitespaceSplit"), metaspace]
+    else:
+        splitters = [metaspace | {"split": flip(rng, 0.9)}]
+    if len(splitters) == 1 or not IS_V1:
+        splitters[-1] |= {"prepend_scheme": rng.choice(["always", "always", "first", "never"])}
+    return stage("Unigram", vocab=vocab, unk_id=0, byte_fallback=False), splitters
+
+
+def random_normalizer(rng):
+    flags = ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
+    return rng.choice(
+        [
+            *[stage("BertNormalizer", **{flag: flip(rng) for flag in flags})] * 3,
+            *map(stage, ["Lowercase", "StripAccents", "Nmt", "NFC", "NFC", "NFD", "NFKC", "NFKD"]),
+            stage("Replace", pattern={"Regex": " {2,}"}, content=" "),
+            stage("Strip", strip_left=flip(rng, 0.2), strip_right=True),
+        ]
+    )
+
+
+def random_config(rng):
+    model, splitters = rng.choice([word_piece, byte_pairs, unigram])(rng)
+    count = rng.choice([0, 0, 0, 0, 1] if model["type"] == "BPE" else [0, 1, 1, 2])
+    normalizers = [random_normalizer(rng) for _ in range(count)]
+    vocab = model["vocab"]
+    ids = dict(vocab) if isinstance(vocab, dict) else {p: i for i, (p, _) in enumerate(vocab)}
+    # The library panics on an added token that its normalizer strips to nothing.
+    strips = any(normalizer["type"] == "Strip" for normalizer in normalizers)
+    added = [
+        {
+            "id": ids.setdefault(content, len(ids)),
+            "content": content,
+            **{flag: flip(rng, 0.15) for flag in ("single_word", "lstrip", "rstrip")},
+            **{flag: flip(rng) for flag in ("normalized", "special")},
+        }
+        for content in ADDED
+        if flip(rng, 0.5 if content[0] == "<" else 0.08) and not (strips and content.isspace())
+    ]
+    return {
+        "version": "1.0",
+        "added_tokens": added,
+        "normalizer": stage("Sequence", normalizers=normalizers) if normalizers else None,
+        "pre_tokenizer": (
+            splitters[0] if len(splitters) == 1 else stage("Sequence", pretokenizers=splitters)
+        ),
+        "model": model,
+    }
+
+
+def random_text(rng):
+    kinds = [LETTERS, "abel", WHITESPACE, CONTRACTIONS, ADDED, ODD]
+    weights = [6, 8, rng.choice([0.2, 5]), 1, rng.choice([0, 1]), rng.choice([0, 0, 0.3, 4])]
+    size = rng.choice([0, 1, 2, 5, 15, 40, 40, 500])
+    parts = [rng.choice(kind) for kind in rng.choices(kinds, weights, k=size)]
+    if parts and flip(rng, 0.1):
+        parts[rng.randrange(size)] *= rng.choice([15, 16, 17, 127, 129, 300])
+    return "".join(parts)
+
+
+def check_one(rng):
+    """Compare one random batch, on one random tokenizer, cold and then from the cache."""
+    text = json.dumps(random_config(rng))
+    if flip(rng):
+        text = tokenizers.Tokenizer.from_str(text).to_str()  # 1.x has a format of its own
+    reference, engine = load(text), engine_for(text)
+    texts = [random_text(rng) for _ in range(rng.randint(1, 24))]
+    expected = [reference.encode(text).ids for text in texts]
+    for _ in range(2):
+        ids, offsets, *_ = engine.encode(Texts([texts]))
+        for row, (start, stop) in enumerate(pairwise(offsets)):
+            assert ids[start:stop].tolist() == expected[row], f"{texts[row]!r}"
+        assert len(offsets) == len(texts) + 1

@@ -1,0 +1,66 @@
+"""The real library, in either of its versions, and the models that the tests download."""
+
+import functools
+from pathlib import Path
+
+import pytest
+import tokenizers
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.huggingface import build_engine
+from fastai_fasttok.recipe import Recipe
+
+IS_V1 = not tokenizers.__version__.startswith("0.")
+needs_transformers = pytest.mark.skipif(IS_V1, reason="transformers needs tokenizers 0.2x")
+
+BERT = "google-bert/bert-base-cased"
+UNCASED = "google-bert/bert-base-uncased"
+DISTILBERT = "distilbert/distilbert-base-uncased"
+GPT2 = "openai-community/gpt2"
+ROBERTA = "FacebookAI/roberta-base"
+XLMR = "FacebookAI/xlm-roberta-base"
+T5 = "google-t5/t5-small"
+
+
+def load(text):
+    """Something with `encode(text).ids`."""
+    tokenizer = tokenizers.Tokenizer.from_str(text)
+    return tokenizer.compile() if IS_V1 else tokenizer
+
+
+@functools.cache
+def json_of(name):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, "tokenizer.json")).read_text("utf-8")
+
+
+@functools.cache
+def real(name):
+    return load(json_of(name))
+
+
+@functools.cache
+def ours(name):
+    return FastTokenizer.from_hf(name)
+
+
+@functools.cache
+def from_transformers(name, **options):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name, **options)
+
+
+def engine_of(tokenizer):
+    return tokenizer._current()[1]
+
+
+def engine_for(text):
+    """An engine for a tokenizer.json as it stands, not as the installed library would save it."""
+    settings = {"version": 1, "max_length": None, "pre_rules": [], "tokenizer_json": text}
+    return build_engine(Recipe("huggingface", settings))
+
+
+def rows_of(corpus):
+    return [row.tolist() for row in corpus]
