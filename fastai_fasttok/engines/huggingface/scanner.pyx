@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from fastai_fasttok.engines.huggingface.models cimport Scratch, WordModel
-from fastai_fasttok.engines.native.rows cimport IdRows, Utf8Rows, to_str
+from fastai_fasttok.engines.native.rows cimport IdRows, Span, Utf8Rows, to_str
 from fastai_fasttok.engines.native.support cimport (
     Array, Bytes, bytes_between, bytes_equal, char_at, is_space, lowest_bit, previous_char,
 )
@@ -13,7 +13,9 @@ from fastai_fasttok.engines.native.tables cimport (
 )
 
 cdef enum:
-    BATCH = 64            # look-ups whose memory is fetched together
+    TEXT_BYTES = 8192     # of short rows, scanned together
+    BATCH = 512           # words that wait to be looked up
+    AHEAD = 24            # look-ups whose memory is on its way
     LONGEST_CACHED = 256  # bytes; a longer word is unlikely to come again
     # Whitespace before Unicode 6.3, which a library's regular expressions may still follow.
     MONGOLIAN_VOWEL_SEPARATOR = 0x180E
@@ -33,6 +35,11 @@ cdef class Scan:
     cdef WordModel model
     cdef bint at_breaks, after_ascii
     cdef Scratch work
+    # Recent rows end to end, how much of them has been looked up, and the words that haven't.
+    cdef Bytes text
+    cdef size_t flushed
+    cdef Array[Key] keys
+    cdef Array[size_t] row_ends
     cdef IdRows out
     cdef Array[Gap] gaps
     # The distinct words left to the library: their numbers, their bytes and where each ends.
@@ -50,14 +57,14 @@ cdef class Scan:
     def run(self, column, ask):
         """The rows' ids and offsets. `ask` gives those of a list of words."""
         cdef Utf8Rows rows = Utf8Rows(column)
-        cdef Bytes text
         cdef size_t i
         with nogil:
             self.out.ids.reserve(rows.total_size // 3)
+            self.text.reserve(min(rows.total_size, <size_t>TEXT_BYTES))
+            self.keys.reserve(min(rows.total_size, <size_t>BATCH) + 16)
             for i in range(rows.spans.size):
-                rows.load(i, &text)
-                self._add_row(text.data, text.size)
-                self.out.end_row()
+                self._add_row(&rows.spans[i])
+            self._flush()
         if self.gaps.size == 0:
             return self.out.arrays()
         cdef size_t* ends = self.asked_ends.data
@@ -67,10 +74,15 @@ cdef class Scan:
         ])
         return self._fill_gaps(ids, offsets).arrays()
 
-    cdef int _add_row(self, const uint8_t* text, size_t size) except -1 nogil:
-        cdef size_t ends[BATCH + 16]
-        cdef size_t cut, block = 0, start = 0, count = 0
+    cdef int _add_row(self, const Span* row) except -1 nogil:
+        cdef size_t cut, block = 0, start = 0, size = row.size
         cdef uint32_t cuts, blank, blank_before = 1
+        if self.text.size + size >= self.text.capacity:
+            self._flush()  # before the text that the keys point at is moved or overwritten
+            self.text.size = self.flushed = 0
+        self.text.append(row.data, size)
+        cdef const uint8_t* text = self.text.data + self.text.size - size
+        cdef Key* key = self.keys.data + self.keys.size
         while block < size:
             cuts = bytes_equal(text + block, 32)
             if self.at_breaks:
@@ -84,37 +96,48 @@ cdef class Scan:
                 cut = block + lowest_bit(cuts)
                 cuts &= cuts - 1
                 if text[cut - 1] < 0x7F or self._can_cut_after(text + previous_char(text, cut)):
-                    ends[count] = cut
-                    count += 1
+                    make_key(key, text + start, cut - start)
+                    key += 1
+                    start = cut
             block += 16
             if block >= size:
-                ends[count] = size
-                count += 1
-            if count >= BATCH or block >= size:
-                self._add_words(text, start, ends, count)
-                start, count = ends[count - 1], 0
+                make_key(key, text + start, size - start)
+                key += 1
+            self.keys.size = key - self.keys.data
+            if self.keys.size >= BATCH:
+                self._flush()
+                key = self.keys.data
+        self.row_ends.push(self.keys.size)
         return 0
 
     cdef bint _can_cut_after(self, const uint8_t* character) noexcept nogil:
         cdef uint32_t code = char_at(character)
         return not (self.after_ascii or is_space(code) or code == MONGOLIAN_VOWEL_SEPARATOR)
 
-    cdef int _add_words(
-        self, const uint8_t* text, size_t start, const size_t* ends, size_t count
-    ) except -1 nogil:
-        cdef Key keys[BATCH + 16]
+    cdef int _flush(self) except -1 nogil:
+        """Look up the waiting words, and end the rows that they complete."""
+        cdef const Key* keys = self.keys.data
+        cdef const uint8_t* word = self.text.data + self.flushed
         cdef const Slot* slot
-        cdef size_t i
-        for i in range(count):
-            make_key(keys + i, text + start, ends[i] - start)
+        cdef size_t i, row, end, start = 0, count = self.keys.size
+        for i in range(min(count, <size_t>AHEAD)):
             prefetch_key(self.cache, keys + i)
-            start = ends[i]
-        for i in range(count):
-            slot = find(self.cache, keys + i)
-            if slot != NULL:
-                append_ids(&self.out.ids, slot)
-            else:
-                self._add_new_word(text + ends[i] - keys[i].size, keys + i)
+        for row in range(self.row_ends.size + 1):
+            end = self.row_ends[row] if row < self.row_ends.size else count
+            for i in range(start, end):
+                if i + AHEAD < count:
+                    prefetch_key(self.cache, keys + i + AHEAD)
+                slot = find(self.cache, keys + i)
+                if slot != NULL:
+                    append_ids(&self.out.ids, slot)
+                else:
+                    self._add_new_word(word, keys + i)
+                word += keys[i].size
+            if row < self.row_ends.size:
+                self.out.end_row()
+            start = end
+        self.flushed = word - self.text.data
+        self.keys.size = self.row_ends.size = 0
         return 0
 
     cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:
