@@ -41,13 +41,14 @@ def read_sources(rows):
 
 
 def write_vocabulary(path, sources):
-    """A stand-in of a real one's size: printable ASCII, then frequent pieces and their starts."""
+    """A stand-in of a real one's size: frequent pieces, their starts and their characters."""
     corpus = FastTokenizer.from_cubert().encode(sources)
     counts = collections.Counter()
     for piece, count in zip(corpus.itos, corpus.counts().tolist(), strict=True):
         escaped = piece.replace("\\", "\\\\").replace("_", "\\u")
         counts.update(dict.fromkeys([escaped + "_", escaped[:3], escaped[:6]], count))
-    entries = ["<pad>_", *map(chr, range(32, 127)), *dict(counts.most_common(SUBWORDS))]
+    subwords = dict(counts.most_common(SUBWORDS))
+    entries = ["<pad>_", *subwords, *sorted(set("".join(subwords) + ";0123456789"))]
     path.write_bytes("".join(f"'{entry}'\n" for entry in entries).encode())
 
 

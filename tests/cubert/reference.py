@@ -102,12 +102,13 @@ def model_ids(source, entries, skip_kinds=(), **options):
         pieces.append(NEWLINE)
     numbers = {entry: i for i, entry in enumerate(entries) if entry}
     alphabet = set("".join(entries) + "\\_u;0123456789") - {"\n"}
+    longest = max(map(len, entries))
     ids = []
     for piece in pieces:
         escaped = piece.replace("\\", "\\\\").replace("_", "\\u")
         rest = "".join(c if c in alphabet else f"\\{ord(c)};" for c in escaped) + "_"
         while rest:
-            entry = next(rest[:n] for n in range(len(rest), 0, -1) if rest[:n] in numbers)
+            entry = next(rest[:n] for n in range(longest, 0, -1) if rest[:n] in numbers)
             ids.append(numbers[entry])
             rest = rest[len(entry) :]
     return ids

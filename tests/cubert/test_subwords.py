@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastai_fasttok import FastTokenizer
+from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.engines.cubert import decoding
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.texts import Markers, Texts
@@ -118,7 +118,8 @@ def test_padding(load, tokenizer):
 
 def test_entries_keep_their_line_numbers(load):
     lines = ['"ab"', "", "''", "bare_  ", "'open", "''a''", "'\r'", "'\f\x85\u2028'"]
-    corpus = load(FILE + "\n".join(lines).encode()).encode(["ab"])
+    with pytest.warns(FastTokWarning, match=f"line {len(ENTRIES) + 2} is blank"):
+        corpus = load(FILE + "\n".join(lines).encode()).encode(["ab"])
     assert corpus.itos[len(ENTRIES) :] == [
         "ab",
         "",
@@ -153,10 +154,11 @@ def test_files_saved_in_other_ways(load, data):
         (FILE.decode().encode("utf-16"), "line 1: it isn't UTF-8"),
         (FILE.replace(b"'abc'", b"'abc"), "line 5: .*abc.* closing quote"),
         (FILE[:-3], f"line {len(ENTRIES)}: .* closing quote"),
-        (b"", "line 1: .* no entry"),
+        (FILE.replace(b"\n", b"\r"), "line 1: lines end in a carriage return"),
+        (b"", "line 1: the file is empty"),
         (b"[PAD]\nthe\n##s\n", "line 3: .* no entry that ends in '_'"),
     ],
-    ids=["cp1252", "utf-16", "open quote", "cut short", "empty", "WordPiece"],
+    ids=["cp1252", "utf-16", "open quote", "cut short", "cr", "empty", "WordPiece"],
 )
 def test_a_malformed_file_gets_an_error_with_its_line(load, data, message):
     with pytest.raises(InputError, match=rf"subwords\.txt, {message}"):

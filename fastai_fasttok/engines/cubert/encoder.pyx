@@ -1,8 +1,8 @@
 """From rows of source to rows of ids, without the GIL: lex, cut, and look each piece up."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcmp
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.engines.cubert.lexer cimport EOS, IDENTIFIER, Lexer, Token
 from fastai_fasttok.engines.cubert.pieces cimport cut
@@ -11,6 +11,7 @@ from fastai_fasttok.engines.native.rows cimport IdRows, Span, Utf8Rows, append_s
 from fastai_fasttok.engines.native.support cimport Array, Bytes, char_size
 from fastai_fasttok.engines.native.tables cimport (
     IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, note_of,
+    prefetch_key,
 )
 
 from fastai_fasttok.engines.cubert.settings import KINDS, NEWLINE
@@ -18,6 +19,7 @@ from fastai_fasttok.errors import InputError
 
 cdef enum:
     CONTINUED = 0xFF  # ends the cache's key for a piece that isn't its token's last; never in UTF-8
+    QUEUE_LENGTH = 64
     SHOWN_CHARACTERS = 60
 
 
@@ -58,7 +60,10 @@ cdef class ChunkEncoder:
     cdef Lexer lexer
     cdef IdRows out
     cdef Array[uint32_t] ends
-    cdef Bytes piece, spelled, escaped
+    cdef Bytes queue  # the keys of the pieces that wait to be looked up
+    cdef size_t queue_starts[QUEUE_LENGTH + 1]
+    cdef size_t queued
+    cdef Bytes spelled, escaped
     cdef size_t row  # in the whole input
     cdef bint after_newline
 
@@ -114,13 +119,14 @@ cdef class ChunkEncoder:
         self.after_newline = True
         for i in range(self.lexer.tokens.size):
             if not self.options.skipped_kinds >> self.lexer.tokens[i].kind & 1:
-                self._add_token(&self.lexer.tokens[i])
+                self._queue_token(&self.lexer.tokens[i])
+        self._add_queued()
         if self.options.subwords is not None and not self.after_newline:
             # A model's last sentence ends as the others do.
             self._add_spelled(&self.options.newline)
         return lexed
 
-    cdef inline int _add_token(self, const Token* token) except -1 nogil:
+    cdef inline int _queue_token(self, const Token* token) except -1 nogil:
         cdef Span spelling
         cdef size_t i, start = 0
         self.lexer.spell(token, &spelling)
@@ -131,28 +137,53 @@ cdef class ChunkEncoder:
             self.ends.size = 0
             cut(token.kind, spelling, self.options.max_piece_length, &self.ends)
             for i in range(self.ends.size - 1):
-                self.piece.size = 0
-                self.piece.append(spelling.data + start, self.ends[i] - start)
-                self.piece.push(CONTINUED)
-                self._add_piece(self.piece.data, self.piece.size)
+                self._queue_piece(spelling.data + start, self.ends[i] - start, True)
                 start = self.ends[i]
-        return self._add_piece(spelling.data + start, spelling.size - start)
+        return self._queue_piece(spelling.data + start, spelling.size - start, False)
 
-    cdef inline int _add_piece(self, const uint8_t* piece, size_t size) except -1 nogil:
-        cdef Key key
-        make_key(&key, piece, size)
-        cdef const Slot* slot = find(self.pieces, &key)
-        if slot != NULL:
-            self.after_newline = note_of(slot)
-            return append_ids(&self.out.ids, slot)
+    cdef inline int _queue_piece(
+        self, const uint8_t* piece, size_t size, bint continued
+    ) except -1 nogil:
+        self.queue.reserve(size + 1)
+        cdef uint8_t* place = self.queue.data + self.queue.size
+        # A copy of fixed size is a single instruction, and both sides are padded.
+        memcpy(place, piece, 16)
+        if size > 16:
+            memcpy(place, piece, size)
+        place[size] = CONTINUED
+        self.queue.size += size + continued
+        self.queued += 1
+        self.queue_starts[self.queued] = self.queue.size
+        return self._add_queued() if self.queued == QUEUE_LENGTH else 0
+
+    cdef int _add_queued(self) except -1 nogil:
+        """Look the pieces up together, so that their waits for memory overlap."""
+        cdef Key keys[QUEUE_LENGTH]
+        cdef const size_t* starts = self.queue_starts
+        cdef const Slot* slot
+        cdef size_t i
+        for i in range(self.queued):
+            make_key(keys + i, self.queue.data + starts[i], starts[i + 1] - starts[i])
+            prefetch_key(self.pieces, keys + i)
+        for i in range(self.queued):
+            slot = find(self.pieces, keys + i)
+            if slot == NULL:
+                self._add_new_piece(keys + i, self.queue.data + starts[i])
+            else:
+                self.after_newline = note_of(slot)
+                append_ids(&self.out.ids, slot)
+        self.queue.size = self.queued = 0
+        return 0
+
+    cdef int _add_new_piece(self, const Key* key, const uint8_t* piece) except -1 nogil:
         cdef size_t first = self.out.ids.size
-        self._sanitize(piece, size)
+        self._sanitize(piece, key.size)
         self._add_spelled(&self.spelled)
         self.after_newline = self.spelled.size == self.options.newline.size and (
             memcmp(self.spelled.data, self.options.newline.data, self.spelled.size) == 0
         )
         self.pieces.add(
-            &key, self.out.ids.data + first, self.out.ids.size - first, self.after_newline
+            key, self.out.ids.data + first, self.out.ids.size - first, self.after_newline
         )
         return 0
 

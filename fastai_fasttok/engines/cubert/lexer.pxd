@@ -36,4 +36,6 @@ cdef class Lexer:
         self, size_t start, size_t at, uint8_t quote, size_t quotes
     ) except -1 nogil
     cdef size_t _line_end(self, size_t at) noexcept nogil
-    cdef Py_ssize_t _emit(self, Kind kind, size_t start, size_t end, uint8_t label=*) except -1 nogil
+    cdef Py_ssize_t _emit(
+        self, Kind kind, size_t start, size_t end, uint8_t label=*
+    ) except -1 nogil

@@ -64,7 +64,7 @@ cdef class Subwords:
         return 0
 
     cdef size_t match(self, const Bytes* escaped, Array[int32_t]* ids) except? 0 nogil:
-        """Add entries to `ids` for as long as one fits. Gives the number of bytes that they spell."""
+        """Add entries to `ids` for as long as one fits. Gives how many bytes they spell."""
         cdef size_t at, start, end = 0
         cdef int32_t node, longest
         cdef Key edge

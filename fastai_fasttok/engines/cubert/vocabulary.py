@@ -4,7 +4,7 @@ import codecs
 import os
 from pathlib import Path
 
-from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.errors import InputError, InputTypeError, warn
 
 _QUOTES = ("'", '"')
 _PAD_ENTRIES = ("<pad>_", "<pad>", "[PAD]_", "[PAD]")
@@ -17,6 +17,10 @@ def read_entries(path: str | os.PathLike[str]) -> list[str]:
             f"vocab takes the path of a CuBERT vocabulary file, not {type(path).__name__}."
         )
     lines = _read_lines(Path(path))
+    if not any(lines):
+        raise _malformed(path, 1, "the file is empty")
+    if len(lines) == 1 and "\r" in lines[0]:
+        raise _malformed(path, 1, "lines end in a carriage return alone, with no line feed")
     # A file that quotes its entries quotes them all, so there an open quote is damage.
     if all(line.startswith(_QUOTES) for line in lines if line):
         for number, line in enumerate(lines, 1):
@@ -25,7 +29,12 @@ def read_entries(path: str | os.PathLike[str]) -> list[str]:
     entries = [line[1:-1] if _is_quoted(line) else line for line in lines]
     if not any(entry.endswith("_") for entry in entries):
         problem = "the file ends with no entry that ends in '_', as each token's last subword must"
-        raise _malformed(path, max(len(lines), 1), problem)
+        raise _malformed(path, len(lines), problem)
+    if "" in lines:
+        warn(
+            f"{os.fspath(path)}, line {lines.index('') + 1} is blank. As in CuBERT, a blank line "
+            "takes up an id. Remove it unless the model's own file has it."
+        )
     return entries
 
 
