@@ -20,11 +20,11 @@ from fastai_fasttok import FastTokenizer
 LEFT_OUT = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
 SUBWORDS = 50_000
 LENGTHS = (100_000, 1_000_000, 10_000_000)
-# A start, a part to repeat and an end. `tokenize` takes quadratic time on the last three.
+# A start, a part to repeat and an end. `tokenize` takes quadratic time on the last two.
 SHAPES = {
     "one line": ("", "total = addOne(x) + 1; ", ""),
     "one name": ("", "aB_", ""),
-    "nested brackets": ("", "(", ""),
+    "unclosed brackets (the error token)": ("", "(", ""),
     "one docstring": ('"""', "A line of text.\n", '"""'),
     "unclosed quotes": ("", "'\\", ""),
     "blanks before a stray character": ("x", " ", "$"),

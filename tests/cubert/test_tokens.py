@@ -107,7 +107,7 @@ def test_pieces_join_back_to_their_spelling(source, length):
     ("start", "part", "end", "tokens"),
     [("", "'\\", "", 2_000_001), ("x", " ", "$", 1_000_003), ("'''", "a\n", "'''", 2_000_003)],
 )
-def test_sources_that_stall_tokenize(start, part, end, tokens):
+def test_a_million_repeats_of_an_awkward_part(start, part, end, tokens):
     assert TOKENIZER.encode([start + part * 1_000_000 + end]).lengths.tolist() == [tokens]
 
 
