@@ -76,6 +76,16 @@ class TokenizedCorpus:
         """Tokens per row."""
         return np.diff(self.offsets)
 
+    def take(self, positions: NDArray[np.int64]) -> Ids:
+        """`ids[positions]`, without joining the shards of a stored corpus."""
+        taken = np.empty(positions.shape, np.int32)
+        start = 0
+        for ids, _ in self.parts():
+            inside = (start <= positions) & (positions < start + len(ids))
+            taken[inside] = ids[positions[inside] - start]
+            start += len(ids)
+        return taken
+
     def tokens(self, row: int) -> list[str]:
         """One row as strings."""
         return [self.itos[i] for i in self[row].tolist()]

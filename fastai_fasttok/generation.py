@@ -12,7 +12,8 @@ def require_fastai(generation: int) -> None:
     if found != generation:
         wanted = "fastai==1.0.61" if generation == 1 else "fastai>=2.8"
         other = f"Import fastai_fasttok.v{found} instead, or run" if found else "Run"
+        installed = f"fastai {found}" if found else "none"
         raise ImportError(
-            f"fastai_fasttok.v{generation} needs fastai {generation}, but "
-            f"{f'fastai {found}' if found else 'none'} is installed. {other}: pip install '{wanted}'"
+            f"fastai_fasttok.v{generation} needs fastai {generation}, but {installed} is "
+            f"installed. {other}: pip install '{wanted}'"
         )

@@ -127,9 +127,7 @@ def _in_processes(payload: bytes, chunks: list[Texts], n_cpus: int) -> Iterator[
 
 
 def _run(backend: str, n_cpus: int, tasks: Iterable[Any]) -> Generator[Encoded, None, None]:
-    results = joblib.Parallel(
-        n_cpus, backend=backend, return_as="generator", batch_size=1, pre_dispatch="4*n_jobs"
-    )(tasks)
+    results = joblib.Parallel(n_cpus, backend=backend, return_as="generator", batch_size=1)(tasks)
     try:
         # Not `yield from`, which would close `results` before the filter below is in place.
         for result in results:  # noqa: UP028

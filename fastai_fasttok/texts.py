@@ -128,7 +128,7 @@ def _refuse_non_column(values: Any) -> None:
     kind = type(values).__name__
     if isinstance(values, str):
         raise InputTypeError("Expected a list of texts but got one string. Pass [text].")
-    if getattr(values, "ndim", 1) > 1 or hasattr(values, "column_names"):
+    if len(getattr(values, "shape", ())) > 1:
         raise InputTypeError(f"Expected one column of texts but got a whole {kind}. Pass a column.")
     iterable = isinstance(values, Iterable) or hasattr(values, "__getitem__")
     if isinstance(values, bytes | bytearray | Mapping) or not iterable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from fastai_fasttok import display, parallel
 from fastai_fasttok.corpus import TokenizedCorpus, spell_out
 from fastai_fasttok.engines import build_engine, words
 from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.engines.rules import Rule, name_of, resolve_rules, v1_defaults
+from fastai_fasttok.engines.rules import Rule, describe_rules, name_of, resolve_rules, v1_defaults
 from fastai_fasttok.engines.words.splitters import read_splitter
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, require_version, warn
 from fastai_fasttok.merge import merge
@@ -45,6 +46,8 @@ class FastTokenizer:
         protect: Strings that come out whole and unchanged, wherever they stand.
         cache_dir: A folder where `encode` and `from_df` keep their results for next time.
     """
+
+    _as_tok: tuple[Recipe, FastTokenizer] | None
 
     def __init__(
         self,
@@ -192,8 +195,10 @@ class FastTokenizer:
     def _within_rules(self, pre_rules: list[Rule], post_rules: list[Rule]) -> FastTokenizer:
         """This tokenizer as fastai 2's `tok`, with these rules in place of fastai 1's defaults."""
         recipe, _ = self._current()
+        if recipe.kind == "cubert" and pre_rules:
+            raise InputError("Rules for prose can't run on source code. Leave rules= out.")
         if recipe.kind != "words":
-            return self
+            return self._with_first_rules(pre_rules) if pre_rules else copy.copy(self)
         inner_pre_rules = [] if "pre_rules" in self._defaulted else self.pre_rules
         inner_post_rules = [] if "post_rules" in self._defaulted else self.post_rules
         recipe = words.make_recipe(
@@ -203,7 +208,14 @@ class FastTokenizer:
             self.special_cases,
             self.protect,
         )
-        return self._from_recipe(recipe, self.n_cpus, self.cache_dir)
+        return self._from_recipe(recipe, self._n_cpus, self.cache_dir)
+
+    def _with_first_rules(self, pre_rules: list[Rule]) -> FastTokenizer:
+        recipe, _ = self._current()
+        code = list(recipe.code)
+        entries = describe_rules(pre_rules, "pre_rules", code) + recipe.settings["pre_rules"]
+        recipe = Recipe(recipe.kind, {**recipe.settings, "pre_rules": entries}, tuple(code))
+        return self._from_recipe(recipe, self._n_cpus, self.cache_dir)
 
     def _encode_texts(self, texts: Texts, use_cache: bool = True) -> TokenizedCorpus:
         recipe, engine = self._current()
@@ -260,7 +272,7 @@ class FastTokenizer:
         self._n_cpus = None if n_cpus is None else int(n_cpus)
         self.cache_dir = cache_dir
         self._defaulted = defaulted
-        self._as_tok: tuple[Recipe, FastTokenizer] | None = None
+        self._as_tok = None
 
     @property
     def n_cpus(self) -> int:
@@ -300,7 +312,7 @@ class FastTokenizer:
         self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
         if not recipe.code:
             # The first call pays for page faults and lazy set-up; better here than in a request.
-            self._process_all_1([_WARM_UP if recipe.kind != "cubert" else "x = 1"])
+            self._process_all_1([_WARM_UP if recipe.kind != "cubert" else ""])
 
     def _arguments(self) -> list[Any]:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect

@@ -21,6 +21,11 @@ class ModelVocabulary:
     pad_first: bool = False
     unk_id: int | None = None
 
+    @property
+    def unknown_or_pad_id(self) -> int:
+        """What stands in for fastai's `xxunk`. Byte-level models have no unknown token."""
+        return self.pad_id if self.unk_id is None else self.unk_id
+
     def refuse_other(self, itos: Sequence[str], argument: str) -> None:
         if list(itos) != self.itos:
             raise InputError(

@@ -1,7 +1,9 @@
 """Keeps chosen strings whole, by cutting them out before another engine sees the text."""
 
+import functools
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,11 +16,10 @@ from fastai_fasttok.texts import Texts
 class ProtectingEngine(Engine):
     """The text between protected strings is tokenized as if a word stood on either side."""
 
-    def __init__(self, inner: Engine, protected: Sequence[str], adds_bos: bool) -> None:
+    def __init__(self, inner: Engine, protected: Sequence[str]) -> None:
         self.name, self.reason = inner.name, inner.reason
         self.concurrency, self.chunk_size = inner.concurrency, inner.chunk_size
         self._inner = inner
-        self._adds_bos = adds_bos
         longest_first = sorted(protected, key=len, reverse=True)
         self._cut = re.compile("(" + "|".join(map(re.escape, longest_first)) + ")").split
 
@@ -37,36 +38,39 @@ class ProtectingEngine(Engine):
             raise
         return self._reassemble(rows, encoded)
 
+    @functools.cached_property
+    def _boundary_tokens(self) -> set[str]:
+        """fastai 2's rule `lowercase` adds these to every text, and so to every piece."""
+        empty = self._inner.encode(Texts([[""]]))
+        return {empty.itos[i] for i in empty.ids}
+
     def _reassemble(self, rows: list[list[str]], encoded: Encoded) -> Encoded:
-        ids, bounds, itos = encoded.ids, encoded.offsets.tolist(), list(encoded.itos)
+        ids, itos = encoded.ids, list(encoded.itos)
+        adds_bos, adds_eos = ("xxbos" in self._boundary_tokens, "xxeos" in self._boundary_tokens)
+        pieces = pairwise(encoded.offsets.tolist())
         added: dict[str, int] = {}
-        keep = np.ones(len(ids), bool)
+        keep = np.zeros(len(ids), bool)
         places: list[int] = []
         inserted: list[int] = []
         lengths = []
-
-        def insert(place: int, token: str) -> None:
-            places.append(place)
-            inserted.append(added.setdefault(token, len(itos) + len(added)))
-            lengths[-1] += 1
-
-        piece = 0
         for parts in rows:
-            lengths.append(bounds[piece + 1] - bounds[piece])
-            piece += 1
-            for protected in parts[1::2]:
-                first = start = bounds[piece]
-                stop = bounds[piece + 1]
-                insert(first, protected)
-                if self._adds_bos and start < stop and itos[ids[start]] == "xxbos":
-                    start += 1
-                if start < stop and (token := itos[ids[start]]).startswith(" "):
-                    # One space after a word is no token, but at the start of a text it is.
-                    start += 1
-                    if token[1:]:
-                        insert(first, token[1:])
-                keep[first:start] = False
-                lengths[-1] += stop - start
-                piece += 1
+            length = 0
+            for place in range(0, len(parts), 2):
+                start, stop = first, _ = next(pieces)
+                if adds_eos and place + 1 < len(parts):
+                    stop -= 1
+                if place:
+                    start += adds_bos
+                    new_tokens = [parts[place - 1]]
+                    if start < stop and (token := itos[ids[start]]).startswith(" "):
+                        # One space after a word is no token, but at the start of a text it is.
+                        start += 1
+                        new_tokens += [token[1:]] if token[1:] else []
+                    places += [first] * len(new_tokens)
+                    inserted += [added.setdefault(t, len(itos) + len(added)) for t in new_tokens]
+                    length += len(new_tokens)
+                keep[start:stop] = True
+                length += stop - start
+            lengths.append(length)
         ids = np.insert(ids, places, inserted)[np.insert(keep, places, True)]
         return Encoded(ids, offsets_of(lengths), itos + list(added))

@@ -57,7 +57,7 @@ def stock_name(rule: Rule, known: dict[str, Rule]) -> str | None:
         if rule is ours:
             return name
     # A wrapper copies a function's name and module, but not its code's name or its globals.
-    generation = _GENERATIONS.get(getattr(rule, "__globals__", {}).get("__name__"))
+    generation = _GENERATIONS.get(getattr(rule, "__globals__", {}).get("__name__", ""))
     name = f"{generation}.{rule.__code__.co_name}" if generation else ""
     if name not in known:
         return None

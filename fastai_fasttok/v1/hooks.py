@@ -23,6 +23,7 @@ def install() -> None:
     _wrap(data, "_get_processor", _choose_processor)
     _wrap(data.TextDataBunch, "from_df", _from_df)
     _wrap(data.TextDataBunch, "from_folder", _from_folder)
+    _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
     _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
 
@@ -87,10 +88,16 @@ def _from_folder(original: Callable[..., Any], call: Arguments) -> Any:
         return original(*call.args, **call.kwargs)
 
 
+def _open_files(original: Callable[..., Any], call: Arguments) -> None:
+    """Ours reads the files itself, and says which one is at fault."""
+    if processor_of(call.arguments["ds"]) is None:
+        original(*call.args, **call.kwargs)
+
+
 def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> Any:
     """Every classifier's data passes here, from `load_data` and `load_learner` too."""
     given = call.arguments
-    processor = processor_of(given["train_ds"])
+    processor = processor_of(getattr(given["train_ds"], "x", None))
     if processor is None:
         return original(*call.args, **call.kwargs)
     if model := processor.tokenizer._vocabulary:
@@ -109,7 +116,7 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
 def _mask_model_padding(original: Callable[..., Any], call: Arguments) -> None:
     """fastai's classifier masks id 1, whatever the data is padded with."""
     original(*call.args, **call.kwargs)
-    processor = processor_of(getattr(call.arguments["data"], "train_ds", None))
+    processor = processor_of(getattr(call.arguments["data"], "x", None))
     if processor and (model := processor.tokenizer._vocabulary):
         for module in call.arguments["model"].modules():
             if isinstance(module, learner.MultiBatchEncoder):

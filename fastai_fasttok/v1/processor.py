@@ -12,8 +12,9 @@ from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, starting_vocab
 
+from fastai.core import listify
 from fastai.data_block import PreProcessor
-from fastai.text.data import open_text
+from fastai.text.data import OpenFileProcessor, open_text
 from fastai.text.transform import Vocab
 
 PICKLE_VERSION = 1
@@ -87,7 +88,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved processor", state.pop("version", None), PICKLE_VERSION)
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 def _read(path: Path) -> str:
@@ -97,8 +98,8 @@ def _read(path: Path) -> str:
         raise InputError(f"{path} isn't UTF-8 text ({error}). Save it as UTF-8.") from error
 
 
-def processor_of(dataset: Any) -> FastProcessor | None:
-    """Our processor, if it is the one that made a `LabelList`'s inputs."""
-    processors = getattr(getattr(dataset, "x", None), "processor", None)
-    last = processors[-1] if isinstance(processors, list) and processors else None
-    return last if isinstance(last, FastProcessor) else None
+def processor_of(texts: Any) -> FastProcessor | None:
+    """Our processor, if it is the one that turns this `TextList` into ids."""
+    steps = listify(getattr(texts, "processor", None))
+    steps = [step for step in steps if type(step) is not OpenFileProcessor]
+    return steps[0] if len(steps) == 1 and isinstance(steps[0], FastProcessor) else None

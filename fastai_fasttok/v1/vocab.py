@@ -23,7 +23,7 @@ class ModelVocab(Vocab):  # type: ignore[misc]
         model = tokenizer._vocabulary
         assert model is not None
         self.itos = model.itos
-        unknown = model.pad_id if model.unk_id is None else model.unk_id
+        unknown = model.unknown_or_pad_id
         self.stoi = defaultdict(unknown.__int__, {token: i for i, token in enumerate(model.itos)})
 
     def textify(self, nums: Any, sep: str | None = " ") -> str | list[str]:

@@ -39,11 +39,8 @@ def splitter_of(recipe: Recipe) -> Splitter:
 
 
 def build_engine(recipe: Recipe) -> Engine:
-    engine, settings = _fastest_engine(recipe), recipe.settings
-    if settings["protect"]:
-        adds_bos = "v2.lowercase" in settings["pre_rules"]
-        return ProtectingEngine(engine, settings["protect"], adds_bos)
-    return engine
+    engine, protected = _fastest_engine(recipe), recipe.settings["protect"]
+    return ProtectingEngine(engine, protected) if protected else engine
 
 
 def general_engine(recipe: Recipe, reason: str) -> GeneralEngine:

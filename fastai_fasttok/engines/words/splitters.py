@@ -159,7 +159,7 @@ def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:
         return _splitter("segmenter", lang, None if blank else tokenizer, spacy_version=version)
     patterns, functions = {}, {}
     for name, method in PATTERN_METHODS.items():
-        function = getattr(tokenizer, name, None)
+        function: Any = getattr(tokenizer, name, None)
         owner = getattr(function, "__self__", None)
         if isinstance(owner, re.Pattern) and function.__name__ == method:
             patterns[name] = [owner.pattern, int(owner.flags)]
@@ -216,7 +216,7 @@ def _keeping_whole(special_cases: Sequence[str], split: Split) -> Split:
     cut = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, special_cases))})(?: |(?!\S))").split
 
     def segmenter(text: str) -> list[str]:
-        tokens = []
+        tokens: list[str] = []
         for place, piece in enumerate(cut(text)):
             if piece:
                 tokens += [piece] if place % 2 else split(piece)

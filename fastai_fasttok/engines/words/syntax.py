@@ -139,7 +139,7 @@ def _ranges(op: Any, value: Any, flags: int) -> Ranges:
         case "CATEGORY":
             ranges = _category(value.name.rpartition("_")[2])
             return _complement(ranges) if "_NOT_" in value.name else ranges
-    members = [_ranges(*item, flags) for item in value if item[0].name != "NEGATE"]
+    members = [_ranges(kind, item, flags) for kind, item in value if kind.name != "NEGATE"]
     union = _union([span for ranges in members for span in ranges])
     return _complement(union) if len(members) < len(value) else union
 

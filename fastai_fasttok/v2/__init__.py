@@ -1,0 +1,11 @@
+"""fastai 2. Import these after `fastai.text.all`, in place of its own. Nothing is patched."""
+
+from fastai_fasttok.generation import require_fastai
+
+require_fastai(2)
+
+from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
+from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders  # noqa: E402
+from fastai_fasttok.v2.frames import tokenize_df  # noqa: E402
+
+__all__ = ["FastTokenizer", "TextBlock", "TextDataLoaders", "tokenize_df"]

@@ -1,0 +1,67 @@
+"""Tokenizing the text columns of a DataFrame."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.engines.rules import Rule
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.v2.arguments import train_if_needed, whole_tokenizer
+from fastai_fasttok.v2.rows import counter_of
+
+from fastai.text.core import L
+
+
+def tokenize_df(
+    df: Any,
+    text_cols: Any,
+    n_workers: int | None = None,
+    rules: Iterable[Rule] | None = None,
+    mark_fields: bool | None = None,
+    tok: Any = None,
+    tok_text_col: str = "text",
+) -> tuple[Any, Counter[str]]:
+    """`df` with its `text_cols` replaced by their tokens and length, and the tokens' counts."""
+    tokenizer = whole_tokenizer(tok, rules, n_workers)
+    names = column_names(df, text_cols)
+    corpus = encode(
+        tokenizer, [df[name] for name in names], markers_for(tokenizer, names, mark_fields)
+    )
+    cells = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
+    return with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)
+
+
+def column_names(df: Any, text_cols: Any) -> list[Any]:
+    present = list(df.columns)
+    names = [
+        present[column] if isinstance(column, int) and column < len(present) else column
+        for column in L(text_cols)
+    ]
+    for name in names:
+        if name not in present:
+            raise InputError(f"There is no text column {name!r}. The columns are {present}.")
+    return names
+
+
+def markers_for(tokenizer: FastTokenizer, names: list[Any], mark_fields: bool | None) -> Markers:
+    # For prose, `xxbos` comes from the rule `lowercase`; source code gets no rules.
+    bos = tokenizer._current()[0].kind != "words"
+    return Markers(bos=bos, fields=len(names) > 1 if mark_fields is None else mark_fields)
+
+
+def encode(tokenizer: FastTokenizer, columns: list[Any], markers: Markers) -> TokenizedCorpus:
+    texts = Texts.check(columns, markers)
+    train_if_needed(tokenizer, texts.joined)
+    return tokenizer._encode_texts(texts)
+
+
+def with_tokens(df: Any, names: list[Any], column: str, cells: Any, corpus: TokenizedCorpus) -> Any:
+    frame = df.drop(columns=names)
+    frame[column] = cells
+    frame[f"{column}_length"] = corpus.lengths
+    return frame

@@ -1,0 +1,8 @@
+import pytest
+
+from fastai_fasttok import FastTokenizer
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return FastTokenizer()

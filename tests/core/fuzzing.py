@@ -1,0 +1,112 @@
+"""Random checks of the word engine against the general engine, which calls spaCy and `re`."""
+
+import functools
+import re
+
+import pyarrow
+import spacy
+from spacy.tokenizer import Tokenizer
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.engines import stock_rules
+from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.engines.words import general_engine
+from fastai_fasttok.texts import Markers, Texts
+from tests.awkward import PIECES, random_text
+
+LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "ru", "tr"]
+
+
+def assert_engines_agree(word_engine, reference, texts):
+    assert word_engine.name == "words"
+    got, wanted = (spell_out(*engine.encode(texts)[:3]) for engine in (word_engine, reference))
+    for text, got_row, wanted_row in zip(texts.joined(), got, wanted, strict=True):
+        assert got_row == wanted_row, f"{text!r}: {got_row} != {wanted_row}"
+
+
+def engines_of(tokenizer):
+    recipe, engine = tokenizer._current()
+    return engine, general_engine(recipe, "it is the reference")
+
+
+@functools.cache
+def _engines(lang, pre_rules, post_rules):
+    tokenizer = FastTokenizer(_blank(lang), lang, pre_rules, post_rules)
+    engine, reference = engines_of(tokenizer)
+    engine.cache = WordCache(max_bytes=400_000)  # small, so that it fills and starts again
+    return engine, reference, PIECES + list(_blank(lang).tokenizer.rules)[::5]
+
+
+_blank = functools.cache(spacy.blank)
+
+
+def check_rules_and_languages(rng, orders=12):
+    order = type(rng)(rng.randrange(orders))
+    pre_rules = order.choices(list(stock_rules.PRE_RULES.values()), k=order.randint(0, 6))
+    post_rules = order.choices(list(stock_rules.POST_RULES.values()), k=order.randint(0, 3))
+    engine, reference, pieces = _engines(order.choice(LANGUAGES), (*pre_rules,), (*post_rules,))
+    column = [random_text(rng, pieces) for _ in range(rng.randint(0, 6))]
+    if rng.random() < 0.3:
+        column = pyarrow.array(["skipped", *column], pyarrow.string())[1:]
+    else:
+        column.append(random_text(rng, [*pieces[::9], "\ud800", "\udfff"]))
+    markers = Markers(*(rng.random() < 0.3 for _ in range(3)))
+    assert_engines_agree(engine, reference, Texts.check([column], markers))
+
+
+def random_pattern(rng, depth=0):
+    """A pattern over a few characters, with every construct that the matcher knows."""
+
+    def atom():
+        return rng.choice(
+            ["a", "b", "é", "-", r"\.", "[ab]", "[^a]", r"\w", r"\W", r"\d", ".", "(?i:É)"]
+        )
+
+    def item():
+        kind = rng.random()
+        if kind < 0.2:
+            inside = atom() + rng.choice(["", atom()])
+            return f"({rng.choice(['?=', '?!', '?<=', '?<!'])}{inside})"
+        if kind < 0.27:
+            return rng.choice([r"\b", "^", "$", r"\Z", f"(?={atom()}+-)"])
+        body = f"(?:{atom()}(?:{random_pattern(rng, 1)}))" if kind < 0.45 and not depth else atom()
+        return body + rng.choice(["", "", "", "?", "*", "+", "{2}", "{1,3}", "+?", "??", "{2,}"])
+
+    options = ("".join(item() for _ in range(rng.randint(1, 3))) for _ in range(rng.randint(1, 3)))
+    return "|".join(options)
+
+
+def check_patterns(rng):
+    alphabet = [*"aabbéÉ--..1", " ", "\n"]
+    exceptions = ["".join(rng.choices(alphabet[:-1], k=rng.randint(2, 5))) for _ in range(6)]
+    rules = {text: [{"ORTH": text[:1]}, {"ORTH": text[1:]}] for text in exceptions[:3]}
+    rules |= {text: [{"ORTH": text}] for text in exceptions[3:]}
+
+    def compiled(template, chance=0.9):
+        return re.compile(template.format(random_pattern(rng)) if rng.random() < chance else "x")
+
+    tokenizer = Tokenizer(
+        spacy.vocab.Vocab(),
+        # spaCy caches the words of the exception added last, so that one is kept plain.
+        {**rules, "ü": [{"ORTH": "ü"}]},
+        compiled(rng.choice(["^(?:{})", "^{}"])).search,
+        compiled(rng.choice(["(?:{})$", "(?:{})$", "{}$"])).search,
+        compiled("{}").finditer,
+        compiled("(?:{})$", chance=0.3).match,
+        compiled("(?:{})$", chance=0.3).match,
+        faster_heuristics=rng.random() < 0.7,
+    )
+    words = alphabet + exceptions
+    column = ["".join(rng.choices(words, k=rng.randint(0, 8))) for _ in range(30)]
+    ours = FastTokenizer(tokenizer, pre_rules=[], post_rules=[], special_cases=[])
+    assert ours._current()[1].name == "words"
+    for text, tokens in zip(column, ours.process_all(column), strict=True):
+        assert tokens == [token.text for token in tokenizer(text)], (text, ours._current()[0])
+
+
+def check_one(rng):
+    if rng.random() < 0.15:
+        check_patterns(rng)
+    else:
+        check_rules_and_languages(rng, orders=60)

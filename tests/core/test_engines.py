@@ -1,0 +1,79 @@
+import random
+import re
+
+import pytest
+import spacy
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.engines.rules import v2_defaults
+from fastai_fasttok.texts import Texts
+from tests.awkward import SLOW_UNITS
+from tests.core import fuzzing
+
+
+def test_stock_rules_in_any_order_match_the_general_engine():
+    rng = random.Random(0)
+    for _ in range(300):
+        fuzzing.check_rules_and_languages(rng)
+
+
+def test_random_patterns_and_exceptions_match_spacy():
+    rng = random.Random(0)
+    for _ in range(400):
+        fuzzing.check_patterns(rng)
+
+
+def test_every_character_is_classed_and_lowered_as_in_python():
+    points = [
+        *range(0x3400),
+        *range(0xA600, 0xAC00),
+        *range(0xFB00, 0x11000),
+        *range(0x1D400, 0x1D800),
+    ]
+    characters = list(map(chr, points))
+    column = [
+        " ".join(f"{c}{c} A{c}" for c in characters[i : i + 50]) for i in range(0, len(points), 50)
+    ]
+    fuzzing.assert_engines_agree(*fuzzing.engines_of(FastTokenizer()), Texts([column]))
+
+
+@pytest.mark.parametrize(
+    ("infix", "reason"),
+    [
+        (re.compile(r"(\w)\1").finditer, "a back-reference"),
+        (re.compile(r"(?:-?)+x").finditer, "may be empty"),
+        (re.compile(r"(?m)^a|l").finditer, "MULTILINE"),
+        (lambda text: re.finditer("l", text), "infix_finditer is not a plain regular expression"),
+    ],
+)
+def test_what_cannot_be_compiled_runs_on_the_general_engine(infix, reason):
+    nlp = spacy.blank("en")
+    nlp.tokenizer.infix_finditer = infix
+    tokenizer = FastTokenizer(nlp, pre_rules=[], post_rules=[])
+    assert re.search(f"engine: general, because .*{reason}", repr(tokenizer))
+    text = "hello, a-x (balloon)"
+    assert tokenizer.process_text(text) == [token.text for token in nlp(text)]
+
+
+@pytest.mark.parametrize("rules", [(None, None), v2_defaults()], ids=["v1", "v2"])
+def test_unbroken_runs_of_a_million_characters_finish(rules):
+    tokenizer = FastTokenizer(None, "en", *rules)
+    for unit in SLOW_UNITS:
+        text = unit * (1_000_000 // len(unit)) + "n"
+        tokens = [t for t in tokenizer.process_text(text) if t not in ("xxbos", "xxup", "xxmaj")]
+        if "xxwrep" not in tokens:
+            assert "".join(tokens) == text.lower().replace(" ", "")
+
+
+def test_the_cache_stays_within_its_bound_with_the_same_tokens():
+    bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
+    cache = bounded._current()[1].cache = WordCache(max_bytes=1 << 20)
+    for batch in range(20):
+        texts = [" ".join(f"(W{batch}x{row}y{i})" for i in range(50)) for row in range(100)]
+        assert bounded.process_all(texts) == roomy.process_all(texts)
+        assert cache.nbytes <= cache.max_bytes
+    assert roomy._current()[1].cache.nbytes > 10 * cache.max_bytes
+    corpus = bounded.encode(texts * 50)
+    assert corpus.itos == roomy.encode(texts).itos
+    assert corpus.to_lists() == roomy.process_all(texts) * 50

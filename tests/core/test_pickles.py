@@ -1,0 +1,53 @@
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fastai_fasttok import FastTokenizer, FastTokError
+from tests.shared import ROOT
+
+STORED = Path(__file__).parent / "stored"
+TEXT = "Don't <ent>STOP</ent> (e.g. now)"
+TOKENS = ["xxmaj", "do", "n't", "<ent>", "xxup", "stop", "</ent>", "(", "e.g.", "now", ")"]
+
+
+def test_a_pickle_does_not_grow_with_use_and_names_no_file(tmp_path):
+    tokenizer = FastTokenizer(cache_dir=tmp_path)
+    before = pickle.dumps(tokenizer)
+    tokenizer.process_all([f"word{i}" for i in range(5000)])
+    assert pickle.dumps(tokenizer) == before
+    for place in (tmp_path, sys.prefix, ROOT):
+        assert str(place).encode() not in before
+
+
+def test_a_pickle_gives_its_tokens_without_spacy():
+    program = (
+        "import pickle, sys; sys.modules['spacy'] = None\n"
+        f"print(pickle.load(sys.stdin.buffer).process_text({TEXT!r}))"
+    )
+    pickled = pickle.dumps(FastTokenizer(protect=["<ent>", "</ent>"]))
+    output = subprocess.check_output([sys.executable, "-c", program], input=pickled)
+    assert output.decode().strip() == repr(TOKENS)
+
+
+def test_lambdas_are_pickled_and_attributes_can_still_be_changed():
+    tokenizer = pickle.loads(pickle.dumps(FastTokenizer(pre_rules=[lambda text: text[::-1]])))
+    assert tokenizer.process_text("ba") == ["ab"]
+    tokenizer.pre_rules.append(str.upper)
+    assert tokenizer.process_text("ba") == ["xxup", "ab"]
+
+
+def test_format_1_opens():
+    tokenizer, corpus = pickle.loads((STORED / "tokenizer-and-corpus-1.pkl").read_bytes())
+    assert tokenizer.process_text(TEXT) == TOKENS
+    assert corpus.to_lists() == [TOKENS]
+    assert corpus.recipe == tokenizer._current()[0]
+
+
+def test_a_newer_format_is_refused(tokenizer):
+    state = tokenizer.__getstate__()
+    for newer in ({**state, "version": 2}, {**state, "recipe": {**state["recipe"], "version": 2}}):
+        with pytest.raises(FastTokError, match=r"version 2.*Upgrade"):
+            FastTokenizer.__new__(FastTokenizer).__setstate__(newer)

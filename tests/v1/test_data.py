@@ -1,0 +1,205 @@
+"""DataBunches, against stock fastai run live."""
+
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, progress
+from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
+from tests import samples, shared
+
+from fastai.text import TextClasDataBunch, TextList, TextLMDataBunch, Tokenizer, Vocab, data
+
+BUNCHES = [TextLMDataBunch, TextClasDataBunch]
+
+
+@pytest.fixture(scope="module")
+def ours():
+    return FastTokenizer()
+
+
+def snapshot(make):
+    """All that training would see of the data that `make` builds."""
+    np.random.seed(0)
+    bunch = make()
+    sets = [ds for ds in (bunch.train_ds, bunch.valid_ds, bunch.test_ds) if ds is not None]
+    return {
+        "itos": bunch.vocab.itos,
+        "ids": [[list(row) for row in ds.x.items] for ds in sets],
+        "batches": [[part.tolist() for part in batch] for batch in bunch.train_dl],
+        "text": str(bunch.valid_ds[0]),
+    }
+
+
+def assert_same(factory, ours, *arguments, **options):
+    got, wanted = (
+        snapshot(lambda t=t: factory(*arguments, tokenizer=t, bs=8, num_workers=0, **options))
+        for t in (ours, Tokenizer(n_cpus=1))
+    )
+    assert got == wanted
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"text_cols": ["title", "text"], "mark_fields": True, "include_eos": True},
+        {"text_cols": ["text", "long"], "include_bos": False, "backwards": True},
+        {"mark_fields": True, "max_vocab": 100, "min_freq": 1},
+        {"vocab": Vocab(["xxunk", "xxpad", "the", "xxbos"]), "test_df": samples.table()[:9]},
+    ],
+)
+def test_from_df(bunch, options, frames, ours):
+    assert_same(bunch.from_df, ours, ".", *frames, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"label_cols": "tags", "label_delim": ";"}, {"label_cols": ["long", "short"]}]
+)
+def test_multi_label(options, frames, ours):
+    assert_same(TextClasDataBunch.from_df, ours, ".", *frames, **options)
+
+
+def test_a_real_corpus_whatever_the_cores_chunks_and_history(ours):
+    frame = pd.DataFrame(shared.records("comments", 4500))
+
+    def build(tokenizer, **options):
+        parts = frame[200:], frame[:200]
+        return snapshot(
+            lambda: TextLMDataBunch.from_df(
+                ".", *parts, tokenizer=tokenizer, text_cols="text", **options
+            )
+        )
+
+    wanted = build(Tokenizer())
+    ours.process_all(frame.text[::-1])
+    assert build(ours) == wanted
+    assert build(FastTokenizer(n_cpus=1), chunksize=7) == wanted
+    assert build(FastTokenizer(n_cpus=3), chunksize=100_000) == wanted
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+def test_from_csv_and_from_folder(bunch, tmp_path, ours):
+    samples.table().to_csv(tmp_path / "texts.csv", index=False)
+    assert_same(bunch.from_csv, ours, tmp_path, "texts.csv", test="texts.csv")
+    samples.write_folders(tmp_path)
+    assert_same(bunch.from_folder, ours, tmp_path, test="test")
+
+
+def test_the_data_block_api(tmp_path):
+    samples.write_folders(tmp_path)
+
+    def from_df(**options):
+        texts = TextList.from_df(samples.table(), cols="text", **options).split_by_rand_pct()
+        return texts.label_from_df("label").databunch(bs=8, num_workers=0)
+
+    def from_folder(**options):
+        return (
+            TextList.from_folder(tmp_path, **options)
+            .split_by_folder()
+            .label_for_lm()
+            .databunch(bs=8)
+        )
+
+    for make in (from_df, from_folder):
+        assert snapshot(lambda make=make: make(processor=FastProcessor())) == snapshot(make)
+    (tmp_path / "train" / "logging" / "bad.txt").write_bytes(b"caf\xe9")
+    with pytest.raises(FastTokError, match=r"bad\.txt isn't UTF-8"):
+        from_folder(processor=FastProcessor())
+    with pytest.raises(FastTokError, match=r"bad\.txt isn't UTF-8"):
+        TextLMDataBunch.from_folder(tmp_path, tokenizer=FastTokenizer())
+
+
+def test_other_tokenizers_keep_fastais_own_steps(frames):
+    bunch = TextLMDataBunch.from_df(".", *frames, tokenizer=Tokenizer(n_cpus=1))
+    kinds = [type(processor) for processor in bunch.train_ds.x.processor]
+    assert kinds == [data.TokenizeProcessor, data.NumericalizeProcessor]
+
+
+def test_repairs_stay_inside_fastai():
+    assert not hasattr(np, "int") or np.__version__ < "1.24"
+    assert torch.load.__module__ == "torch.serialization"
+    assert "pkg_resources" not in sys.modules or hasattr(sys.modules["pkg_resources"], "__file__")
+
+
+def test_stock_keeps_a_row_with_a_missing_field():
+    assert list(data._join_texts(np.array([["a", np.nan]], object))) == ["xxbos a nan"]
+
+
+def test_missing_cells_are_empty_and_spare_the_other_columns(frames, ours):
+    train, valid = (frame.copy() for frame in frames)
+    train.loc[train.index[3], "title"] = valid.loc[0, "text"] = None
+    with pytest.warns(FastTokWarning, match="2 missing .* row 3 of train_df") as caught:
+        bunch = TextLMDataBunch.from_df(
+            ".", train, valid, tokenizer=ours, text_cols=["title", "text"], min_freq=1
+        )
+    assert sum(warning.category is FastTokWarning for warning in caught) == 1
+    assert bunch.train_ds.x[3].text == " ".join(ours.process_text("xxbos " + train.text.iloc[3]))
+    assert train.title.isna().sum() == 1
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+@pytest.mark.parametrize("text_cols", [1, "text", ["title", "text"]])
+def test_one_validation_row(bunch, text_cols, frames, ours):
+    train, valid = frames
+    one, two = (
+        bunch.from_df(".", train, valid[:n], tokenizer=ours, text_cols=text_cols) for n in (1, 2)
+    )
+    assert len(one.valid_ds) == 1
+    assert str(one.valid_ds[0]) == str(two.valid_ds[0])
+
+
+def test_protected_strings_are_always_in_the_vocabulary(frames):
+    tokenizer = FastTokenizer(protect=["<ent>", "</ent>"])
+    for max_vocab in (40, 60000):
+        itos = TextLMDataBunch.from_df(
+            ".", *frames, tokenizer=tokenizer, max_vocab=max_vocab
+        ).vocab.itos
+        assert {"<ent>", "</ent>", "xxwrep", "the"} <= set(itos)
+        assert len(itos) <= max_vocab
+        assert len(itos) % 8 == 0
+    with pytest.warns(FastTokWarning, match="vocab= lacks the protected"):
+        TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer, vocab=Vocab(["xxunk"]))
+
+
+def test_one_progress_bar_covers_all_the_sets(frames, ours, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    TextLMDataBunch.from_df(".", *frames, tokenizer=ours)
+    assert sys.stderr.getvalue().count(" 0%|") == 1
+    assert f"/{sum(map(len, frames))} " in sys.stderr.getvalue()
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+def test_a_stored_corpus_and_a_cache_give_the_same_data(bunch, frames, ours, tmp_path):
+    table, options = pd.concat(frames), {"bs": 8, "num_workers": 0}
+    ours._encode_texts(Texts.check([table.text], Markers(bos=True))).save(
+        tmp_path / "c", table[["label"]]
+    )
+    corpus, cut = TokenizedCorpus.load(tmp_path / "c"), len(frames[0])
+    labels = "label" if bunch is TextClasDataBunch else None
+
+    def stored():
+        return databunch_from_corpus(".", corpus[:cut], corpus[cut:], labels, **options)
+
+    def from_df(tokenizer):
+        return snapshot(lambda: bunch.from_df(".", *frames, tokenizer=tokenizer, **options))
+
+    wanted = from_df(ours)
+    assert snapshot(stored) == wanted
+    assert stored().one_item("The file")[0].tolist() == [
+        [wanted["itos"].index(token) for token in ("xxbos", "xxmaj", "the", "file")]
+    ]
+    assert [from_df(FastTokenizer(cache_dir=tmp_path / "cache")) for _ in range(2)] == [wanted] * 2
+    with pytest.raises(FastTokError, match=r"no column 'mood'; it has \['label'\]"):
+        databunch_from_corpus(".", corpus, corpus, "mood")
