@@ -1,6 +1,7 @@
 """The real library, in either of its versions, and the models that the tests download."""
 
 import functools
+import json
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,33 @@ def from_transformers(name, **options):
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(name, **options)
+
+
+def small_config(**changes):
+    """A tokenizer.json like BERT's, with a handful of tokens."""
+    tokens = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "un", "##do", "##ne", "do", "it", "!", "e"]
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": i, "content": tokens[i], "special": True, **flags} for i in range(4)
+        ],
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {token: i for i, token in enumerate(tokens)},
+        },
+        **changes,
+    }
+
+
+def small(**changes):
+    return tokenizers.Tokenizer.from_str(json.dumps(small_config(**changes)))
 
 
 def engine_of(tokenizer):

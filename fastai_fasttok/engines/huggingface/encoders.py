@@ -1,4 +1,4 @@
-"""Two ways from a column of texts to bare ids, without boundary tokens or truncation."""
+"""Chooses the way from a column of texts to bare ids, without boundary tokens or truncation."""
 
 from fastai_fasttok import compiled
 from fastai_fasttok.engines.base import Encoded, Engine
@@ -19,7 +19,8 @@ class BatchEncoder(Engine):
         self._library = library
 
     def encode(self, texts: Texts) -> Encoded:
-        return Encoded(*self._library.ids(texts.strings()), [])
+        with self._library.naming_the_row(texts):
+            return Encoded(*self._library.ids(texts.strings()), [])
 
 
 def choose_encoder(pipeline: Pipeline, library: Library) -> Engine:

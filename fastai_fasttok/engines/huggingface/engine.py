@@ -1,11 +1,12 @@
 """The engine for Hugging Face tokenizers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.layout import Spans, Truncation, read_templates
-from fastai_fasttok.engines.huggingface.library import Library, version
+from fastai_fasttok.engines.huggingface.library import Library, require, version
 from fastai_fasttok.engines.huggingface.pipeline import Pipeline
 from fastai_fasttok.engines.huggingface.sources import options_in, parse_json, settings_of
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
@@ -25,11 +26,16 @@ class ModelEngine(Engine):
         settings = settings_of(recipe)
         text = settings["tokenizer_json"]
         config = parse_json(text, "This tokenizer.json")
-        self.library = Library(text, bool(settings.get("split_special_tokens")))
+        split_special_tokens = bool(settings.get("split_special_tokens"))
+        self.library = Library(text, split_special_tokens)
+        pipeline = Pipeline(config)
+        if config.get("decoder") is None and (decoder := _usual_decoder(pipeline)) is not None:
+            self.library = Library(text, split_special_tokens, decoder)
+        self.is_random = bool(pipeline.model.get("dropout"))
         self.options = options_in(config) | settings
         self.vocabulary = read_vocabulary(config, self.options, self.library)
         self.templates = read_templates(config)
-        self.encoder = choose_encoder(Pipeline(config), self.library)
+        self.encoder = choose_encoder(pipeline, self.library)
         self.name, self.reason = self.encoder.name, self.encoder.reason
         self.chunk_size = self.encoder.chunk_size
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
@@ -73,3 +79,16 @@ class ModelEngine(Engine):
             ("padding", f"{itos[self.vocabulary.pad_id]} on the {side}"),
             ("max_length", str(self.options["max_length"] or "")),
         ]
+
+
+def _usual_decoder(pipeline: Pipeline) -> Any:
+    """Home-trained tokenizers often lack a decoder, and would be shown as raw pieces."""
+    decoders = require("tokenizers.decoders")
+    for stage in pipeline.splitters:
+        if stage["type"] == "ByteLevel":
+            return decoders.ByteLevel()
+        if stage["type"] == "Metaspace":
+            return decoders.Metaspace(replacement=stage["replacement"])
+    if pipeline.model_type == "WordPiece":
+        return decoders.WordPiece(prefix=pipeline.model["continuing_subword_prefix"])
+    return None

@@ -1,11 +1,13 @@
 """The installed `tokenizers`, behind one interface for its 0.2x and 1.x APIs."""
 
+import contextlib
+import functools
 import importlib
 import json
 import multiprocessing
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Texts
 
 # For fewer texts than this, waking the library's threads costs more than it saves.
 _WORTH_A_BATCH = 32
@@ -29,6 +32,7 @@ def require(module: str) -> Any:
         ) from error
 
 
+@functools.cache
 def version() -> str:
     return str(require("tokenizers").__version__)
 
@@ -42,16 +46,22 @@ def without_surrogates(texts: Sequence[str]) -> list[str]:
     return [text if text.isascii() else _SURROGATE.sub("\ufffd", text) for text in texts]
 
 
+class Refused(InputError):
+    """The library's own error about a text."""
+
+
 class Library:
     """A private instance of the real tokenizer. It neither pads nor truncates."""
 
-    def __init__(self, text: str, split_special_tokens: bool = False) -> None:
+    def __init__(self, text: str, split_special_tokens: bool = False, decoder: Any = None) -> None:
         self._options: dict[str, bool] = {}
         self._source = text, split_special_tokens
         self._spares: list[Library] = []
         kind = require("tokenizers").Tokenizer
         try:
             tokenizer = kind.from_str(text)
+            if decoder is not None:
+                tokenizer.decoder = decoder
             if has_offsets():
                 tokenizer.no_padding()
                 tokenizer.no_truncation()
@@ -72,12 +82,39 @@ class Library:
             ) from error
         self.tokenizer = tokenizer
 
+    def added_tokens(self) -> dict[int, Any]:
+        tokenizer = self.tokenizer
+        return dict(
+            tokenizer.get_added_tokens_decoder() if has_offsets() else tokenizer.added_tokens
+        )
+
     def ids(self, texts: Sequence[str]) -> tuple[Ids, Offsets]:
         """Each text's ids, without boundary tokens."""
-        encodings = self.encode(without_surrogates(texts), add_special_tokens=False)
+        try:
+            encodings = self.encode(without_surrogates(texts), add_special_tokens=False)
+        except MemoryError:
+            raise
+        except Exception as error:  # 0.2x raises nothing narrower
+            raise Refused(error) from error
         rows = [encoding.ids for encoding in encodings]
         offsets = offsets_of([len(row) for row in rows])
         return np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]), offsets
+
+    @contextlib.contextmanager
+    def naming_the_row(self, texts: Texts) -> Iterator[None]:
+        """If the library refuses something in `texts` within this block, say which row it was."""
+        try:
+            yield
+        except Refused:
+            for row, text in enumerate(texts.strings(), texts.first_row):
+                try:
+                    self.ids([text])
+                except Refused as error:
+                    raise InputError(
+                        f"tokenizers can't encode row {row} ({error}). Give the tokenizer an "
+                        "unknown token that is in its vocabulary, or change that row."
+                    ) from error
+            raise
 
     def offsets(self, rows: Sequence[Any], truncation: Any, windows: bool) -> Offsets:
         """The start and end of every token in the model's rows, as an array of two columns."""

@@ -38,6 +38,8 @@ def encode_padded(
             f"Offsets need tokenizers 0.2x; version {library.version()} doesn't compute them. "
             "Run: pip install 'tokenizers<1'"
         )
+    if return_offsets_mapping and engine.is_random:
+        raise InputError("Offsets can't be had with BPE dropout. Turn the tokenizer's dropout off.")
     width, cutting = _read_arguments(engine, max_length, padding, truncation, stride)
     inputs = engine.columns_of(texts)
     template = engine.templates[len(inputs)]
@@ -62,7 +64,7 @@ def encode_padded(
     if names is None or "attention_mask" in names:
         arrays["attention_mask"] = mask.astype(np.int64)
     if return_offsets_mapping:
-        spans = _offsets(engine, inputs, cutting, return_overflowing_tokens)
+        spans = _offsets(engine, inputs, cutting, windows=len(rows) > len(texts))
         arrays["offset_mapping"] = _spread(spans, mask)
     if return_overflowing_tokens:
         arrays["overflow_to_sample_mapping"] = rows

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from fastai_fasttok.engines.huggingface.hub import Repository
 from fastai_fasttok.engines.huggingface.layout import whole_number
-from fastai_fasttok.engines.huggingface.library import require
 from fastai_fasttok.engines.rules import Rule, describe_rules
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
@@ -28,6 +29,8 @@ _OPTIONS = (
 )
 # transformers writes 1e30 for a model with no known length.
 _LONGEST_MODEL = 10**20
+_PADDED_ON_THE_LEFT = ("codellama", "cohere", "gemma", "llama", "xlnet")
+_MODEL = re.compile(r'"model"\s*:\s*\{')
 _HOW_TO_CONVERT = (
     "Only fast tokenizers work: pass transformers.AutoTokenizer.from_pretrained(name), "
     "which converts most slow ones."
@@ -62,6 +65,9 @@ def _plain_options(options: Settings) -> Settings:
         if name in plain:
             token = plain[name]
             plain[name] = token.get("content") if isinstance(token, dict) else str(token)
+    for name in ("padding_side", "truncation_side"):
+        if plain.get(name, "right") not in ("left", "right"):
+            raise InputError(f"This tokenizer's {name} is {plain[name]!r}. Make it left or right.")
     if "model_input_names" in plain:
         plain["model_input_names"] = list(plain["model_input_names"])
     length = plain.pop("model_max_length", None)
@@ -118,18 +124,18 @@ def _read_named(source: str | os.PathLike[str]) -> tuple[str, Settings]:
     if path.is_file():
         # Under another name, it may not be the tokenizer that its neighbours describe.
         beside = _options_beside(path.parent.joinpath) if path.name == "tokenizer.json" else {}
-        return _read_text(path), beside
+        return _read_tokenizer(path), beside
     find: Callable[[str], Path | None]
     if path.is_dir():
         find = path.joinpath
     elif isinstance(source, str) and path.suffix != ".json":
-        find = _Repository(source).download
+        find = Repository(source).download
     else:
         raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
     file = find("tokenizer.json")
     if file is None or not file.is_file():
         raise InputError(f"{str(source)!r} has no tokenizer.json. {_HOW_TO_CONVERT}")
-    return _read_text(file), _options_beside(find)
+    return _read_tokenizer(file), _options_beside(find)
 
 
 def _options_beside(find: Callable[[str], Path | None]) -> Settings:
@@ -140,12 +146,22 @@ def _options_beside(find: Callable[[str], Path | None]) -> Settings:
     options = read("tokenizer_config.json")
     if "added_tokens_decoder" not in options:  # the older layout, where this file has the last word
         options |= read("special_tokens_map.json")
-    if "model_input_names" not in options:
-        # DistilBERT has BERT's tokenizer.json, token types included, but its model takes none.
-        family = options.get("tokenizer_class") or read("config.json").get("model_type")
-        if str(family).lower().startswith("distilbert"):
-            options["model_input_names"] = ["input_ids", "attention_mask"]
+    # transformers keeps the rest in its classes, not in any file.
+    family = str(options.get("tokenizer_class") or read("config.json").get("model_type")).lower()
+    if family.startswith("distilberttokenizer"):  # BERT's token types, which this class drops
+        options.setdefault("model_input_names", ["input_ids", "attention_mask"])
+    if family.startswith(_PADDED_ON_THE_LEFT):
+        options.setdefault("padding_side", "left")
     return options
+
+
+def _read_tokenizer(file: Path) -> str:
+    text = _read_text(file)
+    # Parsing a large file twice is slow, so it is done only to name one that looks wrong.
+    if not (text.rstrip().endswith("}") and _MODEL.search(text)):
+        parse_json(text, str(file))
+        raise InputError(f'{file} has no "model" section. Pass a tokenizer.json, or its folder.')
+    return text
 
 
 def _read_text(file: Path) -> str:
@@ -166,39 +182,3 @@ def parse_json(text: str, name: str) -> Settings:
     if not isinstance(value, dict):
         raise InputError(f"{name} doesn't hold a JSON object. Save or fetch it again.")
     return value
-
-
-class _Repository:
-    """A model on the hub, read through huggingface_hub's cache."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._hub = require("huggingface_hub")
-        self._errors = require("huggingface_hub.errors")
-
-    def download(self, file: str) -> Path | None:
-        """The file's local copy, or None if the model has no such file."""
-        errors, name = self._errors, self._name
-        try:
-            return Path(self._hub.hf_hub_download(name, file))
-        except errors.HFValidationError as error:
-            raise InputError(
-                f"{name!r} is not a file, a folder or a well-formed hub name. Check its spelling."
-            ) from error
-        except (errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
-            if file != "tokenizer.json":
-                return None
-            answer = getattr(error, "response", getattr(error.__cause__, "response", None))
-            status = getattr(answer, "status_code", None)
-            if status not in (401, 403, 404):
-                raise InputError(
-                    f"{name!r} is not a local path or in the local cache, and the Hugging Face hub "
-                    "can't be reached. Check the network and HF_HUB_OFFLINE, or pass a folder."
-                ) from error
-            if status == 404 and isinstance(error, errors.EntryNotFoundError):
-                return None
-            raise InputError(
-                f"{name!r} is not a local path, and the Hugging Face hub has no such model or "
-                f"refuses access (HTTP {status}). Check the name; for a private or gated model, "
-                "run `hf auth login`."
-            ) from error

@@ -35,7 +35,7 @@ def read_vocabulary(
 
 def _tokens_by_id(vocab: dict[str, int] | list[Any], library: Library) -> list[str]:
     # The library numbers added tokens itself, whatever ids the file gives them.
-    added = {i: token.content for i, token in library.tokenizer.get_added_tokens_decoder().items()}
+    added = {i: token.content for i, token in library.added_tokens().items()}
     if isinstance(vocab, dict):
         tokens = dict(zip(vocab.values(), vocab, strict=True)) | added
     else:

@@ -26,7 +26,7 @@ class WordEncoder(Engine):
         self._library = library
 
     def encode(self, texts: Texts) -> Encoded:
-        with self.cache.use() as (words, _):
+        with self.cache.use() as (words, _), self._library.naming_the_row(texts):
             scan = Scan(words, self.model, *self._cuts)
             return Encoded(*scan.run(texts.columns[0], self._library.ids), [])
 

@@ -1,0 +1,181 @@
+"""Hugging Face tokenizers on `comments`, against tokenizers, transformers and gigatoken.
+
+Every run is cold, in a fresh process, and includes making the tokenizer from a local folder.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks.harness import in_fresh_process, measure, read_corpus, read_texts, report
+
+MODELS = {
+    "BERT": "google-bert/bert-base-cased",
+    "GPT-2": "openai-community/gpt2",
+    "XLM-R": "FacebookAI/xlm-roberta-base",
+}
+PADDED = {"max_length": 60, "padding": "max_length", "truncation": True}
+WINDOWS = {
+    "max_length": 384,
+    "stride": 128,
+    "truncation": "only_second",
+    "padding": "max_length",
+    "return_overflowing_tokens": True,
+    "return_offsets_mapping": True,
+}
+
+
+def ours(folder):
+    from fastai_fasttok import FastTokenizer
+
+    return FastTokenizer.from_hf(folder).encode
+
+
+def ours_padded(folder, options=PADDED):
+    from fastai_fasttok import FastTokenizer
+
+    tokenizer = FastTokenizer.from_hf(folder)
+    return lambda *columns: tokenizer.encode_padded(*columns, **options)
+
+
+def library(folder):
+    """Its fastest batch call alone: reading the ids out of its results would cost more."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+    if hasattr(tokenizer, "compile"):
+        return tokenizer.compile().encode_batch
+    return tokenizer.encode_batch_fast
+
+
+def transformers(folder, options=PADDED):
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return lambda *columns: tokenizer(*columns, return_tensors="np", **options)
+
+
+def gigatoken(folder):
+    from gigatoken import Tokenizer
+
+    return Tokenizer(f"{folder}/tokenizer.json").encode_batch
+
+
+def import_for(maker):
+    """Imports aren't timed, for anyone."""
+    ours = ["fastai_fasttok.engines.huggingface.words", "tokenizers", "tqdm"]
+    others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
+    for module in others.get(maker, ours):
+        importlib.import_module(module)
+    if maker == "transformers":
+        for name in ("Auto", "Bert", "GPT2", "XLMRoberta"):
+            getattr(importlib.import_module(maker), f"{name}Tokenizer")
+
+
+def time_comments(maker, folder, rows, step):
+    """Encodes every `step`th row, and scales that time, but not construction's, to all rows."""
+    import_for(maker)
+    texts = read_texts("comments")[:rows]
+    sample = texts[::step]
+    encode, making = measure(lambda: globals()[maker](folder))
+    _, encoding = measure(lambda: encode(sample))
+    size, sampled = (sum(len(text.encode()) for text in part) for part in (texts, sample))
+    return {
+        "seconds": making["seconds"] + encoding["seconds"] * size / sampled,
+        "construction": making["seconds"],
+        "MB": size / 1e6,
+    }
+
+
+def time_windows(maker, folder):
+    import_for(maker)
+    records = read_corpus("questions")
+    columns = [[record[field] for record in records] for field in ("question", "context")]
+    return measure(lambda: globals()[maker](folder, WINDOWS)(*columns))[1]
+
+
+def time_first_call(folder):
+    """Each call is given one text that the tokenizer hasn't seen."""
+    texts = [text for text in read_texts("emotions") if 60 <= len(text) <= 70][:50]
+    encode = ours(folder)
+    times = []
+    for text in texts:
+        start = time.perf_counter()
+        encode([text])
+        times.append(time.perf_counter() - start)
+    return {"seconds": times[0], "later": statistics.median(times[1:])}
+
+
+def compare(model, folder, rows, step, repeat):
+    def run(maker, overlay=None, step=1, repeat=1):
+        arguments = maker, folder, rows, step
+        figures = in_fresh_process(time_comments, *arguments, overlay=overlay, repeat=repeat)
+        return figures | {"step": step}
+
+    flat, padded = run("ours", repeat=repeat), run("ours_padded")
+    # tokenizers 1.0 has a word cache, so a sample would be unfair to it.
+    newer = run("library", "tokenizers1", repeat=1 if model == "XLM-R" else repeat)
+    runs = [
+        ("encode", flat, flat),
+        ("tokenizers 0.23, encode_batch_fast", run("library", step=step), flat),
+        ("tokenizers 1.0, encode_batch", newer, flat),
+    ]
+    if model == "GPT-2" and importlib.util.find_spec("gigatoken"):
+        runs.append(("gigatoken, encode_batch", run("gigatoken", repeat=repeat), flat))
+    runs += [
+        ("encode_padded, length 60", padded, padded),
+        ("transformers, numpy, length 60", run("transformers", step=step), padded),
+    ]
+    return [
+        {
+            "model": model,
+            "call": call,
+            "rows timed": "all" if figures["step"] == 1 else f"1 in {figures['step']}, scaled",
+            "seconds": figures["seconds"],
+            "of which construction": figures["construction"],
+            "MB/s": figures["MB"] / figures["seconds"],
+            "times ours": figures["seconds"] / own["seconds"],
+        }
+        for call, figures, own in runs
+    ]
+
+
+def download(name):
+    from huggingface_hub import hf_hub_download
+
+    for file in ("tokenizer_config.json", "config.json"):
+        hf_hub_download(name, file)
+    return str(Path(hf_hub_download(name, "tokenizer.json")).parent)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, help="a quick run on this many rows")
+    parser.add_argument("--step", type=int, default=10, help="slow peers get every STEPth row")
+    options = parser.parse_args()
+    repeat = 1 if options.rows else 3
+    folders = {model: download(name) for model, name in MODELS.items()}
+    tables = (compare(*item, options.rows, options.step, repeat) for item in folders.items())
+    report("huggingface", [row for table in tables for row in table])
+    calls = []
+    for model, folder in folders.items():
+        run = in_fresh_process(time_first_call, folder, repeat=repeat)
+        first, later = run["seconds"] * 1e6, run["later"] * 1e6
+        calls.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
+    report("huggingface-first-call", calls)
+    windows = [
+        {
+            "BERT windows with offsets": call,
+            **in_fresh_process(time_windows, maker, folders["BERT"]),
+        }
+        for call, maker in [("encode_padded", "ours_padded"), ("transformers", "transformers")]
+    ]
+    report("huggingface-windows", windows)
+
+
+if __name__ == "__main__":
+    main()

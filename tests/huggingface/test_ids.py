@@ -1,0 +1,219 @@
+"""The ids are the library's, whichever way they are found."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastai_fasttok import FastTokenizer, compiled
+from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
+from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.errors import InputError, RuleError
+from fastai_fasttok.texts import Markers, Texts
+from tests import shared
+from tests.huggingface import fuzzing
+from tests.huggingface.fuzzing import stage
+from tests.huggingface.reference import (
+    BERT,
+    GPT2,
+    IS_V1,
+    ROBERTA,
+    T5,
+    UNCASED,
+    XLMR,
+    engine_for,
+    engine_of,
+    json_of,
+    load,
+    ours,
+    real,
+    rows_of,
+    small,
+    small_config,
+)
+
+MODELS = [BERT, UNCASED, GPT2, ROBERTA, XLMR, T5]
+SPECIALS = ["[CLS]", "[MASK]", "[mask]", "<|endoftext|>", "<s>", "</s>", "<mask>", "<unk>"]
+WORDS = ["the", "Hello", "unbelievably", "1000000", "......", "<extra_id_7>", "hahaha", "x" * 101]
+awkward_texts = st.lists(
+    st.one_of(
+        st.sampled_from(fuzzing.WHITESPACE),
+        st.sampled_from(fuzzing.ODD),
+        st.sampled_from(SPECIALS + WORDS + fuzzing.CONTRACTIONS),
+        st.characters(categories=["Mn", "Mc", "Zs", "Cf", "Cc"]),
+        st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=8),
+        st.text(st.characters(codec="utf-8"), max_size=3),
+    ),
+    max_size=20,
+).map("".join)
+
+
+def assert_same_ids(name, texts):
+    expected = [real(name).encode(text).ids for text in texts]
+    assert rows_of(ours(name).encode(texts)) == expected
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_common_models_take_the_compiled_path(name):
+    assert "new words: compiled" in repr(ours(name))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_corpora(name):
+    sizes = {"comments": 600, "posts": 40, "emotions": 600, "languages": 600}
+    texts = [text for corpus, size in sizes.items() for text in shared.texts(corpus, size)]
+    texts += [record["context"] for record in shared.records("questions", 40)]
+    assert_same_ids(name, texts)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@given(texts=st.lists(awkward_texts, max_size=3))
+def test_awkward_texts(name, texts):
+    assert_same_ids(name, texts)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_ascii_character_beside_whitespace(name):
+    assert_same_ids(name, [f"{c}a{c} {c}{c}\n{c}1 {c}" for c in map(chr, range(128))])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_tokenizers(seed):
+    rng = random.Random(seed)
+    for _ in range(120):
+        fuzzing.check_one(rng)
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+def test_a_live_tokenizer_takes_the_compiled_path(name):
+    """tokenizers 1.x saves its stages in another form than it reads."""
+    tokenizer = FastTokenizer(tokenizers.Tokenizer.from_str(json_of(name)))
+    text = "Ties.......  1000000 and naïve\n\nwords"
+    assert "new words: compiled" in repr(tokenizer)
+    assert rows_of(tokenizer.encode([text])) == [real(name).encode(text).ids]
+
+
+def added(content, **flags):
+    tokens = small_config()["added_tokens"]
+    return [*tokens, tokens[0] | {"id": 11, "content": content, **flags}]
+
+
+METASPACE = stage("Metaspace", replacement="▁", prepend_scheme="always", split=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"pre_tokenizer": None}, "doesn't split"),
+        ({"pre_tokenizer": stage("Punctuation", behavior="Isolated")}, "may join words"),
+        ({"normalizer": stage("Replace", pattern={"String": "n d"}, content="nd")}, "Replace"),
+        ({"normalizer": stage("Prepend", prepend="un")}, "Prepend"),
+        ({"added_tokens": added("do it")}, "'do it'"),
+        ({"added_tokens": added("it", rstrip=True), "pre_tokenizer": METASPACE}, "'it'"),
+    ],
+)
+def test_words_that_depend_on_neighbours_go_to_the_batch_encoder(changes, reason):
+    text = json.dumps(small_config(**changes))
+    engine, texts = engine_for(text), ["un do it !", "undo", ""] * 20
+    assert engine.name == "Hugging Face batches"
+    assert reason in engine.reason
+    expected = [number for row in texts for number in load(text).encode(row).ids]
+    assert engine.encode(Texts([texts])).ids.tolist() == expected
+
+
+@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no BPE dropout")
+def test_dropout_is_not_cached():
+    model = stage("BPE", vocab={"a": 0, "aa": 1}, merges=["a a"], dropout=0.5)
+    tokenizer = FastTokenizer(small(model=model, added_tokens=[], post_processor=None))
+    assert set(map(tuple, tokenizer.process_all(["aa"] * 200))) == {("aa",), ("a", "a")}
+    with pytest.raises(InputError, match="dropout"):
+        tokenizer.encode_padded(["aa"], return_offsets_mapping=True)
+
+
+@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x can't run a normalizer alone")
+def test_the_character_map_is_read_as_the_library_reads_it():
+    table = CharacterMap(json.loads(json_of(T5))["normalizer"]["precompiled_charsmap"])
+    for character in map(chr, [*range(1, 0x300), *range(0x2000, 0x2100)]):
+        replacement = table._replacement(table._find(character.encode()))
+        normalized = character if replacement is None else replacement.decode()
+        assert normalized == real(T5).normalizer.normalize_str(character)
+
+
+def test_without_the_compiled_modules(monkeypatch):
+    monkeypatch.setattr(compiled, "available", lambda: False)
+    tokenizer = FastTokenizer(small())
+    assert compiled.MISSING in repr(tokenizer)
+    assert tokenizer.process_all(["Undo it"]) == [["[CLS]", "un", "##do", "it", "[SEP]"]]
+
+
+def test_process_all_gives_the_models_tokens():
+    text = "Unbelievable naïveté <mask> 😀"
+    expected = [real(ROBERTA).id_to_token(i) for i in real(ROBERTA).encode(text).ids]
+    assert ours(ROBERTA).process_all([text]) == [expected]
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+def test_lone_surrogates_are_replacement_characters(name):
+    expected = real(name).encode("a\ufffd b \ufffd").ids
+    assert rows_of(ours(name).encode(["a\ud800 b \udfff"])) == [expected]
+
+
+def test_no_rows_and_arrow_rows():
+    assert len(ours(BERT).encode([])) == 0
+    texts = ["skipped", "naïve one", "", "two"]
+    assert (
+        rows_of(ours(BERT).encode(pyarrow.array(texts)[1:]))
+        == rows_of(ours(BERT).encode(texts))[1:]
+    )
+
+
+def test_threads_share_a_cache_that_keeps_filling_up():
+    rng = random.Random(0)
+    texts = [fuzzing.random_text(rng) for _ in range(600)]
+    tokenizer = FastTokenizer.from_hf(GPT2, n_cpus=2)
+    engine_of(tokenizer).encoder.cache = WordCache(max_bytes=200_000)
+    engine_of(tokenizer).chunk_size = 5000
+    expected = [real(GPT2).encode(text).ids for text in texts]
+    with ThreadPoolExecutor(3) as pool:
+        assert all(
+            rows_of(corpus) == expected for corpus in pool.map(tokenizer.encode, [texts] * 3)
+        )
+
+
+def test_two_columns_are_a_pair_and_markers_are_ignored():
+    tokenizer = FastTokenizer.from_hf(small(), max_length=7)
+    texts = Texts([["undo it", "do do do do"], ["!", "it it it"]], Markers(True, True, True))
+    assert [" ".join(row) for row in tokenizer._encode_texts(texts).to_lists()] == [
+        "[CLS] un ##do it [SEP] ! [SEP]",
+        "[CLS] do do [SEP] it it [SEP]",
+    ]
+
+
+def test_three_columns_are_refused():
+    with pytest.raises(InputError, match="one text column or a pair, not 3"):
+        FastTokenizer(small())._encode_texts(Texts([["a"], ["b"], ["c"]]))
+
+
+def test_pre_rules_run_first_and_report_their_row():
+    tokenizer = FastTokenizer.from_hf(small(), pre_rules=[lambda text: text[::-1] + text[0][:0]])
+    assert tokenizer.process_all(["ti od"]) == [["[CLS]", "do", "it", "[SEP]"]]
+    assert tokenizer.encode_padded(["ti"], ["od"])["input_ids"].tolist() == [[1, 8, 2, 7, 2]]
+    with pytest.raises(RuleError, match="row 1"):
+        tokenizer.encode(["a", ""])
+
+
+@pytest.mark.parametrize("pre_tokenizer", [stage("WhitespaceSplit"), None])
+def test_a_text_that_the_library_refuses_is_named(pre_tokenizer):
+    model = stage("Unigram", vocab=[["a", -1.0]], unk_id=None)
+    engine = engine_for(
+        json.dumps(
+            {"model": model, "pre_tokenizer": pre_tokenizer, "version": "1.0", "added_tokens": []}
+        )
+    )
+    with pytest.raises(InputError, match=r"can't encode row 11 .*unknown token"):
+        engine.encode(Texts([["a", "b"]], first_row=10))

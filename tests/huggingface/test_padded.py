@@ -1,0 +1,218 @@
+"""`encode_padded` against transformers, and against tokenizers where transformers can't run."""
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.errors import FastTokWarning, InputError, InputTypeError
+from tests import shared
+from tests.huggingface.reference import (
+    BERT,
+    DISTILBERT,
+    GPT2,
+    IS_V1,
+    ROBERTA,
+    T5,
+    XLMR,
+    from_transformers,
+    ours,
+    rows_of,
+    small,
+)
+
+TEXTS = ["A short one.", "", "Naïve  text, unbelievably long: " + "more words 😀 " * 9, " x\n"]
+PAIRS = ["Second " * 12, "b", "", "one two three"]
+WINDOWS = {"return_overflowing_tokens": True, "return_offsets_mapping": True}
+
+
+def assert_as_transformers(tokenizer, reference, *columns, **options):
+    options = {"padding": True, **options}
+    expected = reference(*columns, return_tensors="np", **options)
+    arrays = tokenizer.encode_padded(*columns, **options)
+    assert list(arrays) == list(expected)
+    for key, array in arrays.items():
+        assert array.dtype == np.int64
+        assert array.flags.c_contiguous
+        np.testing.assert_array_equal(array, expected[key], err_msg=key)
+
+
+@pytest.mark.skipif(IS_V1, reason="transformers needs tokenizers 0.2x")
+class TestAgainstTransformers:
+    @pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, T5, XLMR])
+    @pytest.mark.parametrize("columns", [[TEXTS], [TEXTS, PAIRS]], ids=["single", "pairs"])
+    def test_options(self, name, columns):
+        for options in [
+            {},
+            {"max_length": 12, "truncation": True},
+            {"max_length": 13, "truncation": True, "return_offsets_mapping": True},
+            {"max_length": 99, "padding": "max_length"},
+            {"max_length": 40, "padding": "max_length", "truncation": "only_first"},
+            {"max_length": 16, "truncation": True, "stride": 2, **WINDOWS},
+            WINDOWS,
+        ]:
+            assert_as_transformers(ours(name), from_transformers(name), *columns, **options)
+
+    def test_the_models_length_is_the_default(self):
+        options = {"truncation": True, "padding": "max_length"}
+        assert_as_transformers(ours(BERT), from_transformers(BERT), ["a " * 600, "b"], **options)
+
+    @pytest.mark.parametrize("name", [BERT, ROBERTA, XLMR])
+    def test_question_answering_windows(self, name):
+        records = shared.records("questions")
+        records = records[::40] + sorted(records, key=lambda record: len(record["context"]))[-20:]
+        columns = [[record[field] for record in records] for field in ("question", "context")]
+        options = {"max_length": 384, "stride": 128, "truncation": "only_second", **WINDOWS}
+        assert_as_transformers(ours(name), from_transformers(name), *columns, **options)
+        assert len(ours(name).encode_padded(*columns, **options)["input_ids"]) > len(records)
+
+    @pytest.mark.parametrize(
+        ("name", "settings"),
+        [
+            (GPT2, {"pad_token": "<|endoftext|>", "padding_side": "left"}),
+            (ROBERTA, {"add_prefix_space": True, "truncation_side": "left"}),
+            (BERT, {"split_special_tokens": True}),
+            (T5, {}),
+        ],
+    )
+    def test_an_objects_settings_are_kept(self, name, settings):
+        reference = from_transformers(name, **settings)
+        texts = [*TEXTS, "[SEP] </s> ....... 10000000"]
+        options = {"max_length": 12, "truncation": True, "stride": 3, **WINDOWS}
+        assert_as_transformers(FastTokenizer(reference), reference, texts, **options)
+
+    def test_a_saved_folder(self, tmp_path):
+        from transformers import AutoTokenizer, DistilBertTokenizer
+
+        DistilBertTokenizer.from_pretrained(DISTILBERT, padding_side="left").save_pretrained(
+            tmp_path
+        )
+        reference = AutoTokenizer.from_pretrained(tmp_path)
+        assert_as_transformers(FastTokenizer.from_hf(tmp_path), reference, TEXTS, PAIRS)
+
+    def test_encode_gives_input_ids(self):
+        expected = from_transformers(BERT)(TEXTS, max_length=9, truncation=True)["input_ids"]
+        assert rows_of(FastTokenizer.from_hf(BERT, 9).encode(TEXTS)) == expected
+
+
+def library_rows(pair, max_length, strategy, side, stride):
+    """The library's windows; in 1.x, which has no more, the first."""
+    tokenizer = small()
+    if IS_V1:
+        tokenizer.truncation = tokenizers.Truncation(max_length, strategy, side)
+        return [tokenizer.compile().encode(pair)]
+    tokenizer.enable_truncation(max_length, stride=stride, strategy=strategy, direction=side)
+    first = tokenizer.encode(*pair)
+    return [first, *first.overflowing]
+
+
+phrases = st.lists(st.sampled_from(["un", "do", "it", "!", "e"]), max_size=14).map(" ".join)
+
+
+@given(
+    pair=st.tuples(phrases, phrases),
+    max_length=st.integers(4, 16),
+    strategy=st.sampled_from(["longest_first", "only_first", "only_second"]),
+    side=st.sampled_from(["left", "right"]),
+    stride=st.sampled_from([None, None, 0, 1, 2]),
+)
+def test_pairs_are_cut_as_the_library_cuts_them(pair, max_length, strategy, side, stride):
+    truncation = {"max_length": 5, "strategy": "LongestFirst", "stride": 0}
+    tokenizer = FastTokenizer(small(truncation=truncation | {"direction": side.title()}))
+    windows = stride is not None
+    try:
+        arrays = tokenizer.encode_padded(
+            [pair[0]], [pair[1]], max_length, True, strategy, stride or 0, windows
+        )
+    except InputError as error:
+        if "stride" not in str(error):  # for that one the library panics, noisily
+            with pytest.raises(Exception, match="too short"):
+                library_rows(pair, max_length, strategy, side, 0)
+        return
+    if stride and len(arrays["input_ids"]) == 1:
+        stride = 0  # the library may object to a stride that it has no use for
+    expected = library_rows(pair, max_length, strategy, side, stride or 0)
+    count = None if windows and not IS_V1 else 1
+    for key, field in [("input_ids", "ids"), ("token_type_ids", "type_ids")]:
+        rows = [
+            row[mask == 1] for row, mask in zip(arrays[key], arrays["attention_mask"], strict=True)
+        ]
+        assert [r.tolist() for r in rows[:count]] == [getattr(e, field) for e in expected[:count]]
+
+
+def test_windows_work_on_both_versions():
+    arrays = FastTokenizer(small()).encode_padded(
+        ["!", "e"], ["un do it e", "do"], 7, True, "only_second", 1, True
+    )
+    assert arrays["input_ids"].tolist() == [
+        [1, 9, 2, 4, 7, 8, 2],
+        [1, 9, 2, 8, 10, 2, 3],
+        [1, 10, 2, 7, 2, 3, 3],
+    ]
+    assert arrays["overflow_to_sample_mapping"].tolist() == [0, 0, 1]
+
+
+def test_offsets_or_the_reason_why_not():
+    tokenizer = FastTokenizer(small())
+    if IS_V1:
+        with pytest.raises(InputError, match=r"Offsets need tokenizers 0\.2x"):
+            tokenizer.encode_padded(["it"], return_offsets_mapping=True)
+        return
+    offsets = tokenizer.encode_padded(["\ud800 it", ""], return_offsets_mapping=True)
+    assert offsets["offset_mapping"].tolist() == [[[0, 0], [0, 1], [2, 4], [0, 0]], [[0, 0]] * 4]
+    options = {"max_length": 4, "truncation": True, "stride": 9, **WINDOWS}
+    assert tokenizer.encode_padded(["it"], **options)["offset_mapping"].shape == (1, 3, 2)
+    none = tokenizer.encode_padded([], return_offsets_mapping=True)
+    assert none["offset_mapping"].shape == (0, 0, 2)
+
+
+def test_the_tokenizers_own_max_length_truncates():
+    tokenizer = FastTokenizer.from_hf(small(), max_length=4)
+    assert tokenizer.encode_padded(["do it do it"])["input_ids"].tolist() == [[1, 7, 8, 2]]
+    assert tokenizer.encode_padded(["do it do"], truncation=False)["input_ids"].shape == (1, 5)
+
+
+def test_a_model_with_no_pad_token_is_padded_with_its_end_token():
+    arrays = ours(GPT2).encode_padded(["Hello world", "Hello"])
+    assert {key: array.tolist() for key, array in arrays.items()} == {
+        "input_ids": [[15496, 995], [15496, 50256]],
+        "attention_mask": [[1, 1], [1, 0]],
+    }
+
+
+def test_no_rows():
+    arrays = FastTokenizer(small()).encode_padded([], max_length=5, padding="max_length")
+    assert [array.shape for array in arrays.values()] == [(0, 5)] * 3
+
+
+def test_an_unused_max_length_warns():
+    with pytest.warns(FastTokWarning, match="truncation=True"):
+        assert (
+            FastTokenizer(small()).encode_padded(["do " * 9], max_length=5)["input_ids"].size == 11
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"padding": False}, "different lengths"),
+        ({"padding": "max_length", "max_length": 4}, "Row 1 has 6 tokens"),
+        ({"padding": "max_length"}, "Pass max_length="),
+        ({"padding": "left"}, "padding takes True, False"),
+        ({"truncation": "second"}, "truncation takes True, False"),
+        ({"truncation": "only_second", "max_length": 4}, "Pass pairs="),
+        ({"truncation": True, "max_length": 2}, "no room"),
+        (
+            {"truncation": True, "max_length": 4, "stride": 2, "return_overflowing_tokens": True},
+            "Row 1 has room for 2",
+        ),
+        ({"truncation": "only_second", "max_length": 6, "pairs": ["e", "e"]}, "Row 1 doesn't fit"),
+        ({"stride": -1}, "at least 0"),
+        ({"max_length": 5.0}, "whole number"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises((InputError, InputTypeError), match=message):
+        FastTokenizer(small()).encode_padded(["do", "do it do it"], **options)
