@@ -9,6 +9,14 @@ from setuptools import Extension, setup
 
 SHARED_HEADERS = Path("fastai_fasttok/engines/native")
 
+
+def compiler_options() -> list[str]:
+    if sys.platform == "win32":
+        return ["/O2"]
+    chosen = os.environ.get("CFLAGS", "") + os.environ.get("CXXFLAGS", "")
+    return ["-std=c++14", *(option for option in ("-O3", "-g0") if option[:2] not in chosen)]
+
+
 extensions = cythonize(
     [
         Extension(
@@ -17,7 +25,7 @@ extensions = cythonize(
             language="c++",
             include_dirs=[SHARED_HEADERS.as_posix()],
             depends=[header.as_posix() for header in SHARED_HEADERS.glob("*.h")],
-            extra_compile_args=["/O2"] if sys.platform == "win32" else ["-O3", "-std=c++14", "-g0"],
+            extra_compile_args=compiler_options(),
         )
         for source in sorted(Path("fastai_fasttok").rglob("*.pyx"))
     ],
@@ -35,4 +43,4 @@ for extension in extensions:
     # Set here because cythonize drops the flag. Development and wheel builds want the error.
     extension.optional = not os.environ.get("FASTTOK_REQUIRE_COMPILER")
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

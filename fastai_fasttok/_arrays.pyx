@@ -4,9 +4,14 @@ from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from fastai_fasttok.engines.native.support cimport Array, prefetch
+
 cdef extern from "Python.h":
     int PyGC_Disable()
     int PyGC_Enable()
+
+cdef enum:
+    AHEAD = 24  # strings lie all over memory, so each is asked for this many turns early
 
 cdef str OUT_OF_RANGE = "The corpus holds an id or an offset that is out of range."
 
@@ -22,17 +27,42 @@ def add_counts(const int32_t[::1] ids, int64_t[::1] counts):
 
 def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] out):
     cdef Py_ssize_t i
-    cdef int32_t value, least = 0
     if out.shape[0] != ids.shape[0]:
         raise ValueError("out must be as long as ids.")
     with nogil:
         for i in range(ids.shape[0]):
             if <uint32_t>ids[i] >= lookup.shape[0]:
                 raise IndexError(OUT_OF_RANGE)
-            value = lookup[ids[i]]
-            out[i] = value
-            least = min(least, value)
-    return least
+            out[i] = lookup[ids[i]]
+
+
+def number_new(const int32_t[::1] ids, int32_t[::1] lookup, int32_t[::1] out, int32_t number):
+    cdef Py_ssize_t i
+    cdef size_t k
+    cdef Array[int32_t] new
+    if out.shape[0] != ids.shape[0]:
+        raise ValueError("out must be as long as ids.")
+    with nogil:
+        for i in range(ids.shape[0]):
+            if <uint32_t>ids[i] >= lookup.shape[0]:
+                raise IndexError(OUT_OF_RANGE)
+            if lookup[ids[i]] < 0:
+                lookup[ids[i]] = number + <int32_t>new.size
+                new.push(ids[i])
+            out[i] = lookup[ids[i]]
+    return [new[k] for k in range(new.size)]
+
+
+def count_characters(list values not None, int64_t[::1] out):
+    """Set `out` to each string's length. False if any value is not exactly a `str`."""
+    cdef Py_ssize_t i, count = min(len(values), out.shape[0])
+    for i in range(count):
+        if i + AHEAD < count:
+            prefetch(PyList_GET_ITEM(values, i + AHEAD))
+        if type(values[i]) is not str:
+            return False
+        out[i] = len(<str>values[i])
+    return True
 
 
 def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not None):
@@ -49,6 +79,8 @@ def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not 
             for i in range(start, stop):
                 if <uint32_t>ids[i] >= len(itos):
                     raise IndexError(OUT_OF_RANGE)
+                if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
+                    prefetch(PyList_GET_ITEM(itos, ids[i + AHEAD]))
                 token = <object>PyList_GET_ITEM(itos, ids[i])
                 Py_INCREF(token)
                 PyList_SET_ITEM(tokens, i - start, token)

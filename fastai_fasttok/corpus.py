@@ -181,10 +181,10 @@ def spell_out(ids: Ids, offsets: Offsets, itos: list[str]) -> list[list[str]]:
     return [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
 
 
-def translate(ids: Ids, lookup: Ids, out: Ids) -> int:
-    """Set `out`, which may be `ids` itself, to `lookup[ids]`. Returns the least value written."""
+def translate(ids: Ids, lookup: Ids, out: Ids) -> None:
+    """Set `out`, which may be `ids` itself, to `lookup[ids]`."""
     if compiled.arrays:
-        return int(compiled.arrays.translate(ids, lookup, out))
+        compiled.arrays.translate(ids, lookup, out)
+        return
     for start in range(0, len(ids), BLOCK):
         out[start : start + BLOCK] = lookup[ids[start : start + BLOCK]]
-    return int(out.min(initial=0))

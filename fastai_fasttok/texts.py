@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastai_fasttok import compiled
 from fastai_fasttok.errors import InputError, InputTypeError, warn
 
 MAX_CHARACTERS = 100_000_000
@@ -117,11 +118,22 @@ def check_column(values: Any, missing_rows: list[int]) -> Column:
         if arrow is not None:
             return _check_arrow(arrow, missing_rows)
         values = _as_list(values)
-    if not set(map(type, values)) <= {str}:
+    characters = _count_characters(values)
+    if characters is None:
         values = list(_as_strings(values, missing_rows))
-    if values and max(map(len, values)) > MAX_CHARACTERS:
-        _refuse_longest(_sizes(values))
+        characters = _sizes(values)
+    _refuse_longest(characters)
     return values
+
+
+def _count_characters(values: list[Any]) -> NDArray[np.int64] | None:
+    """Each value's length, or None unless all are plain strings."""
+    if compiled.arrays:
+        counts = np.empty(len(values), np.int64)
+        return counts if compiled.arrays.count_characters(values, counts) else None
+    if set(map(type, values)) <= {str}:
+        return np.fromiter(map(len, values), np.int64, len(values))
+    return None
 
 
 def _refuse_non_column(values: Any) -> None:
@@ -175,7 +187,7 @@ def _check_arrow(column: Any, missing_rows: list[int]) -> Column:
 def _as_strings(values: list[Any], missing_rows: list[int]) -> Iterator[str]:
     for row, value in enumerate(values):
         if isinstance(value, str):
-            yield str(value)
+            yield str.__str__(str(value))  # a plain str, whatever a subclass's __str__ returns
         elif is_missing(value):
             missing_rows.append(row)
             yield ""
@@ -198,14 +210,16 @@ def is_missing(value: object) -> bool:
 def _sizes(column: Column) -> NDArray[np.int64]:
     """Characters per row, or for Arrow the bytes, which cost nothing to count."""
     if isinstance(column, list):
-        return np.fromiter(map(len, column), np.int64, len(column))
+        characters = _count_characters(column)
+        assert characters is not None
+        return characters
     import pyarrow.compute as compute
 
     return np.asarray(compute.binary_length(column).to_numpy(), np.int64)
 
 
 def _refuse_longest(characters: NDArray[np.int64]) -> None:
-    for row in np.flatnonzero(characters > MAX_CHARACTERS)[:1]:
+    for row in (characters > MAX_CHARACTERS).nonzero()[0][:1].tolist():
         raise InputError(
             f"Row {row} has {characters[row]:,} characters; the limit for one text is "
             f"{MAX_CHARACTERS:,}. Split it into several rows."

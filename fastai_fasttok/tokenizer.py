@@ -222,7 +222,7 @@ class FastTokenizer:
 
         def compute() -> TokenizedCorpus:
             with self._chunks(texts, self.n_cpus) as chunks:
-                corpus = merge(chunks, engine.vocabulary)
+                corpus = merge(chunks, engine.vocabulary, len(texts))
             corpus.recipe, corpus.markers = recipe, texts.markers
             return corpus
 

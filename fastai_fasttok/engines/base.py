@@ -15,7 +15,10 @@ PYTHON_CHUNK_SIZE = 1 << 16
 
 
 class Encoded(NamedTuple):
-    """One chunk's rows. `itos` may be shared with other chunks, and may grow but not change."""
+    """One chunk's rows. `itos` may be shared with other chunks, and may grow but not change.
+
+    Unless they are a model's, no two ids in use stand for the same token.
+    """
 
     ids: Ids
     offsets: Offsets

@@ -48,7 +48,7 @@ class ProtectingEngine(Engine):
         ids, itos = encoded.ids, list(encoded.itos)
         adds_bos, adds_eos = ("xxbos" in self._boundary_tokens, "xxeos" in self._boundary_tokens)
         pieces = pairwise(encoded.offsets.tolist())
-        added: dict[str, int] = {}
+        numbers = {itos[i]: i for i in np.unique(ids).tolist()}
         keep = np.zeros(len(ids), bool)
         places: list[int] = []
         inserted: list[int] = []
@@ -66,11 +66,14 @@ class ProtectingEngine(Engine):
                         # One space after a word is no token, but at the start of a text it is.
                         start += 1
                         new_tokens += [token[1:]] if token[1:] else []
-                    places += [first] * len(new_tokens)
-                    inserted += [added.setdefault(t, len(itos) + len(added)) for t in new_tokens]
+                    for token in new_tokens:
+                        if numbers.setdefault(token, len(itos)) == len(itos):
+                            itos.append(token)
+                        places.append(first)
+                        inserted.append(numbers[token])
                     length += len(new_tokens)
                 keep[start:stop] = True
                 length += stop - start
             lengths.append(length)
         ids = np.insert(ids, places, inserted)[np.insert(keep, places, True)]
-        return Encoded(ids, offsets_of(lengths), itos + list(added))
+        return Encoded(ids, offsets_of(lengths), itos)

@@ -5,6 +5,8 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8
 from libc.stdint cimport uintptr_t
 
+from fastai_fasttok.engines.native.support cimport prefetch
+
 import numpy as np
 
 cdef extern from "Python.h":
@@ -37,7 +39,7 @@ cdef class Utf8Rows:
         if isinstance(column, list):
             # A copy, because the caller's list may change while the GIL is released.
             self.owners = list(column)
-            for row in range(len(self.owners)):
+            for row in range(<size_t>len(self.owners)):
                 text = self.owners[row]
                 if text is None:
                     raise TypeError("Expected str, got None")
@@ -70,6 +72,10 @@ cdef class Utf8Rows:
 
     cdef int load(self, size_t row, Bytes* out) except -1 nogil:
         """Replace `out` by the row, between its prefix and suffix. `out` is padded; spans aren't."""
+        cdef size_t line
+        if row + 1 < self.spans.size:
+            for line in range(0, min(self.spans[row + 1].size, <size_t>512), 64):
+                prefetch(self.spans[row + 1].data + line)
         out.size = 0
         out.append(self.before.data, self.before.size)
         out.append(self.spans[row].data, self.spans[row].size)

@@ -1,0 +1,76 @@
+# Every target first sets up what it needs, in .venv.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+RUN := PYTHONPATH=. $(BIN)/python
+PYTEST := $(BIN)/python -m pytest -q
+# fastai 1 and 2 can't share a site-packages, nor can two versions of tokenizers. Each stands in a
+# folder of its own, which PYTHONPATH selects.
+OVERLAYS := $(VENV)/overlays
+with = PYTHONPATH=$(CURDIR):$(CURDIR)/$(OVERLAYS)/$(1)
+SUITES := test-v1 test-packaging test-docs test-core test-huggingface test-storage test-v2
+COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+
+.PHONY: demo test $(SUITES) lint docs benchmark equality fuzz test-legacy
+
+demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
+	$(call with,v1) $(BIN)/python examples/demo.py $(if $(CSV),"$$CSV") $(if $(COLUMN),--text "$$COLUMN")
+
+test: $(VENV)/built $(VENV)/development  ## Lint, types, the manual and every test.
+	$(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k lint docs $(SUITES)
+
+lint docs $(SUITES) benchmark equality fuzz: $(VENV)/built $(VENV)/development
+
+lint:
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs:
+	$(BIN)/mkdocs build --strict --quiet
+
+test-core:
+	$(PYTEST) tests/core tests/cubert
+
+test-storage test-packaging test-docs:
+	$(PYTEST) tests/$(@:test-%=%)
+
+test-v1 test-v2:
+	$(call with,$(@:test-%=%)) $(PYTEST) tests/$(@:test-%=%)
+
+test-huggingface:
+	$(PYTEST) tests/huggingface
+	$(call with,tokenizers1) $(PYTEST) tests/huggingface
+
+benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1".
+	$(RUN) -m benchmarks $(ONLY)
+
+equality:  ## Every row of the corpora, against both stock generations.
+	$(call with,v1) $(BIN)/python -m benchmarks.equality 1
+	$(call with,v2) $(BIN)/python -m benchmarks.equality 2
+
+fuzz:  ## The compiled engines against their references, under AddressSanitizer.
+	$(RUN) -m tests.fuzz --seconds $(or $(SECONDS_EACH),60)
+
+test-legacy: $(VENV)/built  ## fastai 1 on a stack that needs no repairs. Needs Python 3.10 or 3.11.
+	$(PYTHON) -m venv .venv-legacy
+	.venv-legacy/bin/pip install -q -r requirements/legacy.txt
+	.venv-legacy/bin/pip install -q --no-deps fastai==1.0.61
+	.venv-legacy/bin/python -m pytest -q tests/v1 --ignore tests/v1/test_models.py -k 'not format_1'
+
+$(VENV)/base: requirements/base.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r $<
+	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v1 fastai==1.0.61
+	touch $@
+
+$(VENV)/development: requirements/development.txt $(VENV)/base
+	$(BIN)/pip install -q -r $<
+	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v2 'fastai>=2.8,<2.9'
+	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/tokenizers1 'tokenizers>=1.0,<1.1'
+	touch $@
+
+$(VENV)/built: $(VENV)/base setup.py $(COMPILED_SOURCES)
+	FASTTOK_REQUIRE_COMPILER=1 $(BIN)/python setup.py -q build_ext --inplace
+	touch $@

@@ -1,0 +1,48 @@
+"""Compares the tokens of every row of the corpora with those of the installed stock fastai."""
+
+import argparse
+import sys
+
+from benchmarks.harness import read_texts
+
+CORPORA = ("emotions", "posts", "comments")
+ROWS_AT_ONCE = 20_000
+
+
+def tokenizers(generation):
+    """Ours and stock's, each a function of a list of texts."""
+    if generation == 1:
+        from fastai_fasttok.v1 import FastTokenizer
+
+        from fastai.text import Tokenizer
+
+        return FastTokenizer().process_all, Tokenizer().process_all
+    from fastai_fasttok.v2.arguments import whole_tokenizer
+
+    from fastai.text.core import tokenize_texts
+
+    return whole_tokenizer(None, None, None).process_all, tokenize_texts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("generation", type=int, choices=(1, 2))
+    generation = parser.parse_args().generation
+    ours, stock = tokenizers(generation)
+    differences = 0
+    for corpus in CORPORA:
+        texts = [f"xxbos {text}" if generation == 1 else text for text in read_texts(corpus)]
+        for start in range(0, len(texts), ROWS_AT_ONCE):
+            part = texts[start : start + ROWS_AT_ONCE]
+            for row, (got, wanted) in enumerate(zip(ours(part), stock(part), strict=True), start):
+                if got != list(wanted):
+                    differences += 1
+                    print(f"{corpus}, row {row}: {texts[row]!r}\n ours  {got}\n stock {wanted}")
+        print(
+            f"fastai {generation}, {corpus}: {len(texts):,} rows, {differences} differences so far"
+        )
+    sys.exit(differences > 0)
+
+
+if __name__ == "__main__":
+    main()

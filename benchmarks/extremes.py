@@ -1,0 +1,98 @@
+"""The word engine away from the usual job: one short text, unbroken runs, and a custom rule."""
+
+import re
+import statistics
+import time
+
+from benchmarks.harness import in_fresh_process, measure, read_texts, report
+
+UNITS = ["?!", "()", "😀🎉", "k:", "k:@", "aGVsbG8+Zm9v9A", "a.", ":) ) ", "ACGT"]
+
+
+def seconds_of(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def time_short_texts(ours):
+    from fastai_fasttok.v1 import FastTokenizer
+
+    from fastai.text import Tokenizer
+
+    texts = read_texts("emotions")[: 2000 if ours else 20]
+    predict = (FastTokenizer if ours else Tokenizer)()._process_all_1
+    first, *later = (seconds_of(predict, [text]) for text in texts)
+    return {"seconds": first, "later": statistics.median(later)}
+
+
+def time_runs():
+    from fastai_fasttok.engines.rules import v2_defaults
+    from fastai_fasttok.v1 import FastTokenizer
+
+    from fastai.text import SpacyTokenizer, Tokenizer
+
+    def seconds(tokenizer, unit, length, *splitter):
+        return seconds_of(tokenizer.process_text, unit * (length // len(unit)) + "n", *splitter)
+
+    v1, v2, splitter = (
+        FastTokenizer(),
+        FastTokenizer(None, "en", *v2_defaults()),
+        SpacyTokenizer("en"),
+    )
+    rows = [
+        {
+            "repeated": f"`{unit}`",
+            "stock 1, 4,000 characters, s": seconds(Tokenizer(), unit, 4000, splitter),
+            "ours, 1 million, s": seconds(v1, unit, 1_000_000),
+            "ours, 10 million, s": seconds(v1, unit, 10_000_000),
+            "ours with fastai 2's rules, 1 million, s": seconds(v2, unit, 1_000_000),
+        }
+        for unit in UNITS
+    ]
+    return {"seconds": 0, "rows": rows}
+
+
+def mask_numbers(text):
+    return re.sub(r"\d+", "0", text)
+
+
+def time_custom_rule(case):
+    import spacy  # noqa: F401
+
+    from fastai_fasttok import FastTokenizer
+    from fastai_fasttok.engines.rules import v1_defaults
+
+    texts = read_texts("comments")
+    if case == "the rule alone":
+        return measure(lambda: [mask_numbers(text) for text in texts])[1]
+    rules = v1_defaults()[0] + [mask_numbers] * (case == "encode with the rule")
+    return measure(lambda: FastTokenizer(pre_rules=rules, n_cpus=1).encode(texts))[1]
+
+
+def main():
+    calls = {
+        name: in_fresh_process(time_short_texts, name == "ours", overlay="v1", repeat=3)
+        for name in ("stock fastai 1", "ours")
+    }
+    report(
+        "one-text",
+        [
+            {
+                "tokenizer": name,
+                "first call, µs": run["seconds"] * 1e6,
+                "later calls, µs": run["later"] * 1e6,
+            }
+            for name, run in calls.items()
+        ],
+    )
+    report("runs", in_fresh_process(time_runs, overlay="v1")["rows"])
+    cases = ("encode without the rule", "the rule alone", "encode with the rule")
+    report(
+        "custom-rule",
+        [{"work": c, **in_fresh_process(time_custom_rule, c, cores=1)} for c in cases],
+    )
+
+
+if __name__ == "__main__":
+    main()

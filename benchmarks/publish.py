@@ -1,0 +1,52 @@
+"""Writes the stored results into docs/benchmarks.md, and draws the README's chart from them."""
+
+import json
+import re
+
+from matplotlib.figure import Figure
+
+from benchmarks.harness import RESULTS, ROOT, markdown_table
+from benchmarks.words import OURS
+
+PAGE = ROOT / "docs" / "benchmarks.md"
+CHART = ROOT / "docs" / "speed.png"
+
+
+def stored(name):
+    return json.loads((RESULTS / f"{name}.json").read_text())
+
+
+def page_with_tables():
+    """The page, with each `<!-- table: name -->` followed by that result's table."""
+    return re.sub(
+        r"(<!-- table: ([\w-]+) -->\n)\n?(?:\|.*\n)*",
+        lambda found: f"{found[1]}\n{markdown_table(stored(found[2]))}\n",
+        PAGE.read_text(),
+    )
+
+
+def draw_chart():
+    rows = sorted(
+        (r for r in stored("words") if r["corpus"] == "comments"), key=lambda r: r["seconds"]
+    )
+    figure = Figure(figsize=(8.5, 3.4), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [row["tokenizer"] for row in rows],
+        [row["seconds"] for row in rows],
+        color=["#1f77b4" if row["tokenizer"] == OURS else "#b8bec6" for row in rows],
+    )
+    shares = [row["texts with stock 1's tokens"] for row in rows]
+    labels = [f"{row['seconds']:.3g} s  ({share})" for row, share in zip(rows, shares, strict=True)]
+    axes.bar_label(bars, labels, padding=4)
+    axes.set_xlim(0, rows[-1]["seconds"] * 1.25)
+    axes.invert_yaxis()
+    axes.set_xlabel("seconds (in brackets: texts that get stock fastai 1's tokens)")
+    axes.set_title("200,000 Reddit posts to tokens, on one core, cold", loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(CHART, dpi=110, metadata={"Software": None})
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page_with_tables())
+    draw_chart()

@@ -1,0 +1,71 @@
+"""fastai 1's `from_df` on two cores, beside stock, and at ten times the rows."""
+
+import argparse
+
+from benchmarks.harness import in_fresh_process, measure, read_corpus, report
+from benchmarks.scaled import scaled_texts
+
+
+def time_from_df(bunch, ours, rows, copies=1):
+    import pandas as pd
+
+    from fastai_fasttok.v1 import FastTokenizer
+
+    from fastai import text
+
+    table = pd.DataFrame(read_corpus("comments")[:rows])
+    if copies > 1:
+        table = pd.concat(table.assign(text=t) for t in scaled_texts(list(table.text), copies))
+    cut = len(table) // 10
+    from_df, tokenizer_class = (
+        getattr(text, bunch).from_df,
+        FastTokenizer if ours else text.Tokenizer,
+    )
+
+    def work():
+        frames, columns = (table[cut:], table[:cut]), {"text_cols": "text", "label_cols": "label"}
+        return from_df(".", *frames, tokenizer=tokenizer_class(), **columns)
+
+    return {**measure(work, memory=True)[1], "rows": len(table)}
+
+
+def run(*arguments, repeat=1):
+    return in_fresh_process(time_from_df, *arguments, overlay="v1", cores=2, repeat=repeat)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
+    rows = parser.parse_args().rows
+    table, small = [], None
+    for bunch in ("TextLMDataBunch", "TextClasDataBunch"):
+        stock, ours = run(bunch, False, rows), run(bunch, True, rows, repeat=3)
+        small = small or ours
+        table.append(
+            {
+                "from_df": bunch,
+                "stock, s": stock["seconds"],
+                "ours, s": ours["seconds"],
+                "times stock": stock["seconds"] / ours["seconds"],
+                "stock adds, MB": stock["added_mb"],
+                "ours adds, MB": ours["added_mb"],
+            }
+        )
+    report("v1", table)
+    large = run("TextLMDataBunch", True, rows, 10)
+    report(
+        "v1-scaling",
+        [
+            {
+                "rows": f"{size['rows']:,}",
+                "seconds": size["seconds"],
+                "times the smaller": size["seconds"] / small["seconds"],
+                "adds, MB": size["added_mb"],
+            }
+            for size in (small, large)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

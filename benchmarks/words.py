@@ -1,0 +1,158 @@
+"""Texts to lists of tokens on one core, beside stock fastai and its peers; and two cores against one.
+
+Imports are left out of the times. Construction is included, and also shown apart.
+"""
+
+import argparse
+import tempfile
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import in_fresh_process, measure, read_texts, report
+
+OURS = "FastTokenizer.process_all"
+STOCK = "stock fastai 1"
+
+
+def ours():
+    import spacy  # noqa: F401
+
+    from fastai_fasttok import FastTokenizer
+
+    return lambda: FastTokenizer(n_cpus=1).process_all
+
+
+def stock_v1():
+    import fastai_fasttok.v1  # noqa: F401
+
+    from fastai.text import Tokenizer
+
+    return lambda: Tokenizer(n_cpus=1).process_all
+
+
+def stock_v2():
+    from fastai.text.core import tokenize_texts
+
+    return lambda: lambda texts: tokenize_texts(texts, n_workers=0)
+
+
+def bare_spacy():
+    import spacy
+
+    return lambda: _each(lambda doc: [token.text for token in doc], spacy.blank("en").tokenizer)
+
+
+def blingfire():
+    from blingfire import text_to_words
+
+    return lambda: _each(str.split, text_to_words)
+
+
+def hugging_face():
+    from tokenizers.pre_tokenizers import BertPreTokenizer
+
+    return lambda: _each(lambda spans: [s[0] for s in spans], BertPreTokenizer().pre_tokenize_str)
+
+
+def split():
+    return lambda: lambda texts: [text.split() for text in texts]
+
+
+def _each(second, first):
+    return lambda texts: [second(first(text)) for text in texts]
+
+
+PEERS = {
+    STOCK: (stock_v1, "v1", 1),
+    "stock fastai 2": (stock_v2, "v2", 1),
+    "spaCy alone": (bare_spacy, None, 1),
+    "tokenizers (BERT's word splitter)": (hugging_face, None, 1),
+    "blingfire": (blingfire, None, 1),
+    "str.split": (split, None, 5),
+    OURS: (ours, None, 5),
+}
+
+
+def time_peer(peer, corpus, rows, digests_file):
+    texts, construct = read_texts(corpus)[:rows], PEERS[peer][0]()
+    marks = []
+
+    def work():
+        marks.append(time.perf_counter())
+        tokenize = construct()
+        marks.append(time.perf_counter())
+        return tokenize(texts)
+
+    tokens, figures = measure(work)
+    # Only fastai 2 adds xxbos here; fastai 1 does so before it calls the tokenizer.
+    skip = peer == "stock fastai 2"
+    np.save(digests_file, [zlib.crc32("\0".join(list(row)[skip:]).encode()) for row in tokens])
+    return {**figures, "construction": marks[1] - marks[0]}
+
+
+def compare_peers(corpus, peers, rows):
+    table, stock = [], None
+    with tempfile.TemporaryDirectory() as folder:
+        file = str(Path(folder, "digests.npy"))
+        for peer in peers:
+            _, overlay, repeat = PEERS[peer]
+            run = in_fresh_process(
+                time_peer, peer, corpus, rows, file, overlay=overlay, cores=1, repeat=repeat
+            )
+            stock = stock or (run["seconds"], np.load(file))
+            same = np.load(file) == stock[1]
+            table.append(
+                {
+                    "corpus": corpus,
+                    "tokenizer": peer,
+                    "seconds": run["seconds"],
+                    "of which construction": round(run["construction"], 2),
+                    "times stock 1": stock[0] / run["seconds"],
+                    "texts with stock 1's tokens": "all" if same.all() else f"{same.mean():.1%}",
+                }
+            )
+    return table
+
+
+def time_encode(corpus, rows, n_cpus):
+    import spacy  # noqa: F401
+
+    from fastai_fasttok import FastTokenizer
+
+    texts = read_texts(corpus)[:rows]
+    tokenizer, construction = measure(lambda: FastTokenizer(n_cpus=n_cpus))
+    encoding = measure(lambda: tokenizer.encode(texts))[1]
+    return {"seconds": construction["seconds"] + encoding["seconds"], "encode": encoding["seconds"]}
+
+
+def compare_cores(rows):
+    one, two = (
+        in_fresh_process(time_encode, "comments", rows, n, cores=n, repeat=5) for n in (1, 2)
+    )
+    return [
+        {
+            "encode, cold": name,
+            "one core, s": one[key],
+            "two cores, s": two[key],
+            "ratio": one[key] / two[key],
+        }
+        for name, key in (("with construction", "seconds"), ("the call alone", "encode"))
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
+    rows = parser.parse_args().rows
+    table = compare_peers("comments", PEERS, rows)
+    for corpus in ("posts", "languages"):
+        table += compare_peers(corpus, [STOCK, "str.split", OURS], rows)
+    report("words", table)
+    report("cores", compare_cores(rows))
+
+
+if __name__ == "__main__":
+    main()
