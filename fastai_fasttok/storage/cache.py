@@ -21,15 +21,16 @@ def cached_corpus(
 ) -> TokenizedCorpus:
     """The stored result for `recipe` and `texts`, or else that of `compute()`, now stored."""
     try:
-        entry = absolute(cache_dir) / result_key(recipe_key(recipe), texts)
+        key = recipe_key(recipe)
     except NoFingerprint as error:
-        warn(f"Not using cache_dir, because {error}. Use corpus.save() to keep these tokens.")
+        _warn_of_no_cache(error)
         return compute()
+    entry = absolute(cache_dir) / result_key(key, texts)
     try:
         store = Store(entry)
         store.check()
-    except FormatError as error:
-        warn(f"Rebuilding a damaged entry of the cache. {str(error).split('. ')[0]}.")
+    except FormatError:
+        warn(f"The cache's entry {entry} is damaged, so it is being rebuilt.")
     except (InputError, OSError):
         pass  # not stored yet
     else:
@@ -38,8 +39,17 @@ def cached_corpus(
         return TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe, None, texts.markers)
     corpus = compute()
     try:
+        if recipe.code and recipe_key(recipe) != key:
+            # Reusing this result would skip the change, on which later results may depend.
+            raise NoFingerprint("a rule changes its own state as it runs")
         # Without the recipe, which may take megabytes and which whoever finds the entry has.
         save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.itos), entry)
+    except NoFingerprint as error:
+        _warn_of_no_cache(error)
     except (InputError, OSError) as error:
         warn(f"The tokens could not be kept in {cache_dir}: {error}")
     return corpus
+
+
+def _warn_of_no_cache(cause: NoFingerprint) -> None:
+    warn(f"Not using cache_dir, because {cause}. Use corpus.save() to keep these tokens.")

@@ -133,7 +133,7 @@ class _Describer:
             return _instructions(value)
         if kind in (type, types.FunctionType, types.BuiltinFunctionType) and _is_standard(value):
             return [value.__module__, value.__qualname__]
-        if kind in _BOUND:
+        if isinstance(value, _BOUND):
             return [value.__self__, getattr(value, "__func__", value.__name__)]
         if kind is types.FunctionType:
             return _function_contents(value)
@@ -153,7 +153,7 @@ def _pure_module(name: str) -> str:
 
 def _is_standard(value: Any) -> bool:
     module, name = value.__module__, value.__name__
-    if module == "builtins" and name in _IMPURE_BUILTINS:
+    if name in _IMPURE_BUILTINS and value is getattr(builtins, name):
         raise NoFingerprint(f"it uses {name}()")
     known = module == "builtins" or module in _PURE_MODULES
     # A wrapper copies a function's name and module, so ask the module itself.

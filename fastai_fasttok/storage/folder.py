@@ -79,8 +79,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = read_json(folder / MANIFEST)
     except (FileNotFoundError, NotADirectoryError):
         if (folder / UNFINISHED).exists():
-            raise FormatError(
-                f"The corpus in {folder} was never finished. Run what stores it again."
+            raise InputError(
+                f"The corpus in {folder} is not finished. Wait, or run what stores it again."
             ) from None
         raise InputError(f"There is no stored corpus in {folder}: it has no {MANIFEST}.") from None
     if not all(map(_DATA_FILE.fullmatch, _files_of(manifest))):

@@ -10,9 +10,9 @@ import pyarrow.compute as compute
 
 from fastai_fasttok.errors import InputError
 
-# Only spellings that lose nothing as numbers: 007, +1 and a 20-digit key stay text.
+# Only spellings that lose nothing as numbers: 007, +1 and a key of 16 digits stay text.
 _SPELLINGS = {
-    r"0|-?[1-9]\d{0,17}": pa.int64(),
+    r"0|-?[1-9]\d{0,14}": pa.int64(),
     r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d\d?)?|e[-+]\d\d)?": pa.float64(),
     r"True|False|true|false|TRUE|FALSE": pa.bool_(),
 }

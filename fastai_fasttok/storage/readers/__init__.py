@@ -48,10 +48,10 @@ def find_parts(inputs: Sequence[Path], options: Options) -> list[Part]:
 
 def only_documents(inputs: Sequence[Path], options: Options) -> bool:
     """Whether every row of `inputs` is a text file."""
-    return all(
-        any(_format_of(name, options) == "text" for name in (_walk(p) if p.is_dir() else [p.name]))
-        for p in inputs
-    )
+    if options.format is not None:
+        return options.format == "text"
+    names = (_walk(path) if path.is_dir() else [path.name] for path in inputs)
+    return all(any(_format_of(name, options) == "text" for name in each) for each in names)
 
 
 def _check(options: Options) -> None:
@@ -73,9 +73,8 @@ def _check(options: Options) -> None:
 def _format_of(name: str, options: Options) -> str | None:
     name = name.lower().removesuffix(".gz").removesuffix(".gzip")
     if name.endswith(options.suffix.lower()):
-        return options.format or "text"
-    found = _SUFFIXES.get(os.path.splitext(name)[1])
-    return found and (options.format or found)
+        return "text"
+    return _SUFFIXES.get(os.path.splitext(name)[1])
 
 
 def _format_of_input(path: Path, options: Options) -> str:
@@ -94,22 +93,24 @@ def _format_of_input(path: Path, options: Options) -> str:
 
 
 def _folder_parts(folder: Path, options: Options) -> list[Part]:
+    """Its text files if it has any, or else its tables."""
     formats = {name: _format_of(name, options) for name in _walk(folder)}
     texts = [name for name, format in formats.items() if format == "text"]
-    tables = {name: format for name, format in formats.items() if format and not texts}
-    if not texts and not tables:
+    tables = [name for name, format in formats.items() if format in _TABLE_READERS]
+    choices = {None: texts or tables, "text": texts}
+    names = choices.get(options.format, tables or texts)
+    if not names:
         raise InputError(
             f"{folder} has no CSV, TSV, JSON Lines, Parquet or {options.suffix} files. "
             f"For text files with another ending, pass {option('suffix')}."
         )
-    if others := sorted(formats.keys() - {*texts, *tables}):
-        read = f"{options.suffix} files" if texts else "tables"
-        warn(f"Reading the {read} in {folder}, and not {len(others):,} more, such as {others[0]}.")
-    if texts:
-        return documents.parts(folder, texts, options)
-    return [
-        p for name, kind in tables.items() for p in _TABLE_READERS[kind](folder / name, options)
-    ]
+    if others := sorted(formats.keys() - set(names)):
+        kind = f"{options.suffix} files" if names is texts else "tables"
+        warn(f"Reading the {kind} in {folder}, and not {len(others):,} more, such as {others[0]}.")
+    if (options.format or formats[names[0]]) == "text":
+        return documents.parts(folder, names, options)
+    readers = {name: _TABLE_READERS[options.format or str(formats[name])] for name in names}
+    return [part for name, read in readers.items() for part in read(folder / name, options)]
 
 
 def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Header(NamedTuple):
 
 def parts(path: Path, options: Options, usual_delimiter: str = ",") -> list[Part]:
     file = TextFile.at(path, options.encoding)
-    head = file.head()
+    head, _ = file.head()
     lines = head.splitlines(keepends=True)[: _MAX_TITLE_LINES + (options.header_line or 0)]
     delimiters = options.delimiter or "".join(dict.fromkeys(usual_delimiter + _DELIMITERS))
     header, hint = _find_header(path, list(map(_readable, lines)), delimiters, options)

@@ -21,7 +21,7 @@ _BYTES_PER_FILE = 2048
 
 def parts(root: Path, names: list[str], options: Options) -> list[Part]:
     """The files `names`, which are relative to `root`."""
-    hint = f" Each text file is one row; to read it as a table, pass {option('format')}."
+    hint = f" Each text file is one row; to read tables, pass {option('format')}."
     places = find_columns(root / names[0], COLUMNS, options, hint)
     result, start, size = [], 0, 0
     for stop, name in enumerate(names, 1):

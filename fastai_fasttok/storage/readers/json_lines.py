@@ -23,27 +23,28 @@ _REMEDY = 'JSON Lines has one whole object on each line, such as {"text": "..."}
 
 def parts(path: Path, options: Options) -> list[Part]:
     file = TextFile.at(path, options.encoding)
-    head = file.head()
+    head, is_all = file.head()
     if head.lstrip().startswith(b"["):
         raise InputError(f"{path}, line 1: this is a JSON array. {_REMEDY}")
     if not head.strip():
         warn(f"{path} is empty.")
-    first_lines = Span(head[: _measure(head, 1)[0]], 1, 0)
+    first_lines = Span(head if is_all else head[: _measure(head, 1)[0]], 1, 0)
     if records := list(_records(path, file.to_utf8(first_lines)[0], 1)):
         # Now, so that a misspelled column is not first found by a worker.
         find_columns(path, _keys_of(records), options)
-    return file.parts(0, 1, _measure, functools.partial(_parse, file, options), options)
+    parse = functools.partial(_parse, file, options, not records)
+    return file.parts(0, 1, _measure, parse, options)
 
 
 def _measure(data: bytes, line: int) -> tuple[int, int]:
     return (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1), count_lines(data)
 
 
-def _parse(file: TextFile, options: Options, span: Span) -> Block:
+def _parse(file: TextFile, options: Options, check_columns: bool, span: Span) -> Block:
     data, notices = file.to_utf8(span)
     columns = _with_arrow(file.path, data, span.line, options)
     if columns is None:
-        columns = _with_python(file.path, data, span.line, options, must_have_all=span.line == 1)
+        columns = _with_python(file.path, data, span.line, options, check_columns)
     texts, labels = columns[: len(options.text)], columns[len(options.text) :]
     return Block(f"{file.path}, line {span.line}", texts, labels, notices=notices)
 
@@ -72,14 +73,14 @@ def _with_arrow(path: Path, data: bytes, line: int, options: Options) -> list[An
 
 
 def _with_python(
-    path: Path, data: bytes, line: int, options: Options, must_have_all: bool
+    path: Path, data: bytes, line: int, options: Options, check_columns: bool
 ) -> list[Any]:
     columns: list[Any] = []
     # A number in a text column is read as it was typed: 1.50, not 1.5.
     for names, number in ((options.text, str), (options.keep, None)):
         records = list(_records(path, data, line, number)) if names else []
         keys = _keys_of(records)
-        if records and must_have_all:
+        if records and check_columns:
             find_columns(path, keys, options)
         for name in names:
             key = next((keys[place] for place in matches(name, keys)), name)

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.storage.readers.base import Block, Options, Part, option
 from fastai_fasttok.texts import MAX_CHARACTERS
@@ -84,10 +87,10 @@ class TextFile:
     def _transcoded(self) -> bool:
         return self.encoding not in (None, "utf-8")
 
-    def head(self) -> bytes:
-        """The first megabyte, as `parts` would read it."""
+    def head(self) -> tuple[bytes, bool]:
+        """The first megabyte, as `parts` would read it, and whether that is all."""
         with contextlib.closing(self._pieces(0, _HEAD_BYTES)) as pieces:
-            return next(pieces)[0]
+            return next(pieces)
 
     def decode(self, data: bytes, line: int = 1) -> tuple[str, bool]:
         """The text of bytes as the file has them, and whether they proved to be Windows-1252."""
@@ -103,11 +106,10 @@ class TextFile:
 
     def to_utf8(self, span: Span) -> tuple[bytes, list[str]]:
         """A span's data as valid UTF-8, and what the user should be told about that."""
-        if self._transcoded or span.data.isascii():
+        if self._transcoded or _is_utf8(span.data):
             return span.data, []
-        text, guessed = self.decode(span.data, span.line)
         notice = f"{self.path} is not UTF-8, so it was {AS_WINDOWS}"
-        return (text.encode(), [notice]) if guessed else (span.data, [])
+        return self.decode(span.data, span.line)[0].encode(), [notice]
 
     def _undecodable(self, error: UnicodeDecodeError, line: int) -> InputError:
         encoding = self.encoding or "utf-8"
@@ -190,6 +192,17 @@ def _read_stream(
 def _version_of(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, int(status.st_mtime)
+
+
+def _is_utf8(data: bytes) -> bool:
+    # Decoding would tell too, at the price of a string of up to four times the size.
+    bounds = np.array([0, len(data)], np.int64)
+    text = pa.LargeStringArray.from_buffers(1, pa.py_buffer(bounds), pa.py_buffer(data))
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _has_utf8(data: bytes) -> bool:
