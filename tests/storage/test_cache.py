@@ -1,0 +1,226 @@
+"""`cache_dir`: a result is reused if nothing that matters has changed, and only then."""
+
+import functools
+import pickle
+import random
+import re
+import threading
+import warnings
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastai_fasttok import FastTokenizer, FastTokWarning
+from fastai_fasttok.storage.fingerprint import recipe_key, result_key
+from fastai_fasttok.texts import Markers, Texts
+from tests.storage.helpers import (
+    assert_same,
+    flip_byte,
+    output_of,
+    sentences,
+    splitter,
+    start_python,
+)
+
+TEXTS = ["One fish, two fish", "", "Red fish: e-mail"]
+
+
+def from_cache(corpus):
+    return not corpus.ids.flags.writeable
+
+
+def defined(source):
+    """`rule` as a notebook's cell would define it."""
+    namespace = {"__name__": "__main__", "re": re, "functools": functools, "random": random}
+    exec(source, namespace)
+    return namespace["rule"]
+
+
+def test_a_result_is_reused(tmp_path):
+    texts = Texts([TEXTS, TEXTS], Markers(bos=True, fields=True))
+    first, second = (FastTokenizer(cache_dir=tmp_path)._encode_texts(texts) for _ in range(2))
+    assert (from_cache(first), from_cache(second)) == (False, True)
+    assert_same(second, first)
+    assert (second.recipe, second.markers) == (first.recipe, first.markers)
+    assert str(tmp_path).encode() not in pickle.dumps(second)
+
+
+def test_every_setting_has_an_entry_of_its_own(tmp_path):
+    settings = [
+        {},
+        {"lang": "de"},
+        {"special_cases": ["e-mail"]},
+        {"protect": ["two fish"]},
+        {"pre_rules": [str.upper]},
+        {"pre_rules": [str.lower]},
+        {"post_rules": []},
+    ]
+    for each in settings:
+        assert not from_cache(FastTokenizer(cache_dir=tmp_path, **each).encode(TEXTS))
+    tokenizer = FastTokenizer(cache_dir=tmp_path)
+    tokenizer.special_cases.append("fish:")
+    assert "fish:" in tokenizer.encode(["red fish: x"]).itos
+    assert not from_cache(tokenizer.encode(TEXTS))
+
+
+rows = st.lists(st.text("aé😀\0", max_size=2), min_size=1, max_size=3)
+inputs = st.tuples(rows, st.integers(1, 2), st.builds(Markers, *[st.booleans()] * 3))
+
+
+@given(inputs, inputs)
+def test_keys_are_equal_only_for_equal_texts(first, second):
+    keys = [result_key("", Texts([r] * count, markers)) for r, count, markers in (first, second)]
+    assert (keys[0] == keys[1]) == (first == second)
+
+
+def test_the_key_sees_where_rows_and_columns_end():
+    tables = [["ab", ""]], [["a", "b"]], [["ab"]], [["a"], ["b"]], [["ab"], [""]], [["\ud800"]]
+    assert len({result_key("", Texts(columns)) for columns in tables}) == len(tables)
+
+
+@given(rows, rows)
+def test_the_key_is_the_same_for_lists_and_arrow(first, second):
+    column = pa.chunked_array([["cut off", *first], [], second], pa.string())[1:]
+    assert result_key("", Texts.check([column])) == result_key("", Texts([first + second]))
+
+
+# In each, X stands for something that the tokens depend on.
+RULES = [
+    "rule = lambda text: text.replace('fish', X)",
+    "NEW = X\ndef rule(text): return text.replace('fish', NEW)",
+    "def rule(text, new=X): return text.replace('fish', new)",
+    "def rule(text, *, new=X): return text.replace('fish', new)",
+    "rule = (lambda new: lambda text: text.replace('fish', new))(X)",
+    "def new(): return X\ndef rule(text): return text.replace('fish', new())",
+    "NEW = {'fish': [X]}\ndef rule(t): return ' '.join(NEW.get(w, [w])[0] for w in t.split())",
+    "STOP = {'a', 'b', X}\ndef rule(text): return text + max(STOP)",
+    "def rule(text): return text + rule.end\nrule.end = X",
+    "def rule(text): return rule(text[1:]) if len(text) > 3 else X",
+    "rule = functools.partial(re.compile('fish').sub, X)",
+    "PATTERN = re.compile('(?#' + X + ')fish')\nrule = lambda t: PATTERN.sub(PATTERN.pattern, t)",
+    "def rule(text):\n import re\n return re.sub('fish', X, text, flags=re.I)",
+    "class Rule:\n def __init__(s, end): s.end = end\n def __call__(s, t): return t + s.end\n"
+    "rule = Rule(X)",
+    "class A:\n end = X\nclass B(A):\n def add(s, t): return t + s.end\nrule = B().add",
+    "class A:\n __slots__ = ()\n def __call__(s, t): return t + X\nclass B(A): pass\nrule = B()",
+    "@functools.wraps(re.escape)\ndef rule(text): return text + X",
+]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("source", RULES)
+def test_an_edited_rule_never_gets_stale_tokens(tmp_path, source):
+    def encode(value, cache_dir):
+        rule = defined(source.replace("X", repr(value)))
+        return splitter(pre_rules=[rule], cache_dir=cache_dir).encode(TEXTS)
+
+    first = encode("cat", tmp_path)
+    assert from_cache(encode("cat", tmp_path))
+    assert encode("dog", tmp_path).to_lists() == encode("dog", None).to_lists() != first.to_lists()
+
+
+def test_a_change_to_what_a_live_rule_uses_is_seen(tmp_path):
+    stop = {"fish"}
+    tokenizer = splitter(post_rules=[lambda row: [t for t in row if t not in stop]])
+    tokenizer.cache_dir = tmp_path
+    assert tokenizer.encode(["a fish"]).tokens(0) == ["a"]
+    stop.add("a")
+    assert tokenizer.encode(["a fish"]).tokens(0) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def rule(text): return text * random.randint(1, 1)", "the module random"),
+        ("def rule(text):\n import os\n return text + os.sep", "the module os"),
+        ("def rule(text): return text if 1 < len([0, 1]) else open('x').read()", r"open\(\)"),
+        ("def rule(text):\n global seen\n seen = 1\n return text", "changes the global seen"),
+        ("import numpy\nN = numpy.ones(1)\ndef rule(text): return text * len(N)", "ndarray"),
+        ("def rule(text): return text + rule.__name__", "__name__"),
+        ("import io\nF = io.StringIO()\ndef rule(text): return text + F.getvalue()", "StringIO"),
+        ("seen = []\ndef rule(text): return seen.append(text) or text", "its own state"),
+        (
+            "class A:\n __slots__ = ('end',)\nclass B(A):\n def __call__(s, t): return t + s.end\n"
+            "rule = B()\nrule.end = ''",
+            "end",
+        ),
+    ],
+)
+def test_a_rule_that_may_depend_on_anything_is_not_cached(tmp_path, source, cause):
+    tokenizer = splitter(pre_rules=[defined(source)], cache_dir=tmp_path)
+    with pytest.warns(FastTokWarning, match=f"Not using cache_dir, because .*{cause}"):
+        assert len(tokenizer.encode(TEXTS)) == len(TEXTS)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_tokenizer_class_is_fingerprinted():
+    source = (
+        "class Base:\n def __init__(s, lang): s.lang = lang\n def add_special_cases(s, c): pass\n"
+        "class rule(Base):\n def __init__(s, lang): super().__init__(lang)\n"
+        " def tokenizer(s, text): return text.split(X)"
+    )
+    classes = [defined(source.replace("X", repr(separator))) for separator in ",,;"]
+    keys = [recipe_key(FastTokenizer(each)._current()[0]) for each in classes]
+    assert keys[0] == keys[1] != keys[2]
+
+
+WRITER = """
+import sys, warnings
+from tests.storage.helpers import sentences, splitter
+warnings.simplefilter("error")
+STOP = {"alpha", "beta", "gamma", "delta", "Word1,"}
+tokenizer = splitter(post_rules=[lambda row: [t for t in row if t not in STOP]])
+tokenizer.cache_dir = sys.argv[1]
+for seed in range(10):
+    corpus = tokenizer.encode(sentences(200, seed))
+    print(corpus.counts().sum(), "computed" if corpus.ids.flags.writeable else "cached")
+"""
+
+
+def test_processes_share_entries_even_when_they_write_at_once(tmp_path):
+    together = [start_python("-c", WRITER, tmp_path, PYTHONHASHSEED=seed) for seed in "12"]
+    outputs = [output_of(process).replace("computed", "cached") for process in together]
+    assert len(list(tmp_path.iterdir())) == 10
+    assert outputs == [output_of(start_python("-c", WRITER, tmp_path, PYTHONHASHSEED="3"))] * 2
+
+
+def test_writers_that_miss_together_leave_a_whole_entry(tmp_path):
+    from fastai_fasttok.storage import cached_corpus
+
+    texts = Texts([sentences(500)])
+    expected = splitter()._encode_texts(texts)
+    all_missed = threading.Barrier(4, timeout=30)
+
+    def compute():
+        all_missed.wait()
+        return expected
+
+    arguments = tmp_path, expected.recipe, texts, compute
+    threads = [threading.Thread(target=cached_corpus, args=arguments) for _ in range(4)]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert_same(cached_corpus(tmp_path, expected.recipe, texts, None), expected)
+    assert not caught
+
+
+@pytest.mark.parametrize("pattern", ["shard-*", "vocabulary-*", "manifest.json"])
+def test_a_damaged_entry_is_rebuilt(tmp_path, pattern):
+    tokenizer = splitter(cache_dir=tmp_path)
+    expected = tokenizer.encode(TEXTS)
+    [file] = tmp_path.glob(f"*/{pattern}")
+    flip_byte(file, file.stat().st_size // 2)
+    with pytest.warns(FastTokWarning, match=f"{file.parent.name} is damaged"):
+        assert_same(tokenizer.encode(TEXTS), expected)
+    assert from_cache(tokenizer.encode(TEXTS))
+
+
+def test_a_cache_that_cannot_be_written_costs_no_result(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.warns(FastTokWarning, match="could not be kept"):
+        assert splitter(cache_dir=tmp_path / "file").encode(["a b"]).tokens(0) == ["a", "b"]

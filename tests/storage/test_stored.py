@@ -1,0 +1,230 @@
+"""Saving and loading."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastai_fasttok import FastTokenizer, TokenizedCorpus
+from fastai_fasttok.corpus import number_tokens
+from fastai_fasttok.errors import FormatError, InputError, InputTypeError
+from fastai_fasttok.storage import folder, stored
+from fastai_fasttok.texts import Markers, Texts
+from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter
+
+ROWS = [["a", "b", "a"], [], ["c", "a", "d", "e", "f", "b"], ["g"], ["a", "g"]]
+LABELS = ["x", "y", "x", "z", None]
+
+
+def corpus_of(rows):
+    return TokenizedCorpus(*number_tokens(rows))
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    """ROWS and LABELS, in three shards."""
+    monkeypatch.setattr(stored, "SHARD_TOKENS", 3)
+    corpus_of(ROWS).save(tmp_path / "corpus", {"label": LABELS})
+    return tmp_path / "corpus"
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "", "é", "\0", "\ud800", "😀", "\n"]), max_size=4)),
+    st.integers(-8, 8),
+    st.integers(-8, 8),
+)
+def test_a_loaded_corpus_and_its_slices_are_as_in_memory(tmp_path_factory, rows, start, stop):
+    path, corpus = tmp_path_factory.mktemp("corpus"), corpus_of(rows)
+    corpus.columns = pa.table({"row": pa.array(range(len(rows)), pa.int64())})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stored, "SHARD_TOKENS", 5)
+        corpus.save(path)
+    loaded = TokenizedCorpus.load(path)
+    assert loaded.to_lists() == rows
+    for ours, expected in [(loaded, corpus), (loaded[start:stop][1:], corpus[start:stop][1:])]:
+        assert_same(ours, expected)
+        assert ours.columns.equals(expected.columns)
+        assert [row.tolist() for row in ours] == [row.tolist() for row in expected]
+        assert [ours.tokens(-1 - row) for row in range(len(ours))] == expected.to_lists()[::-1]
+
+
+def test_rows_and_slices_are_views_of_the_files(path):
+    corpus = TokenizedCorpus.load(path)
+    parts = [ids for ids, _ in corpus.parts()]
+    assert len(parts) == 3
+    assert np.shares_memory(corpus[2], parts[1])
+    assert np.shares_memory(corpus[3:].ids, parts[2])
+    assert not corpus[2].flags.writeable
+    shard = min(path.glob("shard-*"))
+    with open(shard, "r+b") as file:
+        file.seek(folder.read_manifest(path)["shards"][0]["ids_at"][0])
+        file.write(b"\x06")
+    assert corpus.tokens(0) == ["g", "b", "a"]
+
+
+def test_the_recipe_and_markers_travel(tmp_path):
+    corpus = FastTokenizer(protect=["<x>"])._encode_texts(Texts([["Hi <x>"]], Markers(bos=True)))
+    corpus.save(tmp_path)
+    loaded = TokenizedCorpus.load(tmp_path)
+    assert (loaded.markers, loaded.columns) == (Markers(bos=True), None)
+    assert loaded.recipe == corpus.recipe
+    assert FastTokenizer._from_recipe(loaded.recipe).process_text("A<x>") == ["a", "<x>"]
+
+
+def test_code_is_neither_stored_nor_run(tmp_path):
+    corpus = splitter().encode(["a b"])
+    corpus.save(tmp_path)
+    assert TokenizedCorpus.load(tmp_path).recipe is None
+    manifest = folder.read_manifest(tmp_path)
+    del manifest["checksum"]
+    manifest["recipe"] = {"version": 1, "kind": "words", "settings": {}, "code": "x"}
+    folder.write_json(tmp_path / "manifest.json", manifest, tmp_path)
+    with pytest.raises(FormatError, match="holds code"):
+        TokenizedCorpus.load(tmp_path)
+
+
+def test_columns_keep_their_types_and_lose_the_index(tmp_path):
+    frame = pd.DataFrame(
+        {"kind": pd.Categorical(list("ababa")), "tags": [["a"], [], ["b"], [], []], 7: 0.5},
+        index=range(10, 15),
+    )
+    corpus_of(ROWS).save(tmp_path, frame)
+    columns = TokenizedCorpus.load(tmp_path).columns
+    assert columns.column_names == ["kind", "tags", "7"]
+    assert pa.types.is_dictionary(columns["kind"].type)
+    assert columns.to_pylist()[2] == {"kind": "a", "tags": ["b"], "7": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("columns", "error", "message"),
+    [
+        ({"label": [1, 2]}, InputError, "'label' has 2 rows, but the corpus has 5"),
+        (pd.DataFrame({"label": [1]}), InputError, "has 1 rows"),
+        ({"input_ids": LABELS}, InputError, "Rename"),
+        ({"label": [1, "a", 2, 3, 4]}, InputTypeError, "'label' can't be stored"),
+        ({"label": "abcde"}, InputTypeError, "one string"),
+        (LABELS, InputTypeError, "not list"),
+        (pd.Series(LABELS), InputTypeError, "not Series"),
+    ],
+)
+def test_unfit_columns_are_refused_before_anything_is_written(tmp_path, columns, error, message):
+    with pytest.raises(error, match=message):
+        corpus_of(ROWS).save(tmp_path / "corpus", columns)
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_other_libraries_read_the_shards(path, tmp_path, monkeypatch):
+    import pyarrow.dataset
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    polars, datasets = pytest.importorskip("polars"), pytest.importorskip("datasets")
+    shards = sorted(map(str, path.glob("shard-*.arrow")))
+    expected = {"input_ids": [row.tolist() for row in corpus_of(ROWS)], "label": LABELS}
+    assert pyarrow.dataset.dataset(shards, format="arrow").to_table().to_pydict() == expected
+    assert polars.read_ipc(path / "shard-*.arrow").to_dict(as_series=False) == expected
+    read = datasets.load_dataset("arrow", data_files=shards, cache_dir=str(tmp_path / "datasets"))
+    assert read["train"].to_dict() == expected
+
+
+def test_a_pickle_refers_to_the_folder(tmp_path):
+    corpus = splitter().encode(sentences(2000))
+    corpus.save(tmp_path)
+    pickled = pickle.dumps(TokenizedCorpus.load(tmp_path)[100:])
+    assert len(pickled) < 500
+    assert_same(pickle.loads(pickled), corpus[100:])
+    corpus_of(ROWS).save(tmp_path)
+    with pytest.raises(FormatError, match="was replaced"):
+        pickle.loads(pickled)
+
+
+def test_saving_again_replaces_the_corpus_but_not_for_those_who_have_it_open(path, monkeypatch):
+    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    (path / "notes.txt").write_text("mine")
+    before = TokenizedCorpus.load(path)
+    TokenizedCorpus.load(path)[3:].save(path)
+    assert TokenizedCorpus.load(path).to_lists() == ROWS[3:]
+    assert TokenizedCorpus.load(path).columns["label"].to_pylist() == LABELS[3:]
+    assert len(list(path.glob("shard-*"))) == 1
+    assert before.to_lists() == ROWS
+    assert (path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "manifest.json"])
+def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for target in (tmp_path, tmp_path / name):
+        with pytest.raises(InputError, match="left alone"):
+            corpus_of(ROWS).save(target)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_a_copy_without_hidden_files_is_ours(path, tmp_path):
+    copy = shutil.copytree(path, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    corpus_of(ROWS[:1]).save(copy)
+    assert len(TokenizedCorpus.load(copy)) == 1
+
+
+def test_no_corpus_there(tmp_path):
+    with pytest.raises(InputError, match="no stored corpus in"):
+        TokenizedCorpus.load(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("pattern", ["shard-000001-*", "vocabulary-*", "manifest.json"])
+def test_any_damage_is_refused_by_name(path, pattern):
+    [file] = path.glob(pattern)
+    whole = file.read_bytes()
+    damaged = [b"", whole[:-2], whole + b"x"]
+    damaged += [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(0, len(whole), 3)]
+    for data in damaged:
+        file.write_bytes(data)
+        with pytest.raises(FormatError, match=file.name):
+            TokenizedCorpus.load(path)
+    file.unlink()
+    with pytest.raises((FormatError, InputError), match=file.name):
+        TokenizedCorpus.load(path)
+
+
+def test_a_large_corpus_has_its_ids_read_and_checked_only_when_they_are_used(path, monkeypatch):
+    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    entry = folder.read_manifest(path)["shards"][1]
+    flip_byte(path / entry["file"], entry["ids_at"][0])
+    corpus = TokenizedCorpus.load(path)
+    assert corpus.lengths.tolist() == list(map(len, ROWS))
+    assert corpus.counts().tolist() == [4, 2, 1, 1, 1, 1, 2]
+    assert corpus.columns["label"].to_pylist() == LABELS
+    assert corpus.tokens(0) == ROWS[0]
+    for use in (lambda: corpus[2], corpus.to_lists, lambda: corpus.ids):
+        with pytest.raises(FormatError, match=entry["file"]):
+            use()
+
+
+def test_a_newer_format_is_refused(path):
+    manifest = json.loads((path / "manifest.json").read_text())
+    (path / "manifest.json").write_text(json.dumps({**manifest, "version": 2}))
+    with pytest.raises(FormatError, match=r"manifest\.json has format version 2.*Upgrade"):
+        TokenizedCorpus.load(path)
+
+
+def test_a_stored_corpus_of_version_1():
+    path = Path(__file__).parent / "stored" / "corpus-1"
+    before = contents(path)
+    corpus = TokenizedCorpus.load(path)
+    assert len(list(corpus.parts())) == 2
+    assert corpus.to_lists() == [
+        ["xxbos", "xxmaj", "good", "café", "!"],
+        ["xxbos", "xxup", "not", "good"],
+    ]
+    assert corpus.counts().tolist() == [2, 1, 2, 1, 1, 1, 1]
+    assert corpus.columns.to_pydict() == {"label": [1, 0]}
+    assert corpus.markers == Markers(bos=True)
+    tokenizer = FastTokenizer._from_recipe(corpus.recipe)
+    assert tokenizer.process_text("xxbos Good café!") == corpus.tokens(0)
+    assert contents(path) == before
