@@ -5,7 +5,6 @@ Every run is cold, in a fresh process, and includes making the tokenizer from a 
 
 import argparse
 import importlib
-import importlib.util
 import statistics
 import time
 from pathlib import Path
@@ -51,6 +50,11 @@ def library(folder):
     return tokenizer.encode_batch_fast
 
 
+def library_lists(folder):
+    encode = library(folder)
+    return lambda texts: [encoding.ids for encoding in encode(texts)]
+
+
 def transformers(folder, options=PADDED):
     from transformers import AutoTokenizer
 
@@ -69,7 +73,7 @@ def import_for(maker):
     """Imports aren't timed, for anyone."""
     ours = ["fastai_fasttok.engines.huggingface.words", "tokenizers", "tqdm"]
     others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
-    for module in others.get(maker, ours):
+    for module in others.get(maker.removesuffix("_lists"), ours):
         importlib.import_module(module)
     if maker == "transformers":
         for name in ("Auto", "Bert", "GPT2", "XLMRoberta"):
@@ -124,7 +128,9 @@ def compare(model, folder, rows, step, repeat):
         ("tokenizers 0.23, encode_batch_fast", run("library", step=step), flat),
         ("tokenizers 1.0, encode_batch", newer, flat),
     ]
-    if model == "GPT-2" and importlib.util.find_spec("gigatoken"):
+    if model == "GPT-2":
+        lists = run("library_lists", "tokenizers1", repeat=repeat)
+        runs.append(("tokenizers 1.0, encode_batch and its ids", lists, flat))
         runs.append(("gigatoken, encode_batch", run("gigatoken", repeat=repeat), flat))
     runs += [
         ("encode_padded, length 60", padded, padded),

@@ -12,7 +12,9 @@ from fastai_fasttok.engines.huggingface import build_engine
 from fastai_fasttok.recipe import Recipe
 
 IS_V1 = not tokenizers.__version__.startswith("0.")
-needs_transformers = pytest.mark.skipif(IS_V1, reason="transformers needs tokenizers 0.2x")
+needs_transformers = pytest.mark.skipif(
+    not tokenizers.__version__.startswith("0.23."), reason="transformers needs tokenizers 0.23"
+)
 
 BERT = "google-bert/bert-base-cased"
 UNCASED = "google-bert/bert-base-uncased"

@@ -18,6 +18,7 @@ from tests.huggingface.reference import (
     T5,
     XLMR,
     from_transformers,
+    needs_transformers,
     ours,
     rows_of,
     small,
@@ -39,7 +40,7 @@ def assert_as_transformers(tokenizer, reference, *columns, **options):
         np.testing.assert_array_equal(array, expected[key], err_msg=key)
 
 
-@pytest.mark.skipif(IS_V1, reason="transformers needs tokenizers 0.2x")
+@needs_transformers
 class TestAgainstTransformers:
     @pytest.mark.parametrize("name", [BERT, DISTILBERT, ROBERTA, T5, XLMR])
     @pytest.mark.parametrize("columns", [[TEXTS], [TEXTS, PAIRS]], ids=["single", "pairs"])

@@ -43,7 +43,11 @@ def has_offsets() -> bool:
 
 def without_surrogates(texts: Sequence[str]) -> list[str]:
     """The library refuses lone surrogates. U+FFFD in their place keeps every offset."""
-    return [text if text.isascii() else _SURROGATE.sub("\ufffd", text) for text in texts]
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        return [_SURROGATE.sub("\ufffd", text) for text in texts]
+    return list(texts)
 
 
 class Refused(InputError):

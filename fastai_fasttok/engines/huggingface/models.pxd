@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from fastai_fasttok.engines.native.support cimport Array, Bytes
-from fastai_fasttok.engines.native.tables cimport IdMap
+from fastai_fasttok.engines.native.tables cimport IdMap, Key
 
 # The best way found to reach a place in a word.
 cdef struct Step:
@@ -15,7 +15,9 @@ cdef class Scratch:
     cdef IdMap cache
     cdef Bytes lowered, piece
     cdef Array[Step] steps
+    cdef Array[Key] keys
     cdef Array[int32_t] ids
+    cdef bint worth_caching
 
 
 cdef class WordModel:

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, uint64_t
 
 from fastai_fasttok.engines.native.rows cimport append_str
 from fastai_fasttok.engines.native.tables cimport (
-    Key, Slot, append_ids, count_of, find, find_bytes, make_key,
+    SHORT_KEY, Slot, append_ids, count_of, find, find_bytes, make_key, prefetch_key,
 )
 
 cdef enum:
@@ -19,6 +19,7 @@ cdef enum:
 cdef enum:
     SPACE_BYTE = 32
     LONGEST_MERGED = 128  # bytes: merging here is quadratic, and the library's isn't
+    SHORT_PIECE = 2       # bytes: merging these is quicker than the cache
     ID_BITS = 21
     NO_MERGE = (1 << ID_BITS) - 1
 
@@ -99,6 +100,7 @@ cdef class WordModel:
         cdef size_t i
         cdef int32_t unused
         work.ids.size = 0
+        work.worth_caching = True
         work.lowered.reserve(size)
         cdef uint8_t* lowered = work.lowered.data
         for i in range(size):
@@ -174,12 +176,14 @@ cdef class BytePairs(WordModel):
     # A hash table of two ids and their merge's rank, packed so that it fits the processor's cache.
     cdef Array[uint64_t] merges
     cdef Array[int32_t] merged_ids  # by rank
+    cdef size_t mask
     cdef int32_t byte_ids[128]
+    cdef int32_t byte_ranks[128][128]
     cdef bint adds_space
 
     def __init__(self, added_tokens, dict vocab, list merges, bint adds_space):
         cdef uint64_t pair
-        cdef size_t rank, slots = 2
+        cdef size_t rank, first, second, slots = 4
         cdef str left, right
         WordModel.__init__(self, added_tokens, False)
         if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
@@ -190,56 +194,82 @@ cdef class BytePairs(WordModel):
             self.byte_ids[byte] = vocab.get(chr(byte if byte > 32 else 256 + byte), -1)
         while slots < 2 * <size_t>len(merges):
             slots *= 2
-        self.merges.extend_to(slots)
+        self.mask = slots - 4
+        self.merges.extend_to(slots + len(merges) + 4)  # room to run over, in place of wrapping
         for rank in range(<size_t>len(merges)):
             entry = merges[rank]
             left, right = entry.split(" ") if isinstance(entry, str) else entry
             pair = pack_pair(vocab[left], vocab[right])
-            self._slot(pair)[0] = pair << ID_BITS | NO_MERGE - rank
+            self._insert(pair << ID_BITS | NO_MERGE - rank)
             self.merged_ids.push(vocab[left + right])
+        for first in range(128):
+            for second in range(128):
+                self.byte_ranks[first][second] = self._rank(self.byte_ids[first], self.byte_ids[second])
 
-    cdef inline uint64_t* _slot(self, uint64_t pair) noexcept nogil:
-        cdef size_t mask = self.merges.size - 1
-        cdef size_t index = pair * 0x9E3779B97F4A7C15ULL >> 40 & mask
-        while self.merges.data[index] and self.merges.data[index] >> ID_BITS != pair:
-            index = index + 1 & mask
-        return self.merges.data + index
+    cdef void _insert(self, uint64_t entry) noexcept:
+        cdef uint64_t* slot = self.merges.data + self._bucket(entry >> ID_BITS)
+        while slot[0] and slot[0] >> ID_BITS != entry >> ID_BITS:
+            slot += 1
+        slot[0] = entry
 
-    cdef inline int32_t _merge_at(self, size_t place, int32_t left, int32_t right) noexcept nogil:
-        """The merge's rank above its place: the least of these is the next to be made."""
-        return (NO_MERGE - (self._slot(pack_pair(left, right))[0] & NO_MERGE)) << 8 | place
+    cdef inline size_t _bucket(self, uint64_t pair) noexcept nogil:
+        return pair * 0x9E3779B97F4A7C15ULL >> 40 & self.mask
+
+    cdef inline int32_t _rank(self, int32_t left, int32_t right) noexcept nogil:
+        cdef uint64_t pair = pack_pair(left, right)
+        cdef const uint64_t* slot = self.merges.data + self._bucket(pair)
+        cdef uint64_t found = 0
+        cdef size_t i
+        # Whether a pair merges can't be predicted, so four slots are read without a branch.
+        while True:
+            for i in range(4):
+                found |= slot[i] & -<uint64_t>(slot[i] >> ID_BITS == pair)
+            if (found != 0) | (slot[3] == 0):
+                return NO_MERGE - (found & NO_MERGE)
+            slot += 4
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        cdef size_t end, before, start = 0
-        cdef Key key
+        cdef size_t i, end, before, start = 0
+        cdef Key* key
         cdef const Slot* slot
         cdef bint cacheable
         if self.adds_space and word[0] != SPACE_BYTE:
             word = after_space(word, size, &work.piece)
             size += 1
+        work.keys.size = 0
         while start < size:
             end = end_of_gpt2_match(word, start, size)
             if end - start > LONGEST_MERGED:
                 return False
+            if end - start == size:
+                return self._add_piece(word, size, &work.ids)
+            work.keys.reserve(1)
+            key = work.keys.data + work.keys.size
+            work.keys.size += 1
+            make_key(key, word + start, end - start)
+            prefetch_key(work.cache, key)
+            start = end
+        # Such as a URL: it is unlikely to come again, and its pieces are cached anyway.
+        work.worth_caching = size <= SHORT_KEY
+        for i in range(work.keys.size):
+            key = work.keys.data + i
             # A piece has the ids that it would have as a word, unless a word would gain a space.
-            cacheable = 1 < end - start < size and (word[start] == SPACE_BYTE or not self.adds_space)
-            slot = NULL
+            cacheable = key.size > SHORT_PIECE and (word[0] == SPACE_BYTE or not self.adds_space)
+            slot = find(work.cache, key) if cacheable else NULL
             before = work.ids.size
-            if cacheable:
-                make_key(&key, word + start, end - start)
-                slot = find(work.cache, &key)
             if slot != NULL:
                 append_ids(&work.ids, slot)
-            elif not self._add_piece(word + start, end - start, &work.ids):
+            elif not self._add_piece(word, key.size, &work.ids):
                 return False
             elif cacheable:
-                work.cache.add(&key, work.ids.data + before, work.ids.size - before, 0)
-            start = end
+                work.cache.add(key, work.ids.data + before, work.ids.size - before, 0)
+            word += key.size
         return True
 
     cdef bint _add_piece(self, const uint8_t* piece, size_t size, Array[int32_t]* out) except -1 nogil:
         # A token stays at the place of its first byte, linked to its neighbours.
         cdef int32_t ids[LONGEST_MERGED]
+        # Each merge's rank above its place, so that the least is the next to be made.
         cdef int32_t merges[LONGEST_MERGED]
         cdef uint8_t following[LONGEST_MERGED]
         cdef uint8_t preceding[LONGEST_MERGED + 1]
@@ -250,7 +280,7 @@ cdef class BytePairs(WordModel):
             if ids[i] < 0:
                 return False
         for i in range(size - 1):
-            merges[i] = self._merge_at(i, ids[i], ids[i + 1])
+            merges[i] = self.byte_ranks[piece[i]][piece[i + 1]] << 8 | i
         while True:
             best = INT32_MAX
             for i in range(size - 1):
@@ -263,10 +293,10 @@ cdef class BytePairs(WordModel):
             merges[place] = merges[following[place]] = INT32_MAX
             following[place], preceding[after] = after, place
             if after < size:
-                merges[place] = self._merge_at(place, ids[place], ids[after])
+                merges[place] = self._rank(ids[place], ids[after]) << 8 | place
             if place:
                 i = preceding[place]
-                merges[i] = self._merge_at(i, ids[i], ids[place])
+                merges[i] = self._rank(ids[i], ids[place]) << 8 | i
         place = 0
         while place < size:
             out.push(ids[place])

@@ -14,7 +14,10 @@ from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.merge import merge
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
+from fastai_fasttok.vocab import ModelVocabulary
 
+# Tells `merge` to leave ids as they are, and spares it a copy of the real vocabulary.
+_FINAL_IDS = ModelVocabulary([], pad_id=0)
 _PADDINGS = {True: "longest", False: "do_not_pad"}
 _STRATEGIES = {True: "longest_first", False: "do_not_truncate"}
 
@@ -48,7 +51,7 @@ def encode_padded(
     columns = []
     for column in inputs:
         chunks = parallel.encode_chunks(engine.encoder, recipe, column, n_cpus)
-        corpus = merge(chunks, engine.vocabulary)
+        corpus = merge(chunks, _FINAL_IDS, len(column))
         columns.append(Spans.of(corpus.ids, corpus.offsets))
     rows = np.arange(len(texts))
     if cutting and return_overflowing_tokens:

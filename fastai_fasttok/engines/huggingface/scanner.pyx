@@ -144,7 +144,7 @@ cdef class Scan:
         cdef int32_t number = self.asked_ends.size - 1
         if self.model is not None and self.model.encode(word, key.size, self.work):
             self.out.ids.append(self.work.ids.data, self.work.ids.size)
-            if key.size <= LONGEST_CACHED:
+            if key.size <= LONGEST_CACHED and self.work.worth_caching:
                 self.cache.add(key, self.work.ids.data, self.work.ids.size, 0)
             return 0
         if self.asked is None:
