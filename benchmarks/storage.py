@@ -5,9 +5,12 @@ python -m benchmarks.storage [--rows N]
 
 import argparse
 import csv
+import importlib
 import resource
 import sys
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import in_fresh_process, measure, read_corpus, report
@@ -17,6 +20,8 @@ COPIES = 10
 
 
 def write_inputs(folder, rows):
+    """In a process of its own, since a child's peak memory starts from its parent's."""
+    folder, start = Path(folder), time.perf_counter()
     records = read_corpus("comments")[:rows]
     labels = [record["label"] for record in records]
     copies = scaled_texts([record["text"] for record in records], COPIES)
@@ -28,7 +33,7 @@ def write_inputs(folder, rows):
             header = [] if copy else [("text", "label")]
             for file in (large,) if copy else (small, large):
                 csv.writer(file).writerows([*header, *zip(texts, labels, strict=True)])
-    return len(records)
+    return {"rows": len(records), "seconds": time.perf_counter() - start}
 
 
 def encode(source, output):
@@ -43,7 +48,7 @@ def encode(source, output):
     assert status == 0
     # The word engine uses threads, so this process is all there is.
     unit = 1 if sys.platform == "darwin" else 1024
-    return {**figures, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6}
+    return {**figures, "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6}
 
 
 def open_corpus(path, rows, use):
@@ -58,27 +63,58 @@ def open_corpus(path, rows, use):
     return measure(work)[1]
 
 
-def from_df(rows, cache_dir):
-    """A language model's data. Making the tokenizer is timed apart: no cache can spare that."""
+def from_df(generation, rows, cache_dir):
+    """A language model's data. The tokenizer is made apart, since no cache can spare that."""
     import pandas as pd
-
-    frame = pd.DataFrame(read_corpus("comments")[:rows])
-    cut = len(frame) * 9 // 10
-    from fastai_fasttok.v1 import FastTokenizer
-
-    from fastai.text import TextLMDataBunch
-
-    def build(tokenizer):
-        columns = {"text_cols": "text", "label_cols": "label"}
-        return TextLMDataBunch.from_df(
-            ".", frame[:cut], frame[cut:], tokenizer=tokenizer, **columns
-        )
-
     import spacy
 
+    fast = importlib.import_module(f"fastai_fasttok.{generation}")
+    frame = pd.DataFrame(read_corpus("comments")[:rows])
     spacy.blank("en")
-    tokenizer, making = measure(lambda: FastTokenizer(cache_dir=cache_dir))
-    return {**measure(lambda: build(tokenizer))[1], "making": making["seconds"]}
+    tokenizer, making = measure(lambda: fast.FastTokenizer(cache_dir=cache_dir))
+    if generation == "v1":
+        from fastai.text import TextLMDataBunch
+
+        tables = frame[: rows * 9 // 10], frame[rows * 9 // 10 :]
+        columns = {"text_cols": "text", "label_cols": "label"}
+        build = partial(TextLMDataBunch.from_df, ".", *tables, tokenizer=tokenizer, **columns)
+    else:
+        build = partial(
+            fast.TextDataLoaders.from_df, frame, text_col="text", is_lm=True, tok=tokenizer
+        )
+    return {**measure(build)[1], "making": making["seconds"]}
+
+
+def encoding(folder, rows):
+    runs = []
+    for name, count in (("small", rows), ("large", COPIES * rows)):
+        source = folder / f"{name}.csv"
+        figures = in_fresh_process(encode, str(source), str(folder / name))
+        runs.append({"rows": count, "input MB": source.stat().st_size / 1e6, **figures})
+    return [{**run, "times the smaller": run["seconds"] / runs[0]["seconds"]} for run in runs]
+
+
+def opening(path, rows):
+    for work, use in (("load", False), ("load, a row, all lengths and a label", True)):
+        figures = in_fresh_process(open_corpus, str(path), rows, use, repeat=5)
+        yield {"rows": rows, "work, imports included": work, **figures}
+
+
+def caching(cache_dir, rows):
+    cases = {"no cache": None, "filling the cache": cache_dir, "cached": cache_dir}
+    for generation in ("v1", "v2"):
+        plain = None
+        for case, folder in cases.items():
+            run = in_fresh_process(from_df, generation, rows, folder, overlay=generation)
+            plain = plain or run
+            yield {
+                "fastai": generation,
+                "from_df": case,
+                "seconds": run["seconds"],
+                "speed-up": plain["seconds"] / run["seconds"],
+                "with making the tokenizer": (plain["seconds"] + plain["making"])
+                / (run["seconds"] + run["making"]),
+            }
 
 
 def main():
@@ -86,50 +122,10 @@ def main():
     parser.add_argument("--rows", type=int, help="rows of the smaller input (default: all)")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        rows = write_inputs(folder, parser.parse_args().rows)
-        runs = []
-        for name, count in (("small", rows), ("large", COPIES * rows)):
-            source = folder / f"{name}.csv"
-            figures = in_fresh_process(encode, str(source), str(folder / name))
-            runs.append({"rows": count, "input_mb": source.stat().st_size / 1e6, **figures})
-        ratios = [{**run, "times_the_smaller": run["seconds"] / runs[0]["seconds"]} for run in runs]
-        report("storage_encode", ratios)
-
-        large = str(folder / "large"), COPIES * rows
-        steps = {"load, imports included": False, "and a row, all lengths and a label": True}
-        report(
-            "storage_open",
-            [
-                {
-                    "rows": large[1],
-                    "work": work,
-                    **in_fresh_process(open_corpus, *large, use, repeat=5),
-                }
-                for work, use in steps.items()
-            ],
-        )
-
-        cache = str(folder / "cache")
-        cases = ("no cache", None, 3), ("filling the cache", cache, 1), ("cached", cache, 3)
-        timed = {
-            case: in_fresh_process(from_df, rows, cache_dir, overlay="v1", repeat=repeat)
-            for case, cache_dir, repeat in cases
-        }
-        plain = timed["no cache"]
-        report(
-            "storage_cache",
-            [
-                {
-                    "from_df": case,
-                    "seconds": run["seconds"],
-                    "speedup": plain["seconds"] / run["seconds"],
-                    "making_the_tokenizer_seconds": run["making"],
-                    "speedup_with_that": (plain["seconds"] + plain["making"])
-                    / (run["seconds"] + run["making"]),
-                }
-                for case, run in timed.items()
-            ],
-        )
+        rows = in_fresh_process(write_inputs, temporary, parser.parse_args().rows)["rows"]
+        report("storage_encode", encoding(folder, rows))
+        report("storage_open", list(opening(folder / "large", COPIES * rows)))
+        report("storage_cache", list(caching(str(folder / "cache"), rows)))
 
 
 if __name__ == "__main__":
