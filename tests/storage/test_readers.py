@@ -136,6 +136,11 @@ def test_returns_in_texts_are_kept(saved):
         assert read(saved("a.csv", frame.to_csv(lineterminator=ending))) == rows
 
 
+def test_crlf_in_a_text_is_kept_when_the_evidence_comes_late(saved):
+    rows = [("x" * 1000, "a")] * 1100 + [("b\r\nc\nd", "e")]
+    assert read(saved("a.csv", as_csv([TABLE[0], *rows], lineterminator="\r\n")))[-1] == rows[-1]
+
+
 def test_many_rows_are_counted_and_cut_whole(saved):
     path = saved("a.csv", CSV + BODY * 199)
     parts = readers.find_parts([path], Options(block_bytes=8000))

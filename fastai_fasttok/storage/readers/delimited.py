@@ -58,12 +58,16 @@ def parts(path: Path, options: Options, usual_delimiter: str = ",") -> list[Part
         options.quotes,
         spaced=0 < len(header.names) - 1 <= line.count(f"{header.delimiter} ".encode()),
         ends_in_return=line.endswith(b"\r"),
-        # If no line feed stands alone, those inside the texts were converted with the rest.
-        converted_to_crlf=0 < head.count(b"\r\n") == head.count(b"\n"),
+        converted_to_crlf=_is_all_crlf(head),
     )
     layout = Layout(file, dialect, len(header.names), places, len(options.text))
     skip = sum(map(len, lines[: header.stop]))
     return file.parts(skip, header.stop + 1, layout.measure, layout.parse, options)
+
+
+def _is_all_crlf(data: bytes) -> bool:
+    """If no line feed stands alone, those inside the texts were converted with the rest."""
+    return 0 < data.count(b"\r\n") == data.count(b"\n")
 
 
 def _readable(line: bytes) -> str:
@@ -186,7 +190,7 @@ class Layout:
 
     def parse(self, span: Span) -> Block:
         data, notices = self.file.to_utf8(span)
-        if self.dialect.converted_to_crlf:
+        if self.dialect.converted_to_crlf and _is_all_crlf(data):
             data = data.replace(b"\r\n", b"\n")
         if self.dialect.spaced:
             data = _grammar(self.dialect).field_and_spaces.sub(rb"\1", data)
