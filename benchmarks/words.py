@@ -1,4 +1,4 @@
-"""Texts to lists of tokens on one core, beside stock fastai and its peers; and two cores against one.
+"""Texts to lists of tokens on one core, beside stock fastai and its peers; then on two cores.
 
 Imports are left out of the times. Construction is included, and also shown apart.
 """

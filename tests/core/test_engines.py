@@ -7,6 +7,7 @@ import spacy
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.engines.native.cache import WordCache
 from fastai_fasttok.engines.rules import v2_defaults
+from fastai_fasttok.engines.words._runs import category_ranges
 from fastai_fasttok.texts import Texts
 from tests.awkward import SLOW_UNITS
 from tests.core import fuzzing
@@ -56,7 +57,9 @@ def test_what_cannot_be_compiled_runs_on_the_general_engine(infix, reason):
     assert tokenizer.process_text(text) == [token.text for token in nlp(text)]
 
 
-@pytest.mark.parametrize("rules", [(None, None), v2_defaults()], ids=["v1", "v2"])
+@pytest.mark.parametrize(
+    "rules", [(None, None), v2_defaults(), ([], None)], ids=["v1", "v2", "none"]
+)
 def test_unbroken_runs_of_a_million_characters_finish(rules):
     tokenizer = FastTokenizer(None, "en", *rules)
     for unit in SLOW_UNITS:
@@ -77,3 +80,11 @@ def test_the_cache_stays_within_its_bound_with_the_same_tokens():
     corpus = bounded.encode(texts * 50)
     assert corpus.itos == roomy.encode(texts).itos
     assert corpus.to_lists() == roomy.process_all(texts) * 50
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("DIGIT", r"\d+"), ("SPACE", r"\s+"), ("WORD", r"\w+")]
+)
+def test_categories_are_those_of_re(name, pattern):
+    everything = "".join(map(chr, range(0x110000)))
+    assert category_ranges(name) == tuple(run.span() for run in re.finditer(pattern, everything))

@@ -23,7 +23,8 @@ with warnings.catch_warnings(record=True) as caught:
     data = TextLMDataBunch.from_df(".", frame, frame, text_cols="text", tokenizer=tokenizer)
 assert fastai_fasttok.__file__.startswith(sys.argv[1]), fastai_fasttok.__file__
 assert data.train_ds.x[0].text == "xxbos xxmaj hello , xxup world xxrep 4 !"
-print(tokenizer._current()[1].name, sum(w.category is fastai_fasttok.FastTokWarning for w in caught))
+ours = [warning for warning in caught if warning.category is fastai_fasttok.FastTokWarning]
+print(tokenizer._current()[1].name, len(ours))
 """
 
 

@@ -37,7 +37,7 @@ def classifier(dls):
 def in_fresh_process(folder, expression):
     program = (
         "import json, sys\nfrom fastai.text.all import *\n"
-        f"lm, learn = (load_learner(f'{{sys.argv[1]}}/{{name}}.pkl') for name in ('lm', 'export'))\n"
+        "lm, learn = (load_learner(f'{sys.argv[1]}/{name}.pkl') for name in ('lm', 'export'))\n"
         f"print('\\n' + json.dumps({expression}))"
     )
     return json.loads(

@@ -8,6 +8,10 @@ cdef struct Instruction:
 cdef struct Attempt:
     int32_t instruction, position
 
+# A failed match: where it began, and the farthest position that it got to.
+cdef struct Failure:
+    int32_t origin, reach
+
 
 cdef class Patterns:
     cdef object program
@@ -15,8 +19,8 @@ cdef class Patterns:
     cdef const uint8_t* masks
     cdef const Instruction* instructions
     cdef size_t loop_bytes
-    cdef int prefix, suffix, suffix_backwards, infix, token, url, url_needs
-    cdef bint prefix_anchored
+    cdef int prefix, suffix, suffix_backwards, infix, token, url
+    cdef int loose_prefix_needs, url_needs
 
 
 cdef class Matcher:
@@ -27,7 +31,9 @@ cdef class Matcher:
     cdef Array[Attempt] pending
     cdef Bytes visited
     cdef int first_visited, last_visited
-    cdef int start, stop
+    cdef int start, stop, lowest, highest
+    cdef bint prefix_anchored
+    cdef Failure no_token, no_prefix, no_suffix
     cdef uint16_t hidden_before, hidden_after
 
     cdef int load(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil

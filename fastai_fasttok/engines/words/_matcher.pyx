@@ -39,7 +39,7 @@ cdef class Patterns:
         self.token = program.entries.get("token_match", ABSENT)
         self.url = program.entries.get("url_match", ABSENT)
         self.url_needs = program.url_needs
-        self.prefix_anchored = program.prefix_anchored
+        self.loose_prefix_needs = program.loose_prefix_needs
 
 
 @cython.final
@@ -62,21 +62,27 @@ cdef class Matcher:
             length += 1
         self.byte_offsets[length] = stop
         self.padded_classes[0] = self.classes[length] = EDGE
+        self.prefix_anchored = self.patterns.loose_prefix_needs == ABSENT or not holds(
+            self, self.patterns.loose_prefix_needs, 0, length
+        )
+        self.no_token.origin = self.no_prefix.origin = self.no_suffix.origin = ABSENT
         self.visited.extend_to((length + 1) * self.patterns.loop_bytes)
         return length
 
     cdef int prefix_length(self, int start, int stop) except -1 nogil:
         cdef int length
-        if self.patterns.prefix == ABSENT:
+        if self.patterns.prefix == ABSENT or fails_again(self.no_prefix, start, stop):
             return 0
         enter(self, start, stop)
-        length = search(self, self.patterns.prefix, start if self.patterns.prefix_anchored else stop)
+        length = search(self, self.patterns.prefix, start if self.prefix_anchored else stop)
+        if length == 0 and self.prefix_anchored:
+            self.no_prefix = Failure(start, self.highest)
         leave(self)
         return length
 
     cdef int suffix_length(self, int start, int stop) except -1 nogil:
         cdef int length
-        if self.patterns.suffix == ABSENT:
+        if self.patterns.suffix == ABSENT or fails_again(self.no_suffix, stop, start):
             return 0
         enter(self, start, stop)
         # After a final newline `$` matches in two places, which only a forward search gets right.
@@ -85,21 +91,23 @@ cdef class Matcher:
         else:
             length = run(self, self.patterns.suffix_backwards, stop, -1, FARTHEST)
             length = 0 if length == NO_MATCH else stop - length
+            if length == 0:
+                self.no_suffix = Failure(stop, self.lowest)
         leave(self)
         return length
 
     cdef int is_token(self, int start, int stop) except -1 nogil:
-        return self.patterns.token != ABSENT and matches(self, self.patterns.token, start, stop)
+        if self.patterns.token == ABSENT or fails_again(self.no_token, start, stop):
+            return False
+        if matches(self, self.patterns.token, start, stop):
+            return True
+        self.no_token = Failure(start, self.highest)
+        return False
 
     cdef int is_url(self, int start, int stop) except -1 nogil:
-        cdef const uint8_t* needed = self.patterns.masks + self.patterns.url_needs
-        cdef uint8_t possible = 0
-        cdef int position
-        if self.patterns.url == ABSENT:
+        if self.patterns.url == ABSENT or not holds(self, self.patterns.url_needs, start, stop):
             return False
-        for position in range(start, stop):
-            possible |= needed[self.classes[position]]
-        return possible and matches(self, self.patterns.url, start, stop)
+        return matches(self, self.patterns.url, start, stop)
 
     cdef int find_infixes(self, int start, int stop, Array[int]* bounds) except -1 nogil:
         """Set `bounds` to the start and end of each match, as `finditer` gives them."""
@@ -128,12 +136,31 @@ cdef class Matcher:
         return 0
 
 
+cdef bint holds(Matcher self, int mask, int start, int stop) noexcept nogil:
+    cdef int position
+    for position in range(start, stop):
+        if self.patterns.masks[mask + self.classes[position]]:
+            return True
+    return False
+
+
+cdef inline bint fails_again(Failure failure, int origin, int other_end) noexcept nogil:
+    """Whether the word has only lost characters that a failed match never looked at.
+
+    Otherwise a long word would be read again for each affix that comes off its other end.
+    """
+    if failure.origin != origin:
+        return False
+    return other_end > failure.reach + 1 if other_end > origin else other_end < failure.reach - 1
+
+
 cdef inline void enter(Matcher self, int start, int stop) noexcept nogil:
     """Make start:stop look like the whole word."""
     self.start, self.stop = start, stop
     self.hidden_before, self.hidden_after = self.classes[start - 1], self.classes[stop]
     self.classes[start - 1] = self.classes[stop] = EDGE
     self.first_visited, self.last_visited = stop + 1, -1
+    self.lowest, self.highest = stop, start
 
 
 cdef inline void leave(Matcher self) noexcept nogil:
@@ -200,6 +227,7 @@ cdef int run(Matcher self, int entry, int origin, int step, Goal goal) except -2
             pass
         elif current.op == STEP:
             position += step
+            self.lowest, self.highest = min(self.lowest, position), max(self.highest, position)
         elif current.op == SPLIT:
             alive = current.second == ABSENT or first_visit(self, current.second, position)
             if alive and masks[instructions[current.first].guard + char_class]:

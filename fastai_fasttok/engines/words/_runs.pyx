@@ -64,7 +64,7 @@ def category_ranges(str name):
     cdef uint32_t c
     cdef bint member, inside = False
     bounds = []
-    for c in range(0x110000):
+    for c in range(0x40001):  # the planes above hold no letter, digit or space
         if kind == 2:
             member = is_alnum(c) or c == 0x5F
         else:

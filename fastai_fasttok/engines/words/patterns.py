@@ -50,8 +50,9 @@ class Program(NamedTuple):
     loops: int
     # Where each of spaCy's patterns starts, or ABSENT.
     entries: dict[str, int]
-    prefix_anchored: bool
-    # A URL holds a character of this mask, which rules out most words at once.
+    # Masks that rule out most words at once. A prefix that lacks its `^` (Indonesian has one), and
+    # so is searched for everywhere, holds a character of the first; a URL one of the second.
+    loose_prefix_needs: int
     url_needs: int
 
 
@@ -65,17 +66,19 @@ def compile_patterns(patterns: Mapping[str, Sequence[Any]]) -> Program:
     if "suffix_search" in trees and _anchored(trees["suffix_search"], -1, End()):
         # Read from the end, a suffix costs its own length and not the word's.
         entries["suffix_backwards"] = assembler.program(trees["suffix_search"], backwards=True)
-    start = Look(reader.edge, True, False)
-    url_needs = assembler.needs(trees["url_match"]) if "url_match" in trees else None
-    url_mask = assembler.mask_row(assembler.anything if url_needs is None else url_needs)
+    prefixes, start = trees.get("prefix_search", Choice([])), Look(reader.edge, True, False)
+    options = prefixes.options if isinstance(prefixes, Choice) else [prefixes]
+    loose = [option for option in options if not _anchored(option, 0, start)]
+    loose_prefix_needs = assembler.needs_row(Choice(loose)) if loose else ABSENT
+    url_needs = assembler.needs_row(trees.get("url_match", Choice([])))
     return Program(
         class_of,
         assembler.mask_table(),
         np.array(assembler.instructions, np.int32).reshape(-1, 5),
         assembler.loops,
         entries,
-        "prefix_search" in trees and _anchored(trees["prefix_search"], 0, start),
-        url_mask,
+        loose_prefix_needs,
+        url_needs,
     )
 
 
@@ -137,6 +140,10 @@ class _Assembler:
         packed = b"".join(mask.to_bytes(width, "little") for mask in self._mask_rows)
         rows = np.frombuffer(packed, np.uint8).reshape(-1, width)
         return np.unpackbits(rows, 1, self._classes, "little").ravel()
+
+    def needs_row(self, node: Node) -> int:
+        mask = self.needs(node)
+        return self.mask_row(self.anything if mask is None else mask)
 
     def needs(self, node: Node) -> int | None:
         """A small set of classes, of which every match of `node` holds one."""

@@ -1,0 +1,91 @@
+"""The manual's examples, the notebooks and the scripts all run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from benchmarks import publish
+from tests import samples
+from tests.docs.run_page import BLOCK
+from tests.shared import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def use_fastai_for(monkeypatch):
+    def choose(path):
+        overlay = Path(sys.prefix, "overlays", "v2" if "v2" in path.name else "v1")
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(overlay)]))
+
+    return choose
+
+
+def run(*arguments, cwd):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_page(page, tmp_path, use_fastai_for):
+    use_fastai_for(page)
+    result = run(ROOT / "tests/docs/run_page.py", page, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_no_example_escapes_the_runner():
+    for page in PAGES:
+        for language, code in BLOCK.findall(page.read_text()):
+            if language != "python":
+                assert all(re.match(r"\$ (fasttok|make) ", line) for line in code.splitlines()), (
+                    page
+                )
+
+
+def test_the_readmes_links_lead_somewhere():
+    targets = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_the_published_tables_are_the_stored_results():
+    assert publish.PAGE.read_text() == publish.page_with_tables()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
+def test_notebook(path, tmp_path, use_fastai_for):
+    use_fastai_for(path)
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert any("<strong>FastTokenizer" in output.get("text/html", "") for output in outputs)
+
+
+def test_the_demo(tmp_path, use_fastai_for):
+    demo = ROOT / "examples/demo.py"
+    use_fastai_for(demo)
+    samples.table().to_csv(tmp_path / "my texts.csv")
+    for arguments in ([], ["my texts.csv", "--text", "title"]):
+        result = run(demo, *arguments, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        assert "same ids in every row: True" in result.stdout
+
+
+def test_the_accuracy_example(tmp_path, use_fastai_for):
+    script = ROOT / "examples/accuracy.py"
+    use_fastai_for(script)
+    samples.table().to_csv(tmp_path / "texts.csv")
+    result = run(script, "texts.csv", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    rows = [line.split() for line in result.stdout.splitlines()[1:]]
+    assert len(rows) == 4
+    assert all(0 < float(row[-3]) <= float(row[-4]) <= float(row[-2]) <= 100 for row in rows)
