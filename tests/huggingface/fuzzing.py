@@ -60,6 +60,8 @@ def byte_pairs(rng):
             merges.append(pair)
             tokens.append("".join(pair))
     vocab = {token: i for i, token in enumerate(dict.fromkeys(BYTE_ALPHABET + tokens))}
+    if flip(rng, 0.2):  # as no trainer would write them: out of order, and some twice
+        merges = rng.choices(merges, k=len(merges))
     merges = merges if flip(rng) else [" ".join(pair) for pair in merges]
     model = stage("BPE", vocab=vocab, merges=merges, ignore_merges=flip(rng, 0.1))
     level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=True)
@@ -79,6 +81,7 @@ def unigram(rng):
     # Whole scores tie often.
     score = (lambda: -float(rng.randint(1, 6))) if flip(rng) else (lambda: -rng.uniform(1, 14))
     vocab = [["<unk>", 0.0], *([piece, score()] for piece in dict.fromkeys(pieces))]
+    vocab += [[piece, score()] for piece in pieces[:3] if flip(rng, 0.1)]
     metaspace = stage("Metaspace", replacement="▁", prepend_scheme="always", split=True)
     if flip(rng):
         splitters = [stage("WhitespaceSplit"), metaspace]
@@ -111,7 +114,7 @@ def random_config(rng):
     strips = any(normalizer["type"] == "Strip" for normalizer in normalizers)
     added = [
         {
-            "id": ids.setdefault(content, len(ids)),
+            "id": ids.setdefault(content, max(ids.values()) + 1),
             "content": content,
             **{flag: flip(rng, 0.15) for flag in ("single_word", "lstrip", "rstrip")},
             **{flag: flip(rng) for flag in ("normalized", "special")},

@@ -144,6 +144,15 @@ def test_the_character_map_is_read_as_the_library_reads_it():
         assert normalized == real(T5).normalizer.normalize_str(character)
 
 
+@pytest.mark.parametrize(("last_id", "header"), [(2, ["#version: 0.2"]), (1 << 21, [])])
+def test_merges_that_the_compiled_model_cannot_take(last_id, header):
+    model = stage("BPE", vocab={"a": 0, "Ġ": 1, "aa": last_id}, merges=[*header, "a a"])
+    level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True)
+    config = small_config(model=model, pre_tokenizer=level, normalizer=None, added_tokens=[])
+    engine = engine_for(json.dumps(config | {"post_processor": None}))
+    assert engine.encode(Texts([["aa a"]])).ids.tolist() == [last_id, 1, 0]
+
+
 def test_without_the_compiled_modules(monkeypatch):
     monkeypatch.setattr(compiled, "available", lambda: False)
     tokenizer = FastTokenizer(small())

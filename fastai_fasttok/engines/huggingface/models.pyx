@@ -45,7 +45,7 @@ cdef inline size_t end_of_run(const uint8_t* word, size_t start, size_t size) no
 
 
 cdef IdMap make_trie(dict ids):
-    """The ASCII keys of `ids`, and with no id their prefixes, so that a search knows when to stop."""
+    """The ASCII keys of `ids`, and their prefixes with no id, which tell a search to go on."""
     cdef IdMap trie = IdMap()
     cdef Bytes spelling
     cdef Key key
@@ -147,7 +147,9 @@ cdef class WordPiece(WordModel):
             start = end
         return True
 
-    cdef int _add_piece(self, const uint8_t* piece, size_t size, Array[int32_t]* ids) except -1 nogil:
+    cdef int _add_piece(
+        self, const uint8_t* piece, size_t size, Array[int32_t]* ids
+    ) except -1 nogil:
         cdef size_t length, done = 0, before = ids.size
         cdef int32_t number = 0
         cdef const Slot* whole = find_bytes(self.first, piece, size)
@@ -204,7 +206,8 @@ cdef class BytePairs(WordModel):
             self.merged_ids.push(vocab[left + right])
         for first in range(128):
             for second in range(128):
-                self.byte_ranks[first][second] = self._rank(self.byte_ids[first], self.byte_ids[second])
+                rank = self._rank(self.byte_ids[first], self.byte_ids[second])
+                self.byte_ranks[first][second] = rank
 
     cdef void _insert(self, uint64_t entry) noexcept:
         cdef uint64_t* slot = self.merges.data + self._bucket(entry >> ID_BITS)
@@ -266,7 +269,9 @@ cdef class BytePairs(WordModel):
             word += key.size
         return True
 
-    cdef bint _add_piece(self, const uint8_t* piece, size_t size, Array[int32_t]* out) except -1 nogil:
+    cdef bint _add_piece(
+        self, const uint8_t* piece, size_t size, Array[int32_t]* out
+    ) except -1 nogil:
         # A token stays at the place of its first byte, linked to its neighbours.
         cdef int32_t ids[LONGEST_MERGED]
         # Each merge's rank above its place, so that the least is the next to be made.

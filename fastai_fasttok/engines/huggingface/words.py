@@ -48,7 +48,8 @@ def _compiled_model(pipeline: Pipeline) -> models.WordModel | None:
             extras = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
             if not any(map(model.get, extras)):
                 adds_space = last.get("add_prefix_space", True)
-                with contextlib.suppress(OverflowError):
+                # The library also takes vocabularies too large to pack, and a "#version" line.
+                with contextlib.suppress(OverflowError, KeyError, ValueError):
                     return models.BytePairs(added, vocab, model["merges"], adds_space)
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
             mark, drops = last["replacement"], pipeline.drops_whitespace
