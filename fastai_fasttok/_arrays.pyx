@@ -6,10 +6,6 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastai_fasttok.engines.native.support cimport Array, prefetch
 
-cdef extern from "Python.h":
-    int PyGC_Disable()
-    int PyGC_Enable()
-
 cdef enum:
     AHEAD = 24  # strings lie all over memory, so each is asked for this many turns early
 
@@ -68,24 +64,18 @@ def count_characters(list values not None, int64_t[::1] out):
 def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not None):
     cdef Py_ssize_t row, i, start, stop
     cdef list rows = [], tokens
-    # Lists of strings hold no cycles, but the collector would walk them again and again.
-    cdef bint was_collecting = PyGC_Disable()
-    try:
-        for row in range(offsets.shape[0] - 1):
-            start, stop = offsets[row], offsets[row + 1]
-            if not 0 <= start <= stop <= ids.shape[0]:
+    for row in range(offsets.shape[0] - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        if not 0 <= start <= stop <= ids.shape[0]:
+            raise IndexError(OUT_OF_RANGE)
+        tokens = PyList_New(stop - start)
+        for i in range(start, stop):
+            if <uint32_t>ids[i] >= len(itos):
                 raise IndexError(OUT_OF_RANGE)
-            tokens = PyList_New(stop - start)
-            for i in range(start, stop):
-                if <uint32_t>ids[i] >= len(itos):
-                    raise IndexError(OUT_OF_RANGE)
-                if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
-                    prefetch(PyList_GET_ITEM(itos, ids[i + AHEAD]))
-                token = <object>PyList_GET_ITEM(itos, ids[i])
-                Py_INCREF(token)
-                PyList_SET_ITEM(tokens, i - start, token)
-            rows.append(tokens)
-    finally:
-        if was_collecting:
-            PyGC_Enable()
+            if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
+                prefetch(PyList_GET_ITEM(itos, ids[i + AHEAD]))
+            token = <object>PyList_GET_ITEM(itos, ids[i])
+            Py_INCREF(token)
+            PyList_SET_ITEM(tokens, i - start, token)
+        rows.append(tokens)
     return rows

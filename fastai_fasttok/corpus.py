@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok import compiled, display
+from fastai_fasttok.collector import collector_paused
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import NO_MARKERS, Markers
@@ -64,8 +65,10 @@ class TokenizedCorpus:
         return self._slice(start, max(start, stop))
 
     def __iter__(self) -> Iterator[Ids]:
-        for ids, offsets in self.parts():
-            yield from (ids[start:stop] for start, stop in pairwise(offsets.tolist()))
+        return chain.from_iterable(
+            map(ids.__getitem__, starmap(slice, pairwise(offsets.tolist())))
+            for ids, offsets in self.parts()
+        )
 
     def parts(self) -> Iterator[tuple[Ids, Offsets]]:
         """`ids` and `offsets` of each contiguous part: one in memory, one per shard on disk."""
@@ -92,7 +95,8 @@ class TokenizedCorpus:
 
     def to_lists(self) -> list[list[str]]:
         """Every row as strings, which the rows share."""
-        return [row for part in self.parts() for row in spell_out(*part, self.itos)]
+        with collector_paused():
+            return [row for part in self.parts() for row in spell_out(*part, self.itos)]
 
     def counts(self) -> NDArray[np.int64]:
         """How often each token of `itos` occurs."""

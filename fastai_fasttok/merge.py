@@ -76,7 +76,7 @@ def merge(
         else:
             ids[start:size] = chunk.ids
     ids.resize(size, refcheck=False)
-    itos = numbering.itos if vocabulary is None else list(vocabulary.itos)
+    itos = numbering.itos if vocabulary is None else vocabulary.itos
     return TokenizedCorpus(ids, offsets_of(np.concatenate(lengths)), itos)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok import display, parallel
+from fastai_fasttok.collector import collector_paused
 from fastai_fasttok.corpus import TokenizedCorpus, spell_out
 from fastai_fasttok.engines import build_engine, words
 from fastai_fasttok.engines.base import Encoded, Engine
@@ -242,7 +243,9 @@ class FastTokenizer:
 
     def _to_lists(self, texts: Texts, n_cpus: int) -> list[list[str]]:
         rows = []
-        with self._chunks(texts, n_cpus) as chunks:
+        all_compiled = self._current()[1].concurrency == "threads"
+        pause = collector_paused() if all_compiled else contextlib.nullcontext()
+        with pause, self._chunks(texts, n_cpus) as chunks:
             for chunk in chunks:
                 rows += spell_out(chunk.ids, chunk.offsets, chunk.itos)
         return rows
@@ -310,9 +313,9 @@ class FastTokenizer:
     def _start(self, recipe: Recipe) -> None:
         self._built = recipe, build_engine(recipe)
         self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
-        if not recipe.code:
+        if recipe.kind == "words" and not recipe.code:
             # The first call pays for page faults and lazy set-up; better here than in a request.
-            self._process_all_1([_WARM_UP if recipe.kind != "cubert" else ""])
+            self._process_all_1([_WARM_UP])
 
     def _arguments(self) -> list[Any]:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,23 @@ import numpy as np
 from fastai_fasttok.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.v1.frames import FrameRows, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, processor_of
 
-from fastai.core import df_names_to_idx
 from fastai.text import data, learner
 
 Arguments = inspect.BoundArguments
 Hook = Callable[[Callable[..., Any], Arguments], Any]
+
+_in_our_from_df = ContextVar("in_our_from_df", default=False)
 
 
 def install() -> None:
     _wrap(data, "_get_processor", _choose_processor)
     _wrap(data.TextDataBunch, "from_df", _from_df)
     _wrap(data.TextDataBunch, "from_folder", _from_folder)
+    _wrap(data.TextList, "from_df", _list_from_df)
+    _wrap(data.LanguageModelPreLoader, "on_epoch_begin", _begin_epoch)
     _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
     _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
@@ -60,25 +65,26 @@ def _from_df(original: Callable[..., Any], call: Arguments) -> Any:
     names = [name for name in ("train_df", "valid_df", "test_df") if given[name] is not None]
     missing = {}
     for name in names:
-        given[name], rows = _fill_missing(given[name], given["text_cols"])
+        given[name], rows = fill_missing(given[name], given["text_cols"])
         if rows:
             missing[name] = rows
     for name, rows in list(missing.items())[:1]:
         warn_of_missing(rows, name, sum(map(len, missing.values())))
-    with progress_bar(sum(len(given[name]) for name in names)):
+    token = _in_our_from_df.set(True)
+    try:
+        with progress_bar(sum(len(given[name]) for name in names)):
+            return original(*call.args, **call.kwargs)
+    finally:
+        _in_our_from_df.reset(token)
+
+
+def _list_from_df(original: Callable[..., Any], call: Arguments) -> Any:
+    given = call.arguments
+    rows = FrameRows.of(given["df"], given["cols"]) if _in_our_from_df.get() else None
+    if rows is None:
         return original(*call.args, **call.kwargs)
-
-
-def _fill_missing(frame: Any, text_cols: Any) -> tuple[Any, list[int]]:
-    """`frame` with empty text for missing cells, which fastai refuses, and their rows."""
-    rows: list[int] = []
-    for place in df_names_to_idx(text_cols, frame):
-        column = frame.iloc[:, place]
-        if column.hasnans:
-            rows += np.flatnonzero(column.isna()).tolist()
-            frame = frame.copy()
-            frame.isetitem(place, column.astype(object).mask(column.isna(), ""))
-    return frame, rows
+    texts = given["cls"]
+    return texts(rows, path=given["path"], inner_df=given["df"], processor=given.get("processor"))
 
 
 def _from_folder(original: Callable[..., Any], call: Arguments) -> Any:
@@ -111,6 +117,26 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
     if check:
         bunch.sanity_check()
     return bunch
+
+
+def _begin_epoch(original: Callable[..., Any], call: Arguments) -> None:
+    """Find where each line of the batch starts by bisection. fastai walks through every row."""
+    loader = call.arguments["self"]
+    texts: Any = getattr(loader.dataset, "x", None)
+    if processor_of(texts) is None or not len(loader) or not loader.totalToks:
+        original(*call.args, **call.kwargs)
+        return
+    if loader.idx is None or len(loader.idx) != len(texts.items):
+        loader.allocate_buffers()
+    elif loader.shuffle:
+        loader.idx.shuffle()
+    loader.idx.forward = not loader.backwards
+    lengths = np.asarray(loader.lengths)[loader.idx.idx[:: -1 if loader.backwards else 1]]
+    ends = np.cumsum(lengths)
+    starts = (loader.totalToks / loader.bs * np.arange(loader.bs)).astype(np.int64)
+    rows = np.searchsorted(ends, starts, "right")
+    remaining = ends[rows] - starts
+    loader.ro[:], loader.ri[:] = rows, remaining if loader.backwards else lengths[rows] - remaining
 
 
 def _mask_model_padding(original: Callable[..., Any], call: Arguments) -> None:

@@ -10,6 +10,7 @@ from fastai_fasttok.corpus import TokenizedCorpus, translate
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.v1.frames import FrameRows
 from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, starting_vocab
 
 from fastai.core import listify
@@ -78,9 +79,12 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
             ds.pad_idx = model.pad_id
 
     def _texts(self, items: Any) -> Texts:
-        columns = list(items.T) if getattr(items, "ndim", 1) == 2 else [items]
-        if len(items) and isinstance(columns[0][0], Path):
-            columns[0] = [_read(path) for path in columns[0]]
+        if isinstance(items, FrameRows):
+            columns = items.columns()
+        elif len(items) and isinstance(np.ravel(items[:1])[0], Path):
+            columns = [[_read(path) for path in np.ravel(items)]]
+        else:
+            columns = list(items.T) if np.ndim(items) == 2 else [items]
         return Texts.check(columns, Markers(self.include_bos, self.include_eos, self.mark_fields))
 
     def __getstate__(self) -> dict[str, Any]:

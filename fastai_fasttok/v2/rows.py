@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastai_fasttok.collector import collector_paused
 from fastai_fasttok.corpus import TokenizedCorpus
 
 
@@ -41,9 +42,12 @@ class TokenRow(Sequence):  # type: ignore[type-arg]
 
 
 def token_rows(corpus: TokenizedCorpus) -> NDArray[Any]:
-    return np.fromiter(map(TokenRow, repeat(corpus), range(len(corpus))), object, len(corpus))
+    with collector_paused():
+        return np.fromiter(map(TokenRow, repeat(corpus), range(len(corpus))), object, len(corpus))
 
 
 def counter_of(corpus: TokenizedCorpus) -> Counter[str]:
-    counts = zip(corpus.itos, corpus.counts().tolist(), strict=True)
-    return Counter({token: count for token, count in counts if count})
+    counts = corpus.counts().tolist()
+    counter: Counter[str] = Counter()
+    dict.update(counter, compress(zip(corpus.itos, counts, strict=True), counts))
+    return counter

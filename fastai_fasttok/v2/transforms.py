@@ -4,7 +4,9 @@ They keep fastai's class names because a pipeline offers each transform under it
 learners ask for `tokenizer` and `numericalize`.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,7 +24,7 @@ from fastai_fasttok.v2 import frames
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.models import ModelSeparator, ModelTokens
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
-from fastai_fasttok.vocab import id_lookup, warn_if_unlisted, with_protected
+from fastai_fasttok.vocab import id_lookup, most_common, warn_if_unlisted, with_protected
 
 from fastai.data.transforms import get_files
 from fastai.text import core, data
@@ -180,12 +182,16 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     def setups(self, dsets):  # type: ignore[no-untyped-def]
         if dsets is None or self.vocab is not None:
             return
-        counted = data.Numericalize(None, self.min_freq, self.max_vocab, self.special_toks)
-        counted.setup(dsets)
-        specials = len(counted.special_toks or core.defaults.text_spec_tok)
-        self.vocab = with_protected(counted.vocab, self.protected, self.max_vocab, specials)
-        self.o2i = counted.o2i
-        self.o2i.update((token, i) for i, token in enumerate(self.vocab) if token != "xxfake")
+        counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
+        specials = self.special_toks
+        if specials is None:
+            specials = getattr(dsets, "special_toks", core.defaults.text_spec_tok)
+        # Ranked here already, which leaves fastai only its special tokens to add.
+        counts = np.fromiter(counter.values(), np.int64, len(counter))
+        ranked = Counter(most_common(list(counter), counts, self.max_vocab, self.min_freq))
+        vocab = data.make_vocab(ranked, self.min_freq, self.max_vocab, specials)
+        self.vocab = with_protected(vocab, self.protected, self.max_vocab, len(specials))
+        self.o2i = defaultdict(int, {t: i for i, t in enumerate(self.vocab) if t != "xxfake"})
 
     def lookup(self, corpus: TokenizedCorpus) -> Ids:
         """The vocabulary's id for each of the corpus's."""

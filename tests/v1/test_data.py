@@ -23,6 +23,11 @@ def ours():
     return FastTokenizer()
 
 
+def epoch(loader):
+    getattr(loader.dataset, "on_epoch_begin", lambda: None)()
+    return [[part.tolist() for part in batch] for batch in loader]
+
+
 def snapshot(make):
     """All that training would see of the data that `make` builds."""
     np.random.seed(0)
@@ -31,7 +36,7 @@ def snapshot(make):
     return {
         "itos": bunch.vocab.itos,
         "ids": [[list(row) for row in ds.x.items] for ds in sets],
-        "batches": [[part.tolist() for part in batch] for batch in bunch.train_dl],
+        "batches": [epoch(dl) for dl in (bunch.train_dl, bunch.train_dl, bunch.valid_dl)],
         "text": str(bunch.valid_ds[0]),
     }
 
@@ -64,6 +69,12 @@ def test_from_df(bunch, options, frames, ours):
 )
 def test_multi_label(options, frames, ours):
     assert_same(TextClasDataBunch.from_df, ours, ".", *frames, **options)
+
+
+def test_rows_of_an_unknown_class_are_dropped(frames, ours):
+    train, valid = frames
+    with pytest.warns(UserWarning, match="unknown labels"):
+        assert_same(TextClasDataBunch.from_df, ours, ".", train[train.label != "logging"], valid)
 
 
 def test_a_real_corpus_whatever_the_cores_chunks_and_history(ours):
