@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import time
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,11 @@ def stock_v1():
 
 
 def stock_v2():
-    from fastai.text.core import tokenize_texts
+    import spacy  # noqa: F401
 
-    return lambda: lambda texts: tokenize_texts(texts, n_workers=0)
+    from fastai.text.core import WordTokenizer, tokenize_texts
+
+    return lambda: partial(tokenize_texts, n_workers=0, tok=WordTokenizer())
 
 
 def bare_spacy():
@@ -76,8 +79,13 @@ PEERS = {
 }
 
 
+# No target rests on these, and with their small caches their time is proportional to the rows.
+EVERY_NTH_ROW = {"stock fastai 2": 10, "spaCy alone": 10}
+
+
 def time_peer(peer, corpus, rows, digests_file):
-    texts, construct = read_texts(corpus)[:rows], PEERS[peer][0]()
+    step = EVERY_NTH_ROW.get(peer, 1)
+    texts, construct = read_texts(corpus)[:rows:step], PEERS[peer][0]()
     marks = []
 
     def work():
@@ -90,7 +98,9 @@ def time_peer(peer, corpus, rows, digests_file):
     # Only fastai 2 adds xxbos here; fastai 1 does so before it calls the tokenizer.
     skip = peer == "stock fastai 2"
     np.save(digests_file, [zlib.crc32("\0".join(list(row)[skip:]).encode()) for row in tokens])
-    return {**figures, "construction": marks[1] - marks[0]}
+    construction = marks[1] - marks[0]
+    seconds = construction + (figures["seconds"] - construction) * step
+    return {"seconds": seconds, "construction": construction}
 
 
 def compare_peers(corpus, peers, rows):
@@ -103,7 +113,7 @@ def compare_peers(corpus, peers, rows):
                 time_peer, peer, corpus, rows, file, overlay=overlay, cores=1, repeat=repeat
             )
             stock = stock or (run["seconds"], np.load(file))
-            same = np.load(file) == stock[1]
+            same = np.load(file) == stock[1][:: EVERY_NTH_ROW.get(peer, 1)]
             table.append(
                 {
                     "corpus": corpus,

@@ -56,6 +56,8 @@ def encode_chunks(
 ) -> Generator[Encoded, None, None]:
     """Encode `texts` chunk by chunk, with one warning for all the rows that the engine flags."""
     chunks = texts.chunks(engine.chunk_size)
+    if len(chunks) > 2:
+        engine.expect((len(chunks) - 1) * engine.chunk_size)
     faulty_rows: list[int] = []
     if n_cpus <= 1 or len(chunks) == 1 or engine.concurrency == "none":
         results: Iterator[Encoded] = map(engine.encode, chunks)

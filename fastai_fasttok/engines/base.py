@@ -43,6 +43,9 @@ class Engine(ABC):
     def encode(self, texts: Texts) -> Encoded:
         """Tokenize one chunk. What its columns and markers mean is the engine's to decide."""
 
+    def expect(self, characters: int) -> None:  # noqa: B027
+        """A hint that a job of about this size comes next."""
+
     def decode(self, ids: Sequence[int]) -> str:
         """Readable text for ids of `vocabulary`."""
         assert self.vocabulary is not None

@@ -23,6 +23,9 @@ class ProtectingEngine(Engine):
         longest_first = sorted(protected, key=len, reverse=True)
         self._cut = re.compile("(" + "|".join(map(re.escape, longest_first)) + ")").split
 
+    def expect(self, characters: int) -> None:
+        self._inner.expect(characters)
+
     def encode(self, texts: Texts) -> Encoded:
         rows = [self._cut(text) for text in texts.joined()]
         pieces = [piece for row in rows for piece in row[::2]]

@@ -46,6 +46,9 @@ class ModelEngine(Engine):
             self._truncation = Truncation(settings["max_length"], side=self.truncation_side)
             self._truncation.room(self.templates[1])
 
+    def expect(self, characters: int) -> None:
+        self.encoder.expect(characters)
+
     def encode(self, texts: Texts) -> Encoded:
         columns = [Spans.of(*self.encoder.encode(column)[:2]) for column in self.columns_of(texts)]
         template = self.templates[len(columns)]

@@ -25,6 +25,9 @@ class WordEncoder(Engine):
         self._cuts = cuts
         self._library = library
 
+    def expect(self, characters: int) -> None:
+        self.cache.expect(characters, with_tokens=False)
+
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (words, _), self._library.naming_the_row(texts):
             scan = Scan(words, self.model, *self._cuts)

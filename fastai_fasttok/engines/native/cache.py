@@ -26,6 +26,13 @@ class WordCache:
     def nbytes(self) -> int:
         return sum(table.nbytes for table in self._tables)
 
+    def expect(self, characters: int, with_tokens: bool) -> None:
+        """Size the tables for this much prose. Distinct words grow about as (length) ** 0.7."""
+        distinct = min(int(1.8 * characters**0.7), self.max_bytes // 128)
+        with self.use() as (words, tokens):
+            words.reserve(distinct)
+            tokens.reserve(distinct // 3 * with_tokens)
+
     @contextlib.contextmanager
     def use(self) -> Iterator[tuple[IdMap, TokenTable]]:
         """The tables for one chunk."""

@@ -20,6 +20,7 @@ cdef class Utf8Rows:
 cdef class IdRows:
     cdef Array[int32_t] ids
     cdef Array[int64_t] offsets
+    cdef char _apart_from_the_next[64]
     cdef int end_row(self) except -1 nogil
 
 

@@ -34,11 +34,13 @@ cdef struct Slots:
 
 cdef class IdMap:
     cdef Slots* current
-    cdef char _apart[64]  # readers of `current` shouldn't share a cache line with the lock
+    # `_apart` fields keep what one thread writes out of the cache lines that others read.
+    cdef char _apart[64]
     cdef SpinLock lock
     cdef size_t count, allocated, limit, room, readers
     cdef uint8_t* free_space
     cdef void* last_block  # each block starts with the address of the one before
+    cdef char _apart_from_the_next[64]
     cdef const Slot* add(self, const Key* key, const int32_t* ids, size_t count, uint32_t note) except? NULL nogil
     cdef const Slot* _insert(self, const Key* key, const int32_t* ids, size_t count, uint32_t note) noexcept nogil
     cdef bint _resize(self, size_t slots) noexcept nogil
@@ -48,8 +50,10 @@ cdef class IdMap:
 cdef class TokenTable:
     cdef IdMap ids
     cdef list itos
+    cdef char _apart[64]
     cdef Bytes unspelled  # sizes and bytes of the tokens that have no str yet
     cdef size_t string_bytes
+    cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
 
 

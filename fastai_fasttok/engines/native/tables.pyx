@@ -54,6 +54,17 @@ cdef class IdMap:
     def full(self):
         return is_full(self)
 
+    def reserve(self, size_t count):
+        """Make room for `count` keys in all, within the limit. Growing later stalls every thread."""
+        cdef size_t slots = FIRST_SLOTS
+        while crowded(count, slots) and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
+            slots *= 2
+        with nogil:
+            self.lock.acquire()
+            if slots > self.current.mask + 1:
+                self._resize(slots)  # only a hint, so a failure can wait until room is needed
+            self.lock.release()
+
     def put(self, str key not None, ids, uint32_t note=0):
         """Add a key from Python, unless it is there already."""
         cdef Bytes spelling
@@ -86,7 +97,7 @@ cdef class IdMap:
         """Add an absent key, under the lock. NULL if memory ran out."""
         cdef uint8_t* stored
         cdef Slot* slot
-        if 2 * self.count > self.current.mask and not self._resize(2 * (self.current.mask + 1)):
+        if crowded(self.count, self.current.mask + 1) and not self._resize(2 * (self.current.mask + 1)):
             return NULL
         slot = empty_slot(self.current, key.hash)
         slot.low = key.low
@@ -153,9 +164,13 @@ cdef int out_of_memory() except -1 with gil:
     raise MemoryError()
 
 
+cdef inline bint crowded(size_t count, size_t slots) noexcept nogil:
+    return 8 * count >= 5 * slots
+
+
 cdef bint is_full(IdMap table) noexcept nogil:
     cdef size_t slots = table.current.mask + 1
-    if 2 * table.count >= slots:
+    if crowded(table.count, slots):
         slots *= 2
     return table.allocated + slots * sizeof(Slot) > table.limit
 
@@ -191,6 +206,9 @@ cdef class TokenTable:
     @property
     def nbytes(self):
         return self.ids.nbytes + self.string_bytes
+
+    def reserve(self, size_t count):
+        self.ids.reserve(count)
 
     def add(self, str token not None):
         """The token's id, from Python."""

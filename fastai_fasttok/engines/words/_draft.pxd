@@ -10,6 +10,7 @@ cdef class Draft:
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
     cdef Array[uint32_t] edges
+    cdef char _apart_from_the_next[64]
 
 
 cdef inline int cut(Draft draft, size_t start, size_t stop) except -1 nogil:

@@ -35,6 +35,7 @@ cdef class Matcher:
     cdef bint prefix_anchored
     cdef Failure no_token, no_prefix, no_suffix
     cdef uint16_t hidden_before, hidden_after
+    cdef char _apart_from_the_next[64]
 
     cdef int load(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
     cdef int prefix_length(self, int start, int stop) except -1 nogil

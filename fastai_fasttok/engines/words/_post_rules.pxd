@@ -9,6 +9,7 @@ cdef class PostRules:
     cdef PostRules rest
     cdef TokenTable tokens
     cdef Bytes changed
+    cdef char _apart_from_the_next[64]
     cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil
 
 

@@ -33,6 +33,7 @@ cdef class WordSplitter:
     cdef Array[uint32_t] match_ends
     cdef Bytes claimed
     cdef uint32_t note
+    cdef char _apart_from_the_next[64]
 
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
 

@@ -50,6 +50,9 @@ class WordEngine(Engine):
             self.reason = "the rules and spaCy's patterns are all compiled"
             self.concurrency, self.chunk_size = "threads", COMPILED_CHUNK_SIZE
 
+    def expect(self, characters: int) -> None:
+        self.cache.expect(characters, with_tokens=True)
+
     def encode(self, texts: Texts) -> Encoded:
         for stage in self._stages:
             if isinstance(stage, PreRules):
