@@ -71,7 +71,12 @@ def gigatoken(folder):
 
 def import_for(maker):
     """Imports aren't timed, for anyone."""
-    ours = ["fastai_fasttok.engines.huggingface.words", "tokenizers", "tqdm"]
+    ours = [
+        "fastai_fasttok.engines.huggingface.words",
+        "fastai_fasttok.padded",
+        "tokenizers",
+        "tqdm",
+    ]
     others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
     for module in others.get(maker.removesuffix("_lists"), ours):
         importlib.import_module(module)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,8 @@ Path = str | os.PathLike[str]
 
 # Below this a job is too short for a progress bar, which costs more than a short text does.
 _FEW_ROWS = 16
-_WARM_UP = "xxbos A (first) CALL, isn't sloooow: naïve &amp; e.g. http://example.com/a :)\n"
+# These lex as Python too, so that no engine has anything to warn of.
+_WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
 
 
 class FastTokenizer:
@@ -171,9 +172,9 @@ class FastTokenizer:
         recipe, engine = self._current()
         if recipe.kind != "huggingface":
             raise InputError("encode_padded needs a tokenizer from FastTokenizer.from_hf().")
-        from fastai_fasttok.engines import huggingface
+        from fastai_fasttok.padded import encode_padded
 
-        return huggingface.encode_padded(
+        return encode_padded(
             engine,
             recipe,
             Texts.check([texts] if pairs is None else [texts, pairs]),
@@ -313,9 +314,14 @@ class FastTokenizer:
     def _start(self, recipe: Recipe) -> None:
         self._built = recipe, build_engine(recipe)
         self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
-        if recipe.kind == "words" and not recipe.code:
-            # The first call pays for page faults and lazy set-up; better here than in a request.
-            self._process_all_1([_WARM_UP])
+        if not recipe.code:
+            self._warm_up(self.encode_padded if recipe.kind == "huggingface" else self.process_all)
+
+    def _warm_up(self, call: Callable[[list[str]], object]) -> None:
+        """The first calls pay for page faults and lazy set-up; better here than in a request."""
+        with contextlib.suppress(InputError):  # a small vocabulary may not spell these
+            for text in _WARM_UP:
+                call([text])
 
     def _arguments(self) -> list[Any]:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer
@@ -28,6 +29,7 @@ def install() -> None:
     _wrap(data.TextDataBunch, "from_folder", _from_folder)
     _wrap(data.TextList, "from_df", _list_from_df)
     _wrap(data.LanguageModelPreLoader, "on_epoch_begin", _begin_epoch)
+    _wrap(data.TokenizeProcessor, "__init__", _refuse_prose_steps)
     _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
     _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
@@ -55,6 +57,15 @@ def _choose_processor(original: Callable[..., Any], call: Arguments) -> Any:
         return original(*call.args, **call.kwargs)
     call.apply_defaults()
     return [FastProcessor(**call.arguments)]
+
+
+def _refuse_prose_steps(original: Callable[..., Any], call: Arguments) -> None:
+    if _is_ours(call) and call.arguments["tokenizer"]._current()[0].kind != "words":
+        raise InputError(
+            "TokenizeProcessor would write xxbos into the texts of a Hugging Face or CuBERT "
+            "tokenizer. Use processor=FastProcessor(tokenizer=...) from fastai_fasttok.v1."
+        )
+    original(*call.args, **call.kwargs)
 
 
 def _from_df(original: Callable[..., Any], call: Arguments) -> Any:

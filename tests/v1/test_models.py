@@ -59,6 +59,11 @@ def test_a_conflicting_vocabulary_is_an_error(frames, tokenizer):
         fastai.TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer, vocab=fastai.Vocab(["a"]))
 
 
+def test_fastais_own_processor_is_refused(tokenizer):
+    with pytest.raises(FastTokError, match="Use processor=FastProcessor"):
+        fastai.TokenizeProcessor(tokenizer=tokenizer)
+
+
 def test_a_language_model_predicts_readable_text(frames):
     tokenizer = FastTokenizer.from_hf("openai-community/gpt2")
     learn = language_model(fastai.TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer))
