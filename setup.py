@@ -1,7 +1,11 @@
 """Builds the Cython modules. They are optional, so that a machine with no compiler can install."""
 
+import configparser
+import importlib.metadata
 import os
+import re
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -15,6 +19,18 @@ def compiler_options() -> list[str]:
         return ["/O2"]
     chosen = os.environ.get("CFLAGS", "") + os.environ.get("CXXFLAGS", "")
     return ["-std=c++14", *(option for option in ("-O3", "-g0") if option[:2] not in chosen)]
+
+
+def requirements() -> list[str]:
+    """setup.cfg's, less the extras v1 and v2 for a pip that crashes on them in either spelling."""
+    config = configparser.ConfigParser()
+    config.read("setup.cfg")
+    listed = config["options"]["install_requires"].strip().splitlines()
+    pips = importlib.metadata.distributions(name="pip", path=[sysconfig.get_path("purelib")])
+    old_pip = any(tuple(map(int, re.findall(r"\d+", pip.version))) < (24, 1) for pip in pips)
+    if old_pip and sys.version_info < (3, 11):
+        return [requirement for requirement in listed if "extra" not in requirement]
+    return listed
 
 
 extensions = cythonize(
@@ -43,4 +59,8 @@ for extension in extensions:
     # Set here because cythonize drops the flag. Development and wheel builds want the error.
     extension.optional = not os.environ.get("FASTTOK_REQUIRE_COMPILER")
 
-setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})
+setup(
+    ext_modules=extensions,
+    install_requires=requirements(),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
