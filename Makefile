@@ -4,7 +4,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 RUN := PYTHONPATH=. $(BIN)/python
-PYTEST := $(BIN)/python -m pytest -q
+# Two suites run at once, and torch is very slow when its threads compete for cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
 # fastai 1 and 2 can't share a site-packages, nor can two versions of tokenizers. Each stands in a
 # folder of its own, which PYTHONPATH selects.
 OVERLAYS := $(VENV)/overlays

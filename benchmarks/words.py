@@ -74,8 +74,8 @@ PEERS = {
     "spaCy alone": (bare_spacy, None, 1),
     "tokenizers (BERT's word splitter)": (hugging_face, None, 1),
     "blingfire": (blingfire, None, 1),
-    "str.split": (split, None, 5),
-    OURS: (ours, None, 5),
+    "str.split": (split, None, 3),
+    OURS: (ours, None, 3),
 }
 
 

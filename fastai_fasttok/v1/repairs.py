@@ -34,6 +34,7 @@ def import_repaired_fastai() -> None:
     _import_without_pkg_resources()
     _repair_numpy()
     _repair_torch_load()
+    _repair_pinning()
     _repair_spacy_blank()
     _repair_missing_fields()
     _repair_single_rows()
@@ -95,6 +96,19 @@ def _repair_torch_load() -> None:
         old_torch = _Amended(torch, load=functools.partial(torch.load, weights_only=False))
         for module in ("basic_data", "basic_train", "data_block", "text.learner"):
             _fastai(module).torch = old_torch
+
+
+def _repair_pinning() -> None:
+    import torch
+
+    if hasattr(torch, "accelerator") and not torch.accelerator.is_available():
+        # fastai pins memory by default, and torch now warns at every epoch that it can't.
+        start_loader = _fastai("basic_data").intercept_args
+        start_loader.__defaults__ = tuple(
+            False if parameter.name == "pin_memory" else parameter.default
+            for parameter in inspect.signature(start_loader).parameters.values()
+            if parameter.default is not parameter.empty
+        )
 
 
 def _repair_spacy_blank() -> None:

@@ -44,6 +44,7 @@ def shown(monkeypatch):
     return pages
 
 
+@pytest.mark.filterwarnings("error:.*pin_memory")
 def test_ulmfit(frames, tmp_path, shown):
     tokenizer = FastTokenizer(pre_rules=[*fastai.defaults.text_pre_rules, lambda t: t.strip()])
     options = {
