@@ -1,9 +1,11 @@
 """Runs each measurement in a fresh process, so that every cache is cold, and keeps the results."""
 
+import ctypes
 import gc
 import gzip
 import json
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -31,13 +33,19 @@ def read_texts(name):
 def measure(work, memory=False):
     """Time `work()`. With `memory`, also the peak that it adds, worker processes included."""
     gc.collect()
+    if memory:
+        _release_free_memory()
     before = peak = _megabytes() if memory else 0
     finished = threading.Event()
 
     def watch():
         nonlocal peak
-        while not finished.wait(0.02):
+        pause = 0.02
+        while not finished.wait(pause):
+            began = time.thread_time()
             peak = max(peak, _megabytes())
+            # Reading workers' memory is slow, and must not take a core from the work being timed.
+            pause = max(0.02, 100 * (time.thread_time() - began))
 
     watcher = threading.Thread(target=watch)
     if memory:
@@ -50,6 +58,14 @@ def measure(work, memory=False):
         watcher.join()
         figures["added_mb"] = max(peak, _megabytes()) - before
     return result, figures
+
+
+def _release_free_memory():
+    """Memory freed while the corpus was read would be reused, and hide what the work adds."""
+    if "pyarrow" in sys.modules:
+        sys.modules["pyarrow"].default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _megabytes():

@@ -243,6 +243,11 @@ class FastTokenizer:
         return self._current()[1].decode(ids.tolist() if hasattr(ids, "tolist") else list(ids))
 
     def _to_lists(self, texts: Texts, n_cpus: int) -> list[list[str]]:
+        if len(texts) == 1:
+            # A prediction's one text costs less than the set-up below.
+            recipe, engine = self._current()
+            [chunk] = parallel.encode_chunks(engine, recipe, texts, n_cpus)
+            return spell_out(chunk.ids, chunk.offsets, chunk.itos)
         rows = []
         all_compiled = self._current()[1].concurrency == "threads"
         pause = collector_paused() if all_compiled else contextlib.nullcontext()
