@@ -58,7 +58,7 @@ test-legacy: $(VENV)/built  ## fastai 1 on a stack that needs no repairs. Needs 
 	$(PYTHON) -m venv .venv-legacy
 	.venv-legacy/bin/pip install -q -r requirements/legacy.txt
 	.venv-legacy/bin/pip install -q --no-deps fastai==1.0.61
-	.venv-legacy/bin/python -m pytest -q tests/v1 --ignore tests/v1/test_models.py -k 'not format_1'
+	.venv-legacy/bin/python -m pytest -q tests/v1 --ignore tests/v1/test_models.py --ignore tests/v1/test_released.py -k 'not format_1'
 
 $(VENV)/base: requirements/base.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,70 @@
+"""What users of fastai 2 may have pickled. See tests/released.py."""
+
+import pandas as pd
+
+from fastai_fasttok import FastTokWarning, v2
+from tests import released
+
+from fastai.text import all as stock
+
+TEXTS = ["Do it!\n now", "UNDONE, do it"] * 4
+FRAME = pd.DataFrame({"text": TEXTS, "title": TEXTS[::-1], "label": [*"aabb"] * 2}, dtype=object)
+FRAME["valid"] = [False] * 4 + [True] * 4
+OPTIONS = {"bs": 2, "seq_len": 4, "num_workers": 0}
+
+
+def from_df(tok=None, text_col="text", **options):
+    tok = tok or v2.FastTokenizer(lang="xx")
+    columns = {"text_col": text_col, "label_col": "label", "valid_col": "valid"}
+    return v2.TextDataLoaders.from_df(FRAME, tok=tok, **columns, **OPTIONS, **options)
+
+
+def with_a_batch_tokenizer_and_a_post_rule():
+    stock.defaults.text_postproc_rules.append(str.upper)
+    try:
+        return from_df(stock.BaseTokenizer())
+    finally:
+        stock.defaults.text_postproc_rules.pop()
+
+
+def from_corpus():
+    import warnings
+
+    options = {"is_lm": True, "valid_pct": 0.5, "seed": 1, "min_freq": 1, "bs": 1}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FastTokWarning)  # it has fastai 1's tokens
+        return v2.TextDataLoaders.from_corpus(released.stored_corpus(), **options)
+
+
+def contents(dls):
+    batches = [[part.tolist() for part in batch] for batch in dls.valid]
+    new = dls.test_dl(["Do it,\n good café"])
+    return [
+        list(dls.numericalize.vocab),
+        [list(cell) for cell in dls.valid_ds.items["text"]],
+        batches,
+        new.dataset[0][0].tolist(),
+        str(dls.valid_ds.decode(dls.valid_ds[0])),
+        dls.tok.process_text("Do it"),
+    ]
+
+
+def from_block(block):
+    block = stock.DataBlock(
+        block, get_x=stock.ColReader("text"), splitter=stock.ColSplitter("valid")
+    )
+    return contents(block.dataloaders(FRAME, **OPTIONS))
+
+
+CASES = {
+    "classifier": (lambda: from_df(text_col=["title", "text"]), contents),
+    "language-model": (lambda: from_df(is_lm=True, backwards=True), contents),
+    "hugging-face": (lambda: from_df(released.small_model()), contents),
+    "own-code": (with_a_batch_tokenizer_and_a_post_rule, contents),
+    "stored-corpus": (from_corpus, contents),
+    "block": (
+        lambda: v2.TextBlock.from_df("text", is_lm=True, tok=v2.FastTokenizer(lang="xx")),
+        from_block,
+    ),
+    "loaders": (lambda: v2.TextDataLoaders(*from_df().loaders, device="cpu"), contents),
+}
