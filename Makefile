@@ -27,6 +27,7 @@ lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs:
 	$(BIN)/mkdocs build --strict --quiet

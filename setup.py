@@ -11,7 +11,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-SHARED_HEADERS = Path("fastai_fasttok/engines/native")
+SHARED_HEADERS = Path("fastai_fasttok/native")
 
 
 def compiler_options() -> list[str]:

@@ -16,12 +16,16 @@ def tokenizers(generation):
 
         from fastai.text import Tokenizer
 
-        return FastTokenizer().process_all, Tokenizer().process_all
-    from fastai_fasttok.v2.arguments import whole_tokenizer
+        stock = Tokenizer().process_all
+    else:
+        import benchmarks.stock_workers  # noqa: F401
+        from fastai_fasttok.v2 import FastTokenizer
 
-    from fastai.text.core import tokenize_texts
-
-    return whole_tokenizer(None, None, None).process_all, tokenize_texts
+        from fastai.text.core import tokenize_texts as stock
+    ours = FastTokenizer(fastai=generation)
+    if "all compiled" not in repr(ours):
+        sys.exit(f"The compiled engine is not what would be compared:\n{ours}")
+    return ours.process_all, stock
 
 
 def main():

@@ -27,7 +27,6 @@ def time_short_texts(ours):
 
 
 def time_runs():
-    from fastai_fasttok.engines.rules import v2_defaults
     from fastai_fasttok.v1 import FastTokenizer
 
     from fastai.text import SpacyTokenizer, Tokenizer
@@ -37,7 +36,7 @@ def time_runs():
 
     v1, v2, splitter = (
         FastTokenizer(),
-        FastTokenizer(None, "en", *v2_defaults()),
+        FastTokenizer(fastai=2),
         SpacyTokenizer("en"),
     )
     rows = [
@@ -61,12 +60,12 @@ def time_custom_rule(case):
     import spacy  # noqa: F401
 
     from fastai_fasttok import FastTokenizer
-    from fastai_fasttok.engines.rules import v1_defaults
+    from fastai_fasttok.engines.rules import defaults
 
     texts = read_texts("comments")
     if case == "the rule alone":
         return measure(lambda: [mask_numbers(text) for text in texts])[1]
-    rules = v1_defaults()[0] + [mask_numbers] * (case == "encode with the rule")
+    rules = defaults(1, "pre_rules") + [mask_numbers] * (case == "encode with the rule")
     return measure(lambda: FastTokenizer(pre_rules=rules, n_cpus=1).encode(texts))[1]
 
 

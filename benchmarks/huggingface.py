@@ -72,7 +72,7 @@ def gigatoken(folder):
 def import_for(maker):
     """Imports aren't timed, for anyone."""
     ours = [
-        "fastai_fasttok.engines.huggingface.words",
+        "fastai_fasttok.engines.huggingface.word_encoder",
         "fastai_fasttok.padded",
         "tokenizers",
         "tqdm",

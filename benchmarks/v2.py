@@ -12,6 +12,7 @@ def time_from_df(ours, rows):
     import pandas as pd
     import spacy  # noqa: F401
 
+    import benchmarks.stock_workers  # noqa: F401
     from fastai_fasttok import v2
 
     from fastai.text import all as stock

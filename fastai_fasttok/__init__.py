@@ -3,6 +3,6 @@
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.errors import FastTokError, FastTokWarning
 from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.version import __version__ as __version__
 
 __all__ = ["FastTokError", "FastTokWarning", "FastTokenizer", "TokenizedCorpus"]
-__version__ = "0.1.0"

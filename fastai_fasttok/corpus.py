@@ -11,9 +11,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok import compiled, display
-from fastai_fasttok.collector import collector_paused
+from fastai_fasttok import display
 from fastai_fasttok.errors import require_version
+from fastai_fasttok.native import compiled
+from fastai_fasttok.native.collector import collector_paused
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import NO_MARKERS, Markers
 

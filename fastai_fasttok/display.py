@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from fastai_fasttok.errors import printable
+
 ROWS = 5
 TOKENS = 24
 _TOKEN_CHARACTERS = 40
@@ -36,8 +38,7 @@ def _chip(token: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Escaped for HTML, with line breaks, NUL and lone surrogates spelled as Python does."""
-    return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return escape(printable(text))
 
 
 def _table(title: str, rows: Iterable[str]) -> str:

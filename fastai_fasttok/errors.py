@@ -47,3 +47,8 @@ def require_version(what: str, found: object, newest: int) -> None:
             f"{what} has format version {found!r}, but this release of fastai_fasttok reads "
             f"versions up to {newest}. Upgrade fastai_fasttok."
         )
+
+
+def printable(text: str) -> str:
+    """With control characters spelled as Python does, so that it can't drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

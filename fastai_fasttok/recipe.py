@@ -6,9 +6,11 @@ from it, so its tokens don't depend on the libraries installed where it is opene
 
 from __future__ import annotations
 
+import functools
 import importlib
 import pickle
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +22,14 @@ _V1_PACKAGE = "fastai_fasttok.v1"
 
 @dataclass(frozen=True)
 class Recipe:
-    """`settings` is JSON data that the engine of this `kind` understands.
+    """`settings` is JSON data, whose keys and types the engine of this `kind` declares.
 
     The user's own rules and tokenizers can't be JSON. They stand in `code`, and `settings` refers
     to them by their index there.
     """
 
     kind: str
-    settings: dict[str, Any]
+    settings: Mapping[str, Any]
     code: tuple[Any, ...] = ()
 
     def to_state(self) -> dict[str, Any]:
@@ -52,3 +54,9 @@ class Recipe:
                 importlib.import_module(module)
             code = pickle.loads(state["code"])
         return cls(state["kind"], state["settings"], code)
+
+
+def name_of(function: object) -> str:
+    if isinstance(function, functools.partial):
+        return name_of(function.func)
+    return str(getattr(function, "__name__", type(function).__name__))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok import compiled
 from fastai_fasttok.errors import InputError, InputTypeError, warn
+from fastai_fasttok.native import compiled
 
 MAX_CHARACTERS = 100_000_000
 

@@ -5,33 +5,28 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok import display, parallel
-from fastai_fasttok.collector import collector_paused
-from fastai_fasttok.corpus import TokenizedCorpus, spell_out
-from fastai_fasttok.engines import build_engine, words
-from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.engines.rules import Rule, describe_rules, name_of, resolve_rules, v1_defaults
-from fastai_fasttok.engines.words.splitters import read_splitter
+from fastai_fasttok import display
+from fastai_fasttok.checks import as_list
+from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.engines import rules, words
+from fastai_fasttok.engines.cubert.settings import check_settings
+from fastai_fasttok.engines.cubert.vocabulary import read_entries
+from fastai_fasttok.engines.rules import STAGES, Rule
+from fastai_fasttok.engines.words.splitters import is_hugging_face, read_splitter
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, require_version, warn
-from fastai_fasttok.merge import merge
-from fastai_fasttok.progress import progress_bar
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.pipeline import Pipeline
+from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.vocab import ModelVocabulary
 
-PICKLE_VERSION = 1
-Path = str | os.PathLike[str]
-
-# Below this a job is too short for a progress bar, which costs more than a short text does.
-_FEW_ROWS = 16
-# These lex as Python too, so that no engine has anything to warn of.
-_WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
+PICKLE_VERSION = 2
+PathLike = str | os.PathLike[str]
 
 
 class FastTokenizer:
@@ -47,9 +42,13 @@ class FastTokenizer:
         n_cpus: The cores to use. By default all that this process may use.
         protect: Strings that come out whole and unchanged, wherever they stand.
         cache_dir: A folder where `encode` and `from_df` keep their results for next time.
+        fastai: Whose rules are the default ones: fastai 1's or fastai 2's.
     """
 
-    _as_tok: tuple[Recipe, FastTokenizer] | None
+    _pipeline: Pipeline
+    _built_from: list[Any]
+    # The same without fastai's rules, once `__call__` has needed it.
+    _bare: Pipeline | None
 
     def __init__(
         self,
@@ -61,14 +60,14 @@ class FastTokenizer:
         n_cpus: int | None = None,
         *,
         protect: Collection[str] | None = None,
-        cache_dir: Path | None = None,
+        cache_dir: PathLike | None = None,
+        fastai: int = 1,
     ) -> None:
         given = {"pre_rules": pre_rules, "post_rules": post_rules, "special_cases": special_cases}
-        for argument, value in {**given, "protect": protect}.items():
-            if value is not None and (isinstance(value, str) or not isinstance(value, Iterable)):
-                raise InputTypeError(f"{argument} takes a list. Pass {argument}=[{value!r}].")
-        self._configure(n_cpus, cache_dir, [name for name in given if given[name] is None])
-        if _is_hugging_face(tok_func):
+        if fastai not in (1, 2):
+            raise InputError(f"fastai takes 1 or 2, not {fastai!r}.")
+        self.n_cpus, self.cache_dir = n_cpus, cache_dir
+        if is_hugging_face(tok_func):
             from fastai_fasttok.engines import huggingface
 
             if post_rules or special_cases or protect:
@@ -76,16 +75,16 @@ class FastTokenizer:
                     "post_rules, special_cases and protect would change a Hugging Face model's "
                     "ids. Add tokens to that tokenizer itself, with add_tokens()."
                 )
-            self._adopt(huggingface.make_recipe(tok_func, pre_rules=pre_rules or ()))
+            recipe = huggingface.make_recipe(tok_func, pre_rules=pre_rules or ())
+            self._adopt(Pipeline.of(recipe, fastai=fastai))
             return
-        default_pre_rules, default_post_rules, default_special_cases = v1_defaults()
-        self.tok_func = tok_func
-        self.lang = lang
-        self.pre_rules = list(default_pre_rules if pre_rules is None else pre_rules)
-        self.post_rules = list(default_post_rules if post_rules is None else post_rules)
-        self.special_cases = list(default_special_cases if special_cases is None else special_cases)
-        self.protect = list(() if protect is None else protect)
-        self._build()
+        defaults = {name: rules.defaults(fastai, name) for name in given if given[name] is None}
+        self.tok_func, self.lang = tok_func, lang
+        self.pre_rules, self.post_rules, self.special_cases = (
+            as_list(name, defaults.get(name, value)) for name, value in given.items()
+        )
+        self.protect = [] if protect is None else as_list("protect", protect)
+        self._build(fastai, {stage: defaults[stage] for stage in STAGES if stage in defaults})
 
     @classmethod
     def from_hf(
@@ -95,7 +94,7 @@ class FastTokenizer:
         *,
         pre_rules: Collection[Rule] | None = None,
         n_cpus: int | None = None,
-        cache_dir: Path | None = None,
+        cache_dir: PathLike | None = None,
     ) -> FastTokenizer:
         """A Hugging Face tokenizer, which gives its model's own ids.
 
@@ -108,19 +107,19 @@ class FastTokenizer:
         from fastai_fasttok.engines import huggingface
 
         recipe = huggingface.make_recipe(source, max_length=max_length, pre_rules=pre_rules or ())
-        return cls._from_recipe(recipe, n_cpus, cache_dir)
+        return tokenizer_for(Pipeline.of(recipe, n_cpus=n_cpus, cache_dir=cache_dir), cls)
 
     @classmethod
     def from_cubert(
         cls,
-        vocab: Path | None = None,
+        vocab: PathLike | None = None,
         n_cpus: int | None = None,
         *,
         skip_kinds: Collection[str] = (),
         reserved_words: Collection[str] = (),
         max_piece_length: int = 15,
         mappings: dict[str, str] | None = None,
-        cache_dir: Path | None = None,
+        cache_dir: PathLike | None = None,
     ) -> FastTokenizer:
         """CuBERT's tokenizer for Python source code.
 
@@ -131,14 +130,14 @@ class FastTokenizer:
             max_piece_length: Longer pieces are cut to this many characters.
             mappings: Characters to spell out, in place of those for newline, return and `^`.
         """
-        from fastai_fasttok.engines import cubert
-
-        recipe = cubert.make_recipe(vocab, skip_kinds, reserved_words, max_piece_length, mappings)
-        return cls._from_recipe(recipe, n_cpus, cache_dir)
+        entries = None if vocab is None else read_entries(vocab)
+        settings = check_settings(entries, skip_kinds, reserved_words, max_piece_length, mappings)
+        recipe = Recipe("cubert", settings._asdict())
+        return tokenizer_for(Pipeline.of(recipe, n_cpus=n_cpus, cache_dir=cache_dir), cls)
 
     def process_all(self, texts: Iterable[Any]) -> list[list[str]]:
         """The tokens of each text, as strings."""
-        return self._to_lists(Texts.check([texts]), self.n_cpus)
+        return self.pipeline.to_lists(Texts.check([texts]))
 
     def process_text(self, t: str, tok: Any = None) -> list[str]:
         """The tokens of one text. `tok`, a `BaseTokenizer` instance, replaces `tok_func`."""
@@ -151,11 +150,11 @@ class FastTokenizer:
 
     def _process_all_1(self, texts: Iterable[Any]) -> list[list[str]]:
         """`process_all` on one core. fastai 1 calls this to predict."""
-        return self._to_lists(Texts.check([texts]), 1)
+        return self.pipeline.to_lists(Texts.check([texts]), 1)
 
     def encode(self, texts: Iterable[Any]) -> TokenizedCorpus:
         """The tokens of each text, as flat arrays of ids."""
-        return self._encode_texts(Texts.check([texts]))
+        return self.pipeline.encode(Texts.check([texts]))
 
     def encode_padded(
         self,
@@ -169,16 +168,8 @@ class FastTokenizer:
         return_offsets_mapping: bool = False,
     ) -> dict[str, NDArray[np.int64]]:
         """A Hugging Face model's inputs. The arguments, keys and values are transformers'."""
-        recipe, engine = self._current()
-        if recipe.kind != "huggingface":
-            raise InputError("encode_padded needs a tokenizer from FastTokenizer.from_hf().")
-        from fastai_fasttok.padded import encode_padded
-
-        return encode_padded(
-            engine,
-            recipe,
+        return self.pipeline.encode_padded(
             Texts.check([texts] if pairs is None else [texts, pairs]),
-            self.n_cpus,
             max_length=max_length,
             padding=padding,
             truncation=truncation,
@@ -189,170 +180,88 @@ class FastTokenizer:
 
     def __call__(self, items: Iterable[Any]) -> Iterator[list[str]]:
         """For fastai 2's `tok=`. fastai has applied its rules, so only ones passed here run."""
-        recipe, _ = self._current()
-        if self._as_tok is None or self._as_tok[0] is not recipe:
-            self._as_tok = recipe, self._within_rules([], [])
-        return iter(self._as_tok[1]._process_all_1(items))
-
-    def _within_rules(self, pre_rules: list[Rule], post_rules: list[Rule]) -> FastTokenizer:
-        """This tokenizer as fastai 2's `tok`, with these rules in place of fastai 1's defaults."""
-        recipe, _ = self._current()
-        if recipe.kind == "cubert" and pre_rules:
-            raise InputError("Rules for prose can't run on source code. Leave rules= out.")
-        if recipe.kind != "words":
-            return self._with_first_rules(pre_rules) if pre_rules else copy.copy(self)
-        inner_pre_rules = [] if "pre_rules" in self._defaulted else self.pre_rules
-        inner_post_rules = [] if "post_rules" in self._defaulted else self.post_rules
-        recipe = words.make_recipe(
-            words.splitter_of(recipe),
-            pre_rules + inner_pre_rules,
-            inner_post_rules + post_rules,
-            self.special_cases,
-            self.protect,
-        )
-        return self._from_recipe(recipe, self._n_cpus, self.cache_dir)
-
-    def _with_first_rules(self, pre_rules: list[Rule]) -> FastTokenizer:
-        recipe, _ = self._current()
-        code = list(recipe.code)
-        entries = describe_rules(pre_rules, "pre_rules", code) + recipe.settings["pre_rules"]
-        recipe = Recipe(recipe.kind, {**recipe.settings, "pre_rules": entries}, tuple(code))
-        return self._from_recipe(recipe, self._n_cpus, self.cache_dir)
-
-    def _encode_texts(self, texts: Texts, use_cache: bool = True) -> TokenizedCorpus:
-        recipe, engine = self._current()
-
-        def compute() -> TokenizedCorpus:
-            with self._chunks(texts, self.n_cpus) as chunks:
-                corpus = merge(chunks, engine.vocabulary, len(texts))
-            corpus.recipe, corpus.markers = recipe, texts.markers
-            return corpus
-
-        if self.cache_dir is None or not use_cache or len(texts) == 0:
-            return compute()
-        from fastai_fasttok.storage import cached_corpus
-
-        return cached_corpus(self.cache_dir, recipe, texts, compute)
-
-    @property
-    def _vocabulary(self) -> ModelVocabulary | None:
-        return self._current()[1].vocabulary
-
-    def _decode(self, ids: Any) -> str:
-        """Readable text for a list, array or tensor of a model's ids."""
-        return self._current()[1].decode(ids.tolist() if hasattr(ids, "tolist") else list(ids))
-
-    def _to_lists(self, texts: Texts, n_cpus: int) -> list[list[str]]:
-        if len(texts) == 1:
-            # A prediction's one text costs less than the set-up below.
-            recipe, engine = self._current()
-            [chunk] = parallel.encode_chunks(engine, recipe, texts, n_cpus)
-            return spell_out(chunk.ids, chunk.offsets, chunk.itos)
-        rows = []
-        all_compiled = self._current()[1].concurrency == "threads"
-        pause = collector_paused() if all_compiled else contextlib.nullcontext()
-        with pause, self._chunks(texts, n_cpus) as chunks:
-            for chunk in chunks:
-                rows += spell_out(chunk.ids, chunk.offsets, chunk.itos)
-        return rows
-
-    @contextlib.contextmanager
-    def _chunks(self, texts: Texts, n_cpus: int) -> Iterator[Iterator[Encoded]]:
-        recipe, engine = self._current()
-        chunks = parallel.encode_chunks(engine, recipe, texts, n_cpus)
-        try:
-            with progress_bar(len(texts)) if len(texts) > _FEW_ROWS else contextlib.nullcontext():
-                yield chunks
-        finally:
-            chunks.close()
-
-    @classmethod
-    def _from_recipe(
-        cls, recipe: Recipe, n_cpus: int | None = None, cache_dir: Path | None = None
-    ) -> FastTokenizer:
-        tokenizer = cls.__new__(cls)
-        tokenizer._configure(n_cpus, cache_dir, [])
-        tokenizer._adopt(recipe)
-        return tokenizer
-
-    def _configure(self, n_cpus: int | None, cache_dir: Path | None, defaulted: list[str]) -> None:
-        if n_cpus is not None and not isinstance(n_cpus, int | np.integer):
-            raise InputTypeError(f"n_cpus takes a whole number or None, not {n_cpus!r}.")
-        self._n_cpus = None if n_cpus is None else int(n_cpus)
-        self.cache_dir = cache_dir
-        self._defaulted = defaulted
-        self._as_tok = None
+        pipeline = self.pipeline
+        if self._bare is None:
+            self._bare = pipeline.within_fastai_2(pre_rules=[], post_rules=[])
+        return iter(self._bare.to_lists(Texts.check([items]), 1))
 
     @property
     def n_cpus(self) -> int:
-        return parallel.available_cpus() if self._n_cpus is None else self._n_cpus
+        return self.pipeline.cores
 
     @n_cpus.setter
     def n_cpus(self, n_cpus: int | None) -> None:
-        self._n_cpus = n_cpus
+        if n_cpus is not None and not isinstance(n_cpus, int | np.integer):
+            raise InputTypeError(f"n_cpus takes a whole number or None, not {n_cpus!r}.")
+        self._n_cpus = None if n_cpus is None else int(n_cpus)
 
-    def _build(self) -> None:
-        splitter = read_splitter(self.tok_func, self.lang)
+    @property
+    def pipeline(self) -> Pipeline:
+        """What does the work, for this package's use. It follows changes to the attributes."""
+        old = self._pipeline
+        if self._arguments() != self._built_from:
+            if not old.is_prose:
+                raise InputError("This kind of tokenizer can't be changed. Make a new one.")
+            lists = dict(zip(STAGES, self._built_from[2:], strict=False))
+            fastai_rules = {s: [lists[s][i] for i in span] for s, span in old.fastai_rules.items()}
+            self._build(old.fastai, fastai_rules)
+        if self._n_cpus != self._pipeline.n_cpus or self.cache_dir != self._pipeline.cache_dir:
+            self._pipeline = replace(self._pipeline, n_cpus=self._n_cpus, cache_dir=self.cache_dir)
+        return self._pipeline
+
+    def _build(self, fastai: int, fastai_rules: dict[str, list[Rule]]) -> None:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
-        self._start(words.make_recipe(splitter, *lists))
-        custom_cases = [case for case in self.special_cases if case not in v1_defaults()[2]]
+        recipe = words.make_recipe(read_splitter(self.tok_func, self.lang), *lists)
+        spans = {s: rules.span_of(part, getattr(self, s)) for s, part in fastai_rules.items()}
+        found = {stage: span for stage, span in spans.items() if span is not None}
+        self._start(Pipeline.of(recipe, fastai=fastai, fastai_rules=found))
+        cases = [c for c in self.special_cases if c not in rules.defaults(fastai, "special_cases")]
         with contextlib.suppress(RuleError):  # a rule may rely on the shape of real texts
-            results = self._process_all_1(custom_cases) if custom_cases else []
-            lost = {c: r for c, r in zip(custom_cases, results, strict=True) if r != [c]}
-            if lost:
+            results = self._pipeline.to_lists(Texts.check([cases]), 1) if cases else []
+            if lost := {c: row for c, row in zip(cases, results, strict=True) if c not in row}:
                 changes = "; ".join(f"{case!r} becomes {tokens}" for case, tokens in lost.items())
                 warn(
                     f"Some special cases don't survive the rules, as in stock fastai: {changes}. "
                     f"To keep them whole and unchanged, pass protect={list(lost)}."
                 )
 
-    def _adopt(self, recipe: Recipe) -> None:
-        settings = recipe.settings
-        self.tok_func = words.splitter_of(recipe) if recipe.kind == "words" else None
+    def _adopt(self, pipeline: Pipeline) -> None:
+        self.tok_func = pipeline.engine.splitter
         self.lang = self.tok_func.lang if self.tok_func else ""
-        self.pre_rules = resolve_rules(settings.get("pre_rules", ()), recipe.code)
-        self.post_rules = resolve_rules(settings.get("post_rules", ()), recipe.code)
-        self.special_cases = list(settings.get("special_cases", ()))
-        self.protect = list(settings.get("protect", ()))
-        self._start(recipe)
+        self.pre_rules, self.post_rules = (rules.of(pipeline.recipe, stage) for stage in STAGES)
+        self.special_cases = list(pipeline.recipe.settings.get("special_cases", ()))
+        self.protect = pipeline.protected
+        self._start(pipeline)
 
-    def _start(self, recipe: Recipe) -> None:
-        self._built = recipe, build_engine(recipe)
+    def _start(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._bare = None
         self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
-        if not recipe.code:
-            self._warm_up(self.encode_padded if recipe.kind == "huggingface" else self.process_all)
-
-    def _warm_up(self, call: Callable[[list[str]], object]) -> None:
-        """The first calls pay for page faults and lazy set-up; better here than in a request."""
-        with contextlib.suppress(InputError):  # a small vocabulary may not spell these
-            for text in _WARM_UP:
-                call([text])
 
     def _arguments(self) -> list[Any]:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
         return [self.tok_func, self.lang, *lists]
 
-    def _current(self) -> tuple[Recipe, Engine]:
-        """The recipe and engine, rebuilt if attributes were changed, as stock allows."""
-        if self._arguments() != self._built_from:
-            if self._built[0].kind != "words":
-                raise InputError("This kind of tokenizer can't be changed. Make a new one.")
-            self._build()
-        return self._built
-
     def __getstate__(self) -> dict[str, Any]:
         # Without cache_dir: an exported learner must not depend on, or write to, a folder.
-        return {
-            "version": PICKLE_VERSION,
-            "recipe": self._current()[0].to_state(),
-            "n_cpus": self._n_cpus,
-            "defaulted": self._defaulted,
-        }
+        pipeline = self.pipeline
+        state = {name: getattr(pipeline, name) for name in ("fastai", "fastai_rules", "n_cpus")}
+        return {"version": PICKLE_VERSION, "recipe": pipeline.recipe.to_state(), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This pickled tokenizer", state.get("version"), PICKLE_VERSION)
-        self._configure(state["n_cpus"], None, state["defaulted"])
-        self._adopt(Recipe.from_state(state["recipe"]))
+        recipe = Recipe.from_state(state["recipe"])
+        self.n_cpus, self.cache_dir = state["n_cpus"], None
+        if state["version"] > 1:
+            pipeline = Pipeline.of(
+                recipe, fastai=state["fastai"], fastai_rules=state["fastai_rules"]
+            )
+        elif "v2.replace_space" in recipe.settings.get("post_rules", ()):
+            pipeline = Pipeline.recovered(recipe)  # only fastai 2's transforms made these
+        else:
+            spans = {s: range(len(rules.of(recipe, s))) for s in STAGES if s in state["defaulted"]}
+            pipeline = Pipeline.of(recipe, fastai_rules=spans)
+        self._adopt(pipeline)
 
     def __copy__(self) -> FastTokenizer:
         twin = type(self).__new__(type(self))
@@ -364,11 +273,11 @@ class FastTokenizer:
         return self.__copy__()
 
     def _details(self) -> list[tuple[str, str]]:
-        recipe, engine = self._current()
-        details = [("engine", f"{engine.name}, because {engine.reason}"), *engine.details()]
-        if recipe.kind == "words":
-            details.append(("splitter", repr(words.splitter_of(recipe))))
-        details += [
+        engine = self.pipeline.engine
+        details = [
+            ("engine", f"{engine.name}, because {engine.reason}"),
+            *engine.details(),
+            ("splitter", repr(engine.splitter) if engine.splitter else ""),
             ("pre-rules", ", ".join(map(name_of, self.pre_rules))),
             ("post-rules", ", ".join(map(name_of, self.post_rules))),
             ("special cases", " ".join(self.special_cases)),
@@ -384,6 +293,15 @@ class FastTokenizer:
         return display.settings_table("FastTokenizer", self._details())
 
 
-def _is_hugging_face(tok_func: object) -> bool:
-    packages = {kind.__module__.partition(".")[0] for kind in type(tok_func).__mro__}
-    return not packages.isdisjoint({"tokenizers", "transformers"})
+def tokenizer_for(pipeline: Pipeline, kind: type[FastTokenizer] = FastTokenizer) -> FastTokenizer:
+    tokenizer = kind.__new__(kind)
+    tokenizer.n_cpus, tokenizer.cache_dir = pipeline.n_cpus, pipeline.cache_dir
+    tokenizer._adopt(pipeline)
+    return tokenizer
+
+
+def within_fastai_2(tokenizer: FastTokenizer, **given: list[Rule] | None) -> FastTokenizer:
+    """A copy that also does the work of fastai 2's `pre_rules` and `post_rules`."""
+    twin = copy.copy(tokenizer)
+    twin._adopt(tokenizer.pipeline.within_fastai_2(**given))
+    return twin

@@ -1,16 +1,14 @@
 """The `fasttok` command."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys
 import warnings
 from collections.abc import Sequence
 
-from fastai_fasttok import __version__
 from fastai_fasttok.cli import encode, verify
-from fastai_fasttok.errors import FastTokError
+from fastai_fasttok.errors import FastTokError, printable
+from fastai_fasttok.version import __version__
 
 FAILED = 2
 INTERRUPTED = 130
@@ -47,6 +45,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _tell(kind: str, message: object) -> None:
-    # File names and cells get into messages, and must not be able to drive the terminal.
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(message))
-    print(f"fasttok: {kind}: {text}", file=sys.stderr)
+    print(f"fasttok: {kind}: {printable(str(message))}", file=sys.stderr)

@@ -1,7 +1,5 @@
 """`fasttok encode`."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import time
@@ -9,14 +7,8 @@ from collections.abc import Iterator
 
 import joblib
 
-from fastai_fasttok.cli.arguments import (
-    add_input,
-    marks_fields,
-    positive,
-    reading_options,
-    word_tokenizer,
-)
-from fastai_fasttok.engines.rules import v1_defaults
+from fastai_fasttok.cli.flags import add_input, positive, reading_options
+from fastai_fasttok.engines import rules
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.tokenizer import FastTokenizer
 
@@ -74,14 +66,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastai_fasttok.storage import encode_files
+    from fastai_fasttok.ingest.streaming import encode_files
 
     start = time.perf_counter()
     cubert = arguments.cubert or arguments.cubert_vocab is not None
     reading = reading_options(arguments, ".py" if cubert else ".txt")
-    mark_fields = arguments.mark_fields
-    if mark_fields is None:
-        mark_fields = marks_fields(arguments.fastai, len(reading["text"]))
     tokenizer = _tokenizer(arguments, cubert)
     with _cluster(arguments.scheduler):
         corpus = encode_files(
@@ -91,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
             keep=arguments.keep,
             include_bos=False if arguments.no_bos else None,
             include_eos=arguments.eos,
-            mark_fields=mark_fields,
+            mark_fields=arguments.mark_fields,
             **reading,
         )
     counts = corpus.counts()
@@ -116,10 +105,10 @@ def _tokenizer(arguments: argparse.Namespace, cubert: bool) -> FastTokenizer:
         return FastTokenizer.from_hf(arguments.hf, arguments.max_length, n_cpus=arguments.n_cpus)
     if cubert:
         return FastTokenizer.from_cubert(arguments.cubert_vocab, arguments.n_cpus)
-    return word_tokenizer(
-        arguments.fastai,
+    return FastTokenizer(
+        fastai=arguments.fastai or 1,
         lang=arguments.lang or "en",
-        special_cases=[*v1_defaults()[2], *(arguments.special_case or ())],
+        special_cases=[*rules.defaults(1, "special_cases"), *(arguments.special_case or ())],
         protect=arguments.protect,
         n_cpus=arguments.n_cpus,
     )

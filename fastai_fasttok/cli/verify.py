@@ -1,7 +1,5 @@
 """`fasttok verify`."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import importlib.metadata
@@ -10,15 +8,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from fastai_fasttok.cli.arguments import (
-    add_input,
-    marks_fields,
-    positive,
-    reading_options,
-    word_tokenizer,
-)
+from fastai_fasttok.cli.flags import add_input, positive, reading_options
 from fastai_fasttok.errors import FastTokError, InputError, warn
 from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.tokenizer import FastTokenizer
 
 SUMMARY = "compare our tokens with stock fastai's, on your own data"
 USAGE = "%(prog)s INPUT... --text COLUMN [options]"
@@ -59,18 +52,17 @@ def run(arguments: argparse.Namespace) -> int:
     generation = 1 if version.startswith("1.") else 2
     places, rows = zip(*_sample(arguments), strict=True)
     columns = [list(column) for column in zip(*rows, strict=True)]
-    mark_fields = marks_fields(generation, len(columns))
     stock = importlib.import_module(f"fastai_fasttok.v{generation}.stock")
     # Once untimed, so that neither side pays for importing the language.
-    word_tokenizer(generation, lang=arguments.lang)
+    FastTokenizer(lang=arguments.lang, fastai=generation)
 
     start = time.perf_counter()
-    tokenizer = word_tokenizer(generation, lang=arguments.lang, n_cpus=1)
-    texts = Texts(columns, Markers(bos=generation == 1, fields=mark_fields))
-    ours = tokenizer._encode_texts(texts).to_lists()
+    pipeline = FastTokenizer(lang=arguments.lang, n_cpus=1, fastai=generation).pipeline
+    texts = Texts(columns, pipeline.markers(len(columns)))
+    ours = pipeline.encode(texts).to_lists()
     middle = time.perf_counter()
     try:
-        theirs = stock.tokenize(columns, arguments.lang, mark_fields)
+        theirs = stock.tokenize(columns, arguments.lang, texts.markers.fields)
     except Exception as error:
         raise FastTokError(f"Stock fastai failed on this sample, with {error!r}") from error
     seconds = {f"fastai {version}": time.perf_counter() - middle, "fastai_fasttok": middle - start}
@@ -91,10 +83,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
     """Where each row is, and its texts. They are spread over the input without reading it all."""
-    from fastai_fasttok.storage import drafts, readers, stored
-    from fastai_fasttok.storage.readers.base import Options
+    from fastai_fasttok.ingest import drafts, readers
+    from fastai_fasttok.ingest.readers.common import InputOptions
+    from fastai_fasttok.storage import stored
 
-    options = Options(**reading_options(arguments))
+    options = InputOptions(**reading_options(arguments))
     parts = readers.find_parts(list(map(stored.absolute, arguments.inputs)), options)
     sample = []
     for part in _spread(parts, _BLOCKS_SAMPLED):

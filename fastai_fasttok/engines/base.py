@@ -1,17 +1,20 @@
-"""What every engine provides."""
+"""What every engine provides, and what it says that it can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from fastai_fasttok.corpus import Ids, Offsets
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.vocab import ModelVocabulary
 
 # In characters. Compiled work needs long chunks to hide the cost of handing them out; Python
 # work needs short ones, so that timing it, the progress bar and Ctrl-C don't have to wait.
 COMPILED_CHUNK_SIZE = 1 << 20
 PYTHON_CHUNK_SIZE = 1 << 16
+# Has an engine encode a whole column, on all cores.
+RunEngine = Callable[["Engine", Texts], tuple[Ids, Offsets]]
 
 
 class Encoded(NamedTuple):
@@ -27,6 +30,21 @@ class Encoded(NamedTuple):
     faulty_rows: Sequence[int] = ()
 
 
+@dataclass(frozen=True)
+class ModelVocabulary:
+    """The ids that a pretrained model expects, and how it wants batches padded."""
+
+    itos: list[str]
+    pad_id: int
+    pad_first: bool = False
+    unk_id: int | None = None
+
+    @property
+    def unknown_or_pad_id(self) -> int:
+        """What stands in for fastai's `xxunk`. Byte-level models have no unknown token."""
+        return self.pad_id if self.unk_id is None else self.unk_id
+
+
 class Engine(ABC):
     """Built from a recipe, never pickled. `encode` may be called from several threads at once."""
 
@@ -36,20 +54,29 @@ class Engine(ABC):
     # Threads if `encode` releases the GIL, processes if it doesn't, none if it has its own.
     concurrency: Literal["threads", "processes", "none"] = "processes"
     chunk_size: int = PYTHON_CHUNK_SIZE
+    # Set for prose, which gets fastai's rules and has its markers written into the text.
+    splitter: Any = None
+    # Whether rows can have `xxbos`, `xxeos` and `xxfld`. A model has boundary tokens of its own.
+    takes_markers = True
     # Set if the ids are a model's. They are then never renumbered.
     vocabulary: ModelVocabulary | None = None
+    # Of the libraries that decide tokens at run time, beyond what the recipe holds.
+    versions: tuple[str, ...] = ()
 
     @abstractmethod
     def encode(self, texts: Texts) -> Encoded:
         """Tokenize one chunk. What its columns and markers mean is the engine's to decide."""
+
+    def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
+        """A model's inputs, as arrays."""
+        raise InputError("encode_padded needs a tokenizer from FastTokenizer.from_hf().")
 
     def expect(self, characters: int) -> None:  # noqa: B027
         """A hint that a job of about this size comes next."""
 
     def decode(self, ids: Sequence[int]) -> str:
         """Readable text for ids of `vocabulary`."""
-        assert self.vocabulary is not None
-        return " ".join(self.vocabulary.itos[i] for i in ids)
+        raise NotImplementedError
 
     def details(self) -> list[tuple[str, str]]:
         """Settings worth showing in the tokenizer's repr."""

@@ -1,51 +1,94 @@
 """Rules in recipes: fastai's own by name, the user's by their place in the recipe's code."""
 
-import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.errors import InputTypeError, RuleError
+from fastai_fasttok.recipe import Recipe, name_of
 
 Rule = Callable[[Any], Any]
 RuleEntry = str | int
 
+STAGES = {"pre_rules": stock_rules.PRE_RULES, "post_rules": stock_rules.POST_RULES}
 _STOCK = stock_rules.PRE_RULES | stock_rules.POST_RULES
-_GENERATIONS = {"fastai.text.transform": "v1", "fastai.text.core": "v2"}
+_MODULES = {1: "fastai.text.transform", 2: "fastai.text.core"}
+_GENERATIONS = {module: f"v{generation}" for generation, module in _MODULES.items()}
 _PROBE = (
     " A Big AB-C  aaa bbbb so so so no no no no &amp; &lt;#39;#146;#36;nbsp;quot;<br /><unk>"
     'a/b #c \\ \\n \\" \n 1 @.@ 2 @-@ 3 @,@ 4... É '
 )
 
 
-def v1_defaults() -> tuple[list[Rule], list[Rule], list[str]]:
-    """fastai 1's pre-rules, post-rules and special cases as they stand now, if it is loaded."""
-    fastai = sys.modules.get("fastai.text.transform")
+class EachToken:
+    """One of fastai 2's post-rules, which take one token, as a rule for a list of them."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self.rule = rule
+        self.__name__ = name_of(rule)
+
+    def __call__(self, tokens: list[str]) -> list[str]:
+        return list(map(self.rule, tokens))
+
+
+def stock(generation: int, stage: str) -> list[Rule]:
+    return [rule for name, rule in STAGES[stage].items() if name.startswith(f"v{generation}")]
+
+
+def defaults(generation: int, name: str) -> list[Any]:
+    """fastai's "pre_rules", "post_rules" or "special_cases", as they stand now if it is loaded."""
+    fastai = sys.modules.get(_MODULES[generation])
     if fastai is None:
-        pre, post = stock_rules.PRE_RULES, stock_rules.POST_RULES
-        return _of("v1", pre), _of("v1", post), list(stock_rules.V1_SPECIAL_CASES)
-    defaults = fastai.defaults
-    return defaults.text_pre_rules, defaults.text_post_rules, defaults.text_spec_tok
+        return stock(generation, name) if name in STAGES else list(stock_rules.V1_SPECIAL_CASES)
+    if name == "special_cases":
+        return list(fastai.defaults.text_spec_tok)
+    if generation == 1:
+        return list(getattr(fastai.defaults, f"text_{name}"))
+    if name == "pre_rules":
+        return list(fastai.defaults.text_proc_rules)
+    return [
+        stock_rules.v2_replace_space if rule is fastai.replace_space else EachToken(rule)
+        for rule in fastai.defaults.text_postproc_rules
+    ]
 
 
-def v2_defaults() -> tuple[list[Rule], list[Rule]]:
-    """fastai 2's stock pre-rules and post-rules."""
-    return _of("v2", stock_rules.PRE_RULES), _of("v2", stock_rules.POST_RULES)
+def of(recipe: Recipe, stage: str) -> list[Rule]:
+    return resolve_rules(recipe.settings.get(stage, ()), recipe.code)
 
 
-def _of(generation: str, rules: dict[str, Rule]) -> list[Rule]:
-    return [rule for name, rule in rules.items() if name.startswith(generation)]
+def replaced(recipe: Recipe, changes: Mapping[str, Sequence[Rule]]) -> Recipe:
+    """`recipe` with other rules at some stages. Any code that is no rule stays first."""
+    stages = [stage for stage in STAGES if stage in recipe.settings]
+    entries = {entry for stage in stages for entry in recipe.settings[stage]}
+    code = [item for place, item in enumerate(recipe.code) if place not in entries]
+    new = {s: describe_rules(changes.get(s, of(recipe, s)), s, code) for s in stages}
+    return Recipe(recipe.kind, {**recipe.settings, **new}, tuple(code))
+
+
+def span_of(part: Sequence[Rule], rules: Sequence[Rule]) -> range | None:
+    """Where `part` stands in `rules`, whole and in order."""
+    starts = (i for i in range(len(rules) + 1) if list(rules[i : i + len(part)]) == list(part))
+    return next((range(start, start + len(part)) for start in starts), None)
+
+
+def generation_of(recipe: Recipe) -> int | None:
+    """The fastai whose own rules `recipe` has, if it has any."""
+    entries = [entry for stage in STAGES for entry in recipe.settings.get(stage, ())]
+    return max((int(entry[1]) for entry in entries if isinstance(entry, str)), default=None)
+
+
+def adds_bos(rules: Sequence[Rule]) -> bool:
+    return stock_rules.v2_lowercase in rules
 
 
 def describe_rules(rules: Iterable[Rule], argument: str, code: list[Any]) -> list[RuleEntry]:
     """The recipe's entries for `pre_rules` or `post_rules`. The user's own are added to `code`."""
-    known = stock_rules.POST_RULES if argument == "post_rules" else stock_rules.PRE_RULES
     entries: list[RuleEntry] = []
     for rule in rules:
         if not callable(rule):
             raise InputTypeError(f"{argument} must be a list of functions, but it holds {rule!r}.")
-        name = stock_name(rule, known)
+        name = stock_name(rule, STAGES[argument])
         entries.append(len(code) if name is None else name)
         if name is None:
             code.append(rule)
@@ -68,12 +111,6 @@ def stock_name(rule: Rule, known: dict[str, Rule]) -> str | None:
 
 def resolve_rules(entries: Iterable[RuleEntry], code: Sequence[Any]) -> list[Rule]:
     return [_STOCK[entry] if isinstance(entry, str) else code[entry] for entry in entries]
-
-
-def name_of(function: object) -> str:
-    if isinstance(function, functools.partial):
-        return name_of(function.func)
-    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def apply_rules(

@@ -1,4 +1,4 @@
-"""Corpora on disk: the stored format, the cache, and files streamed into shards."""
+"""Corpora on disk: the stored format, and the cache of results that is kept in it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,15 +6,15 @@ from fastai_fasttok.storage.cache import cached_corpus
 from fastai_fasttok.storage.stored import load_corpus, save_corpus
 
 if TYPE_CHECKING:
-    from fastai_fasttok.storage.streaming import encode_files
+    from fastai_fasttok.ingest.streaming import encode_files
 
 __all__ = ["cached_corpus", "encode_files", "load_corpus", "save_corpus"]
 
 
 def __getattr__(name: str) -> Any:
-    # Importing pyarrow's readers takes longer than opening a corpus does.
+    # Its documented home. Importing pyarrow's readers takes longer than opening a corpus.
     if name == "encode_files":
-        from fastai_fasttok.storage.streaming import encode_files
+        from fastai_fasttok.ingest.streaming import encode_files
 
         return encode_files
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

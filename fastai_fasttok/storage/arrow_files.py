@@ -4,8 +4,6 @@ Each holds one record batch and is named after its contents. Its entry in the ma
 checksum for the ids and one for all else, so that labels can be trusted without reading the ids.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -152,7 +150,7 @@ class Shard(ArrowFile):
         return table.drop_columns([IDS]) if table.num_columns > 1 else None
 
 
-class Vocabulary(ArrowFile):
+class VocabularyFile(ArrowFile):
     @functools.cached_property
     def itos(self) -> list[str]:
         tokens = self.batch["token"]

@@ -1,9 +1,7 @@
 """`cache_dir`: each result is a stored corpus, in a folder named after its key."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.errors import FormatError, InputError, warn
@@ -18,10 +16,11 @@ def cached_corpus(
     recipe: Recipe,
     texts: Texts,
     compute: Callable[[], TokenizedCorpus],
+    versions: Sequence[str] = (),
 ) -> TokenizedCorpus:
     """The stored result for `recipe` and `texts`, or else that of `compute()`, now stored."""
     try:
-        key = recipe_key(recipe)
+        key = recipe_key(recipe, versions)
     except NoFingerprint as error:
         _warn_of_no_cache(error)
         return compute()
@@ -39,7 +38,7 @@ def cached_corpus(
         return TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe, None, texts.markers)
     corpus = compute()
     try:
-        if recipe.code and recipe_key(recipe) != key:
+        if recipe.code and recipe_key(recipe, versions) != key:
             # Reusing this result would skip the change, on which later results may depend.
             raise NoFingerprint("a rule changes its own state as it runs")
         # Without the recipe, which may take megabytes and which whoever finds the entry has.

@@ -1,7 +1,5 @@
 """Keys for stored results: equal in every process, and different whenever the tokens may be."""
 
-from __future__ import annotations
-
 import builtins
 import dis
 import functools
@@ -10,16 +8,15 @@ import re
 import sys
 import types
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import xxhash
 
-import fastai_fasttok
-from fastai_fasttok.engines.rules import name_of
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Column, Texts
+from fastai_fasttok.version import __version__
 
 # Their results depend on their arguments and on Python's version only.
 _PURE_MODULES = frozenset(
@@ -45,16 +42,14 @@ class NoFingerprint(Exception):
     """The user's code may depend on something that can't be seen from here. Says what."""
 
 
-def recipe_key(recipe: Recipe) -> str:
+def recipe_key(recipe: Recipe, libraries: Sequence[str] = ()) -> str:
     code = []
     for item in recipe.code:
         try:
             code.append(_Describer().describe(item))
         except (NoFingerprint, RecursionError) as error:
             raise NoFingerprint(f"{name_of(item)} can't be fingerprinted safely: {error}") from None
-    versions = [fastai_fasttok.__version__, sys.implementation.name, *sys.version_info[:3]]
-    if recipe.kind == "huggingface":
-        versions.append(getattr(sys.modules.get("tokenizers"), "__version__", None))
+    versions = [__version__, sys.implementation.name, *sys.version_info[:3], *libraries]
     described = json.dumps([versions, recipe.kind, recipe.settings, code])
     return xxhash.xxh3_128_hexdigest(described.encode())
 

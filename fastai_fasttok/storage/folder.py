@@ -4,8 +4,6 @@ Files appear under their final names only when whole, and replacing the manifest
 that changes what the folder holds. So a writer may die at any point.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

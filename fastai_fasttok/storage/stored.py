@@ -19,7 +19,7 @@ from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, offsets_of
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.storage import arrow_files, folder
-from fastai_fasttok.storage.arrow_files import IDS, Shard, Vocabulary
+from fastai_fasttok.storage.arrow_files import IDS, Shard, VocabularyFile
 from fastai_fasttok.texts import Markers
 
 PICKLE_VERSION = 1
@@ -37,7 +37,7 @@ class Store:
         while True:
             try:
                 self.shards = [Shard(path, entry) for entry in self.manifest["shards"]]
-                self.vocabulary = Vocabulary(path, self.manifest["vocabulary"])
+                self.vocabulary = VocabularyFile(path, self.manifest["vocabulary"])
                 break
             except FormatError:
                 # A writer may have replaced the corpus since the manifest was read.

@@ -6,8 +6,8 @@ import_repaired_fastai()
 
 from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
 from fastai_fasttok.v1 import hooks  # noqa: E402
+from fastai_fasttok.v1.bunches import databunch_from_corpus  # noqa: E402
 from fastai_fasttok.v1.processor import FastProcessor  # noqa: E402
-from fastai_fasttok.v1.stored import databunch_from_corpus  # noqa: E402
 
 hooks.install()
 

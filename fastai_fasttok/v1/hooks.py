@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.progress import progress_bar
+from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v1.frames import FrameRows, fill_missing
@@ -60,7 +60,7 @@ def _choose_processor(original: Callable[..., Any], call: Arguments) -> Any:
 
 
 def _refuse_prose_steps(original: Callable[..., Any], call: Arguments) -> None:
-    if _is_ours(call) and call.arguments["tokenizer"]._current()[0].kind != "words":
+    if _is_ours(call) and not call.arguments["tokenizer"].pipeline.is_prose:
         raise InputError(
             "TokenizeProcessor would write xxbos into the texts of a Hugging Face or CuBERT "
             "tokenizer. Use processor=FastProcessor(tokenizer=...) from fastai_fasttok.v1."
@@ -117,7 +117,7 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
     processor = processor_of(getattr(given["train_ds"], "x", None))
     if processor is None:
         return original(*call.args, **call.kwargs)
-    if model := processor.tokenizer._vocabulary:
+    if model := processor.tokenizer.pipeline.vocabulary:
         given.setdefault("pad_idx", model.pad_id)
         given.setdefault("pad_first", model.pad_first)
     check = not given.get("no_check")
@@ -154,7 +154,7 @@ def _mask_model_padding(original: Callable[..., Any], call: Arguments) -> None:
     """fastai's classifier masks id 1, whatever the data is padded with."""
     original(*call.args, **call.kwargs)
     processor = processor_of(getattr(call.arguments["data"], "x", None))
-    if processor and (model := processor.tokenizer._vocabulary):
+    if processor and (model := processor.tokenizer.pipeline.vocabulary):
         for module in call.arguments["model"].modules():
             if isinstance(module, learner.MultiBatchEncoder):
                 module.pad_idx = model.pad_id

@@ -48,10 +48,11 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
             )
         self.vocab = starting_vocab(self.tokenizer, vocab or getattr(ds, "vocab", None))
         self.max_vocab, self.min_freq = max_vocab, min_freq
-        self.mark_fields, self.include_bos, self.include_eos = mark_fields, include_bos, include_eos
+        markers = self.tokenizer.pipeline.markers(1, bool(include_bos), include_eos, mark_fields)
+        self.include_bos, self.include_eos, self.mark_fields = markers
 
     def process(self, ds: Any) -> None:
-        corpus = self.tokenizer._encode_texts(self._texts(ds.items))
+        corpus = self.tokenizer.pipeline.encode(self._texts(ds.items))
         self.prepare(ds, corpus, ds.vocab)
         lookup = lookup_for(corpus, self.vocab)
         # In place, unless the ids are a cache's read-only file.
@@ -63,7 +64,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         assert self.vocab is not None
         fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
         texts = self._texts(np.array([list(fields)], object))
-        corpus = self.tokenizer._encode_texts(texts, use_cache=False)
+        corpus = self.tokenizer.pipeline.compute(texts)
         if isinstance(self.vocab, ModelVocab):
             return corpus.ids.astype(np.int64)
         return lookup_for(corpus, self.vocab)[corpus.ids].astype(np.int64)
@@ -75,7 +76,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
                 corpus, self.tokenizer.protect, self.max_vocab, self.min_freq
             )
         ds.vocab = self.vocab
-        if model := self.tokenizer._vocabulary:
+        if model := self.tokenizer.pipeline.vocabulary:
             ds.pad_idx = model.pad_id
 
     def _texts(self, items: Any) -> Texts:

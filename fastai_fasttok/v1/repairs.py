@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.generation import require_fastai
+from fastai_fasttok.adapters.generation import require_fastai
 
 
 class _Amended(types.ModuleType):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok.adapters.vocabularies import id_lookup, most_common, with_protected
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.tokenizer import FastTokenizer
-from fastai_fasttok.vocab import id_lookup, most_common, warn_if_unlisted, with_protected
 
 from fastai.text.transform import Vocab, defaults
 
@@ -20,14 +20,14 @@ class ModelVocab(Vocab):  # type: ignore[misc]
 
     def __init__(self, tokenizer: FastTokenizer) -> None:
         self.tokenizer = tokenizer
-        model = tokenizer._vocabulary
+        model = tokenizer.pipeline.vocabulary
         assert model is not None
         self.itos = model.itos
         unknown = model.unknown_or_pad_id
         self.stoi = defaultdict(unknown.__int__, {token: i for i, token in enumerate(model.itos)})
 
     def textify(self, nums: Any, sep: str | None = " ") -> str | list[str]:
-        text = self.tokenizer._decode(nums)
+        text = self.tokenizer.pipeline.decode(nums)
         # A language model's `predict` asks for a list, and joins it with spaces.
         return text.strip(" ").split(" ") if sep is None else text
 
@@ -41,12 +41,9 @@ class ModelVocab(Vocab):  # type: ignore[misc]
 
 def starting_vocab(tokenizer: FastTokenizer, given: Vocab | None) -> Vocab | None:
     """The vocabulary to use, or None if one must be counted from the training set."""
-    model = tokenizer._vocabulary
-    if given is not None and model is not None:
-        model.refuse_other(given.itos, "vocab")
-    elif given is not None:
-        warn_if_unlisted(tokenizer.protect, given.itos, "vocab")
-    return given if model is None else ModelVocab(tokenizer)
+    if given is not None:
+        tokenizer.pipeline.check_vocab(given.itos)
+    return given if tokenizer.pipeline.vocabulary is None else ModelVocab(tokenizer)
 
 
 def count_vocab(

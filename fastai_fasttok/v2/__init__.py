@@ -1,6 +1,6 @@
 """fastai 2. Import these after `fastai.text.all`, in place of its own. Nothing is patched."""
 
-from fastai_fasttok.generation import require_fastai
+from fastai_fasttok.adapters.generation import require_fastai
 
 require_fastai(2)
 

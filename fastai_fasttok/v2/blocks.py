@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas
 
+from fastai_fasttok.adapters.corpora import label_frame, tokenizer_of
 from fastai_fasttok.corpus import TokenizedCorpus
-from fastai_fasttok.numbered import label_frame, tokenizer_of
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.frames import with_tokens
@@ -214,7 +214,7 @@ def _frame_block(df: Any, text: TextBlock, labels: Any, y_block: Any, splitter: 
 
 
 def _padding(tok: FastTokenizer | None, known_tokens: Any, seq_len: int) -> Any:
-    model = tok._vocabulary if tok else None
+    model = tok.pipeline.vocabulary if tok else None
     if model:
         # In chunks of one token, padding stands wholly on the model's side.
         return data.Pad_Chunk(model.pad_id, model.pad_first, seq_len=1)

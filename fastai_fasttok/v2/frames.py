@@ -29,9 +29,8 @@ def tokenize_df(
     """`df` with its `text_cols` replaced by their tokens and length, and the tokens' counts."""
     tokenizer = whole_tokenizer(tok, rules, n_workers)
     names = column_names(df, text_cols)
-    corpus = encode(
-        tokenizer, [df[name] for name in names], markers_for(tokenizer, names, mark_fields)
-    )
+    markers = tokenizer.pipeline.markers(len(names), fields=mark_fields)
+    corpus = encode(tokenizer, [df[name] for name in names], markers)
     cells = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
     return with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)
 
@@ -48,16 +47,10 @@ def column_names(df: Any, text_cols: Any) -> list[Any]:
     return names
 
 
-def markers_for(tokenizer: FastTokenizer, names: list[Any], mark_fields: bool | None) -> Markers:
-    # For prose, `xxbos` comes from the rule `lowercase`; source code gets no rules.
-    bos = tokenizer._current()[0].kind != "words"
-    return Markers(bos=bos, fields=len(names) > 1 if mark_fields is None else mark_fields)
-
-
 def encode(tokenizer: FastTokenizer, columns: list[Any], markers: Markers) -> TokenizedCorpus:
     texts = Texts.check(columns, markers)
     train_if_needed(tokenizer, texts.joined)
-    return tokenizer._encode_texts(texts)
+    return tokenizer.pipeline.encode(texts)
 
 
 def with_tokens(df: Any, names: list[Any], column: str, cells: Any, corpus: TokenizedCorpus) -> Any:

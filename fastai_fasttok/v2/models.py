@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.tokenizer import FastTokenizer
-from fastai_fasttok.vocab import ModelVocabulary
 
 
 class ModelTokens(list[str]):
@@ -30,7 +30,7 @@ class ModelSeparator(str):
 
     def __new__(cls, tokenizer: FastTokenizer) -> "ModelSeparator":
         separator = super().__new__(cls, " ")
-        model = tokenizer._vocabulary
+        model = tokenizer.pipeline.vocabulary
         assert model is not None
         separator._tokenizer = tokenizer
         separator._stoi = {token: i for i, token in enumerate(model.itos)}
@@ -40,4 +40,4 @@ class ModelSeparator(str):
         return " "
 
     def join(self, tokens: Iterable[str], /) -> str:
-        return self._tokenizer._decode([self._stoi[token] for token in tokens])
+        return self._tokenizer.pipeline.decode([self._stoi[token] for token in tokens])

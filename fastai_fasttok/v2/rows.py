@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.collector import collector_paused
 from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.native.collector import collector_paused
 
 
 # Not Sequence[str]: fastai's dispatch would check a random item, and so disturb seeded shuffles.

@@ -15,6 +15,7 @@ import numpy as np
 import pandas
 import torch
 
+from fastai_fasttok.adapters.vocabularies import id_lookup, most_common, with_protected
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.errors import InputError, require_version
@@ -24,7 +25,6 @@ from fastai_fasttok.v2 import frames
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.models import ModelSeparator, ModelTokens
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
-from fastai_fasttok.vocab import id_lookup, most_common, warn_if_unlisted, with_protected
 
 from fastai.data.transforms import get_files
 from fastai.text import core, data
@@ -40,9 +40,9 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
 
     def __init__(self, tok: FastTokenizer, mode: str | None = None, sep: str = " ") -> None:
         super().__init__(
-            tok, rules=[], mode=mode, sep=ModelSeparator(tok) if tok._vocabulary else sep
+            tok, rules=[], mode=mode, sep=ModelSeparator(tok) if tok.pipeline.vocabulary else sep
         )
-        self.markers = frames.markers_for(tok, [], None)
+        self.markers = tok.pipeline.markers(1)
         self.text_cols: Any = None
         self.mark_fields: bool | None = None
         self.tok_text_col = "text"
@@ -92,7 +92,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
         if self.text_cols is not None and isinstance(dsets.items, pandas.DataFrame):
             self.text_cols = frames.column_names(dsets.items, self.text_cols)
-            self.markers = frames.markers_for(self.tok, self.text_cols, self.mark_fields)
+            self.markers = self.tok.pipeline.markers(len(self.text_cols), fields=self.mark_fields)
             dsets.items, corpus = self._tokenize_frame(dsets.items, self.text_cols)
             if self.counter is None:
                 self.counter, self.lengths = counter_of(corpus), corpus.lengths
@@ -128,7 +128,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     def _tokenize1(self, text: str) -> Any:
         marked_by_hand = text.startswith(f"{core.FLD} 1 ")
         markers = self.markers._replace(fields=False) if marked_by_hand else self.markers
-        return L(self.tok._to_lists(Texts.check([[text]], markers), 1)[0])
+        return L(self.tok.pipeline.to_lists(Texts.check([[text]], markers), 1)[0])
 
     def _read(self, file: Path) -> str:
         try:
@@ -170,12 +170,10 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     vocab: Any
 
     def __init__(self, vocab: Any = None, tok: FastTokenizer | None = None, **kwargs: Any) -> None:
-        model = tok._vocabulary if tok else None
+        model = tok.pipeline.vocabulary if tok else None
         self.protected = list(tok.protect) if tok else []
-        if vocab is not None and model:
-            model.refuse_other(vocab, "vocab")
-        elif vocab is not None:
-            warn_if_unlisted(self.protected, vocab, "vocab")
+        if vocab is not None and tok:
+            tok.pipeline.check_vocab(vocab)
         super().__init__(ModelTokens.of(model) if model else vocab, **kwargs)
         self._lookups: WeakKeyDictionary[TokenizedCorpus, Ids] = WeakKeyDictionary()
 

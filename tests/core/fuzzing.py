@@ -10,10 +10,10 @@ from spacy.tokenizer import Tokenizer
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.corpus import spell_out
 from fastai_fasttok.engines import stock_rules
-from fastai_fasttok.engines.native.cache import WordCache
-from fastai_fasttok.engines.words import general_engine
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.awkward import PIECES, random_text
+from tests.helpers import general_engine
 
 LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "ru", "tr"]
 
@@ -26,8 +26,7 @@ def assert_engines_agree(word_engine, reference, texts):
 
 
 def engines_of(tokenizer):
-    recipe, engine = tokenizer._current()
-    return engine, general_engine(recipe, "it is the reference")
+    return tokenizer.pipeline.engine, general_engine(tokenizer)
 
 
 @functools.cache
@@ -100,9 +99,9 @@ def check_patterns(rng):
     words = alphabet + exceptions
     column = ["".join(rng.choices(words, k=rng.randint(0, 8))) for _ in range(30)]
     ours = FastTokenizer(tokenizer, pre_rules=[], post_rules=[], special_cases=[])
-    assert ours._current()[1].name == "words"
+    assert ours.pipeline.engine.name == "words"
     for text, tokens in zip(column, ours.process_all(column), strict=True):
-        assert tokens == [token.text for token in tokenizer(text)], (text, ours._current()[0])
+        assert tokens == [token.text for token in tokenizer(text)], (text, ours.pipeline.recipe)
 
 
 def check_one(rng):

@@ -5,9 +5,8 @@ import pytest
 import spacy
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.native.cache import WordCache
-from fastai_fasttok.engines.rules import v2_defaults
 from fastai_fasttok.engines.words._runs import category_ranges
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 from tests.awkward import SLOW_UNITS
 from tests.core import fuzzing
@@ -57,11 +56,9 @@ def test_what_cannot_be_compiled_runs_on_the_general_engine(infix, reason):
     assert tokenizer.process_text(text) == [token.text for token in nlp(text)]
 
 
-@pytest.mark.parametrize(
-    "rules", [(None, None), v2_defaults(), ([], None)], ids=["v1", "v2", "none"]
-)
+@pytest.mark.parametrize("rules", [{}, {"fastai": 2}, {"pre_rules": []}], ids=["v1", "v2", "none"])
 def test_unbroken_runs_of_a_million_characters_finish(rules):
-    tokenizer = FastTokenizer(None, "en", *rules)
+    tokenizer = FastTokenizer(**rules)
     for unit in SLOW_UNITS:
         text = unit * (1_000_000 // len(unit)) + "n"
         tokens = [t for t in tokenizer.process_text(text) if t not in ("xxbos", "xxup", "xxmaj")]
@@ -71,12 +68,12 @@ def test_unbroken_runs_of_a_million_characters_finish(rules):
 
 def test_the_cache_stays_within_its_bound_with_the_same_tokens():
     bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
-    cache = bounded._current()[1].cache = WordCache(max_bytes=1 << 20)
+    cache = bounded.pipeline.engine.cache = WordCache(max_bytes=1 << 20)
     for batch in range(20):
         texts = [" ".join(f"(W{batch}x{row}y{i})" for i in range(50)) for row in range(100)]
         assert bounded.process_all(texts) == roomy.process_all(texts)
         assert cache.nbytes <= cache.max_bytes
-    assert roomy._current()[1].cache.nbytes > 10 * cache.max_bytes
+    assert roomy.pipeline.engine.cache.nbytes > 10 * cache.max_bytes
     corpus = bounded.encode(texts * 50)
     assert corpus.itos == roomy.encode(texts).itos
     assert corpus.to_lists() == roomy.process_all(texts) * 50

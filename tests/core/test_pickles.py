@@ -43,11 +43,11 @@ def test_format_1_opens():
     tokenizer, corpus = pickle.loads((STORED / "tokenizer-and-corpus-1.pkl").read_bytes())
     assert tokenizer.process_text(TEXT) == TOKENS
     assert corpus.to_lists() == [TOKENS]
-    assert corpus.recipe == tokenizer._current()[0]
+    assert corpus.recipe == tokenizer.pipeline.recipe
 
 
 def test_a_newer_format_is_refused(tokenizer):
     state = tokenizer.__getstate__()
-    for newer in ({**state, "version": 2}, {**state, "recipe": {**state["recipe"], "version": 2}}):
-        with pytest.raises(FastTokError, match=r"version 2.*Upgrade"):
+    for newer in ({**state, "version": 9}, {**state, "recipe": {**state["recipe"], "version": 9}}):
+        with pytest.raises(FastTokError, match=r"version 9.*Upgrade"):
             FastTokenizer.__new__(FastTokenizer).__setstate__(newer)

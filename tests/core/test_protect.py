@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.engines.rules import v2_defaults
 from tests import awkward
 
 PROTECTED = ["<ent>", "</ent>", "[CLS]", "[CLS]!", "New York", "####"]
@@ -41,7 +40,7 @@ def test_the_text_between_is_tokenized_as_it_is_alone(protecting, tokenizer, pie
 
 
 def test_fastai_2_rules_mark_the_start_only_once():
-    tokenizer = FastTokenizer(None, "en", *v2_defaults(), protect=["<ent>"])
+    tokenizer = FastTokenizer(fastai=2, protect=["<ent>"])
     assert tokenizer.process_text("<ent>Oslo<ent>") == ["xxbos", "<ent>", "xxmaj", "oslo", "<ent>"]
 
 

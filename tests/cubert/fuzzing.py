@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.cubert.settings import KINDS, check_settings
-from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import reference
 

@@ -13,9 +13,10 @@ from fastai_fasttok import FastTokenizer
 from fastai_fasttok.corpus import spell_out
 from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.cubert.settings import check_settings
-from fastai_fasttok.engines.native.cache import WordCache
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
+from tests.helpers import from_recipe
 from tests.shared import ROOT
 
 STORED = Path(__file__).parent / "stored" / "recipe-1.json"
@@ -35,7 +36,7 @@ def new_names(first, count):
 
 def test_a_stored_recipe_of_version_1():
     recipe = Recipe.from_state(json.loads(STORED.read_text()))
-    assert FastTokenizer._from_recipe(recipe).process_text(SOURCE) == SUBWORDS
+    assert from_recipe(recipe).process_text(SOURCE) == SUBWORDS
 
 
 def test_a_pickle_holds_the_vocabulary_and_names_no_file(tmp_path):
@@ -44,7 +45,7 @@ def test_a_pickle_holds_the_vocabulary_and_names_no_file(tmp_path):
     path.write_text("\n".join(state["settings"]["vocabulary"]))
     tokenizer = FastTokenizer.from_cubert(path, **OPTIONS)
     path.unlink()
-    assert tokenizer._current()[0].settings == state["settings"]
+    assert tokenizer.pipeline.recipe.settings == state["settings"]
     data = pickle.dumps(tokenizer)
     assert b"subwords.txt" not in data
     assert pickle.loads(data).process_text(SOURCE) == SUBWORDS

@@ -34,7 +34,7 @@ def tokenizer(load):
 
 
 def engine_of(tokenizer):
-    return tokenizer._current()[1]
+    return tokenizer.pipeline.engine
 
 
 def test_the_longest_entry_wins_without_backtracking(tokenizer):
@@ -65,7 +65,7 @@ def test_the_last_sentence_ends_in_one_newline(load, source, skipped, pieces):
 
 def test_markers_are_left_out(tokenizer):
     texts = Texts.check([["ab"], ["abc"]], Markers(bos=True, eos=True, fields=True))
-    assert tokenizer._encode_texts(texts).tokens(0) == ["ab", "_", NEWLINE, "abc", "_", NEWLINE]
+    assert tokenizer.pipeline.encode(texts).tokens(0) == ["ab", "_", NEWLINE, "abc", "_", NEWLINE]
 
 
 @pytest.mark.filterwarnings("ignore:.*can't be lexed")

@@ -131,9 +131,9 @@ def test_options(options, expected):
     [
         ({"skip_kinds": "COMMENT"}, TypeError, r"skip_kinds=\['COMMENT'\]"),
         ({"skip_kinds": ["comments"]}, ValueError, "'comments'. Choose among KEYWORD"),
-        ({"reserved_words": [1]}, TypeError, "reserved_words takes a list of strings"),
-        ({"reserved_words": None}, TypeError, "reserved_words takes a list of strings"),
-        ({"max_piece_length": 0}, ValueError, "1 or more"),
+        ({"reserved_words": [1]}, TypeError, "reserved_words takes a list"),
+        ({"reserved_words": None}, TypeError, "reserved_words takes a list"),
+        ({"max_piece_length": 0}, ValueError, "at least 1"),
         ({"max_piece_length": 2.5}, TypeError, "whole number"),
         ({"mappings": ["^"]}, TypeError, "takes a dict"),
         ({"mappings": {"^": None}}, TypeError, "takes a dict"),
@@ -163,7 +163,7 @@ def test_one_warning_for_all_rows_that_cannot_be_lexed(n_cpus):
 def test_markers_are_never_lexed():
     texts = Texts.check([["  a", "# b"], ["c", "("]], Markers(bos=True, eos=True, fields=True))
     with pytest.warns(FastTokWarning, match="the first is row 1"):
-        rows = FastTokenizer.from_cubert(max_piece_length=4)._encode_texts(texts).to_lists()
+        rows = FastTokenizer.from_cubert(max_piece_length=4).pipeline.encode(texts).to_lists()
     assert ["|".join(row).replace("___", "") for row in rows] == [
         "xxbos|xxfld|1|INDENT  |a|DEDENT|EOS|xxfld|2|c|EOS|xxeos",
         "xxbos|xxfld|1|#^| ^|b|NL|EOS|xxfld|2|^|ERRO^|R^||EOS|xxeos",

@@ -83,7 +83,7 @@ def small(**changes):
 
 
 def engine_of(tokenizer):
-    return tokenizer._current()[1]
+    return tokenizer.pipeline.engine
 
 
 def engine_for(text):

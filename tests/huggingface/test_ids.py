@@ -10,10 +10,11 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastai_fasttok import FastTokenizer, compiled
+from fastai_fasttok import FastTokenizer
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
-from fastai_fasttok.engines.native.cache import WordCache
 from fastai_fasttok.errors import InputError, RuleError
+from fastai_fasttok.native import compiled
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests import shared
 from tests.huggingface import fuzzing
@@ -197,7 +198,7 @@ def test_threads_share_a_cache_that_keeps_filling_up():
 def test_two_columns_are_a_pair_and_markers_are_ignored():
     tokenizer = FastTokenizer.from_hf(small(), max_length=7)
     texts = Texts([["undo it", "do do do do"], ["!", "it it it"]], Markers(True, True, True))
-    assert [" ".join(row) for row in tokenizer._encode_texts(texts).to_lists()] == [
+    assert [" ".join(row) for row in tokenizer.pipeline.encode(texts).to_lists()] == [
         "[CLS] un ##do it [SEP] ! [SEP]",
         "[CLS] do do [SEP] it it [SEP]",
     ]
@@ -205,7 +206,7 @@ def test_two_columns_are_a_pair_and_markers_are_ignored():
 
 def test_three_columns_are_refused():
     with pytest.raises(InputError, match="one text column or a pair, not 3"):
-        FastTokenizer(small())._encode_texts(Texts([["a"], ["b"], ["c"]]))
+        FastTokenizer(small()).pipeline.encode(Texts([["a"], ["b"], ["c"]]))
 
 
 def test_pre_rules_run_first_and_report_their_row():

@@ -14,6 +14,7 @@ import tokenizers
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.recipe import Recipe
+from tests.helpers import from_recipe
 from tests.huggingface.reference import (
     BERT,
     GPT2,
@@ -126,22 +127,22 @@ def test_a_pickle_names_no_file(tmp_path):
 
 def test_the_first_stored_format_still_loads():
     state = json.loads((STORED / "recipe-1.json").read_text())
-    tokenizer = FastTokenizer._from_recipe(Recipe.from_state(state))
+    tokenizer = from_recipe(Recipe.from_state(state))
     assert tokenizer.encode_padded(["Undo it", "!"])["input_ids"].tolist() == [
         [1, 4, 5, 2],
         [3, 1, 9, 2],
     ]
     state["settings"]["version"] = 2
     with pytest.raises(FormatError, match="Upgrade"):
-        FastTokenizer._from_recipe(Recipe.from_state(state))
+        from_recipe(Recipe.from_state(state))
 
 
 @needs_transformers
 def test_a_transformers_objects_last_call_leaves_no_trace():
     source = from_transformers(BERT, truncation_side="right")
-    recipe = FastTokenizer(source)._current()[0]
+    recipe = FastTokenizer(source).pipeline.recipe
     source(["a b c"], padding="max_length", truncation=True, max_length=4)
-    assert FastTokenizer(source)._current()[0] == recipe
+    assert FastTokenizer(source).pipeline.recipe == recipe
     assert source.backend_tokenizer.truncation["max_length"] == 4
 
 

@@ -25,7 +25,7 @@ with warnings.catch_warnings(record=True) as caught:
 assert fastai_fasttok.__file__.startswith(sys.argv[1]), fastai_fasttok.__file__
 assert data.train_ds.x[0].text == "xxbos xxmaj hello , xxup world xxrep 4 !"
 ours = [warning for warning in caught if warning.category is fastai_fasttok.FastTokWarning]
-print(tokenizer._current()[1].name, len(ours))
+print(tokenizer.pipeline.engine.name, len(ours))
 """
 
 

@@ -40,7 +40,7 @@ def defined(source):
 
 def test_a_result_is_reused(tmp_path):
     texts = Texts([TEXTS, TEXTS], Markers(bos=True, fields=True))
-    first, second = (FastTokenizer(cache_dir=tmp_path)._encode_texts(texts) for _ in range(2))
+    first, second = (FastTokenizer(cache_dir=tmp_path).pipeline.encode(texts) for _ in range(2))
     assert (from_cache(first), from_cache(second)) == (False, True)
     assert_same(second, first)
     assert (second.recipe, second.markers) == (first.recipe, first.markers)
@@ -162,7 +162,7 @@ def test_a_tokenizer_class_is_fingerprinted():
         " def tokenizer(s, text): return text.split(X)"
     )
     classes = [defined(source.replace("X", repr(separator))) for separator in ",,;"]
-    keys = [recipe_key(FastTokenizer(each)._current()[0]) for each in classes]
+    keys = [recipe_key(FastTokenizer(each).pipeline.recipe) for each in classes]
     assert keys[0] == keys[1] != keys[2]
 
 
@@ -190,7 +190,7 @@ def test_writers_that_miss_together_leave_a_whole_entry(tmp_path):
     from fastai_fasttok.storage import cached_corpus
 
     texts = Texts([sentences(500)])
-    expected = splitter()._encode_texts(texts)
+    expected = splitter().pipeline.encode(texts)
     all_missed = threading.Barrier(4, timeout=30)
 
     def compute():

@@ -115,8 +115,9 @@ if sys.argv[1] == "v1":
     stock = Tokenizer.process_text
     Tokenizer.process_text = lambda self, text, tok: stock(self, text.replace("OO", "0"), tok)
 else:
-    from fastai.text.core import defaults
-    defaults.text_proc_rules.insert(0, lambda text: text.replace("OO", "0"))
+    from fastai.text.core import TokenizeWithRules
+    stock = TokenizeWithRules.__call__
+    TokenizeWithRules.__call__ = lambda f, rows: stock(f, [t.replace("OO", "0") for t in rows])
 sys.exit(main(["verify", *sys.argv[2:]]))
 """
 

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokError, FastTokWarning
-from fastai_fasttok.storage import drafts, readers
-from fastai_fasttok.storage.readers.base import Options
+from fastai_fasttok.ingest import drafts, readers
+from fastai_fasttok.ingest.readers.common import InputOptions
 from fastai_fasttok.texts import NO_MARKERS
 from tests.storage.helpers import as_csv
 
@@ -35,7 +35,7 @@ JSONL = "".join(json.dumps({"text": t, "label": x}, ensure_ascii=False) + "\n" f
 
 def read(path, keep=("label",), **options):
     rows = []
-    for part in readers.find_parts([path], Options(keep=keep, **options)):
+    for part in readers.find_parts([path], InputOptions(keep=keep, **options)):
         for block in part.read():
             for notice in block.notices:
                 warnings.warn(notice, FastTokWarning, stacklevel=1)
@@ -143,7 +143,7 @@ def test_crlf_in_a_text_is_kept_when_the_evidence_comes_late(saved):
 
 def test_many_rows_are_counted_and_cut_whole(saved):
     path = saved("a.csv", CSV + BODY * 199)
-    parts = readers.find_parts([path], Options(block_bytes=8000))
+    parts = readers.find_parts([path], InputOptions(block_bytes=8000))
     assert len(parts) > 2
     assert sum(part.rows for part in parts) == 1400
     assert read(path, block_bytes=8000) == ROWS * 200
@@ -193,7 +193,7 @@ def test_parquet(saved, tmp_path):
     packed = saved("a.parquet.gz", gzip.compress((tmp_path / "a.parquet").read_bytes()))
     for path in (tmp_path / "a.parquet", packed):
         assert read(path) == read(path, block_bytes=100) == ROWS * 200
-    parts = readers.find_parts([tmp_path / "a.parquet"], Options(block_bytes=100))
+    parts = readers.find_parts([tmp_path / "a.parquet"], InputOptions(block_bytes=100))
     assert [part.rows for part in parts] == [600, 600, 200]
     with pytest.raises(FastTokError, match=r"no column 'body'\. Its columns are: 'Text', 'label'"):
         read(packed, text=("body",))
@@ -280,7 +280,7 @@ def test_bad_options_are_refused(saved, options):
 
 
 def test_a_file_that_changes_midway_is_refused(saved):
-    [part] = readers.find_parts([saved("a.csv", CSV)], Options())
+    [part] = readers.find_parts([saved("a.csv", CSV)], InputOptions())
     saved("a.csv", CSV + BODY)
     with pytest.raises(FastTokError, match="changed while"):
         list(part.read())

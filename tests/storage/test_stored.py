@@ -17,6 +17,7 @@ from fastai_fasttok.corpus import number_tokens
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.storage import folder, stored
 from fastai_fasttok.texts import Markers, Texts
+from tests.helpers import from_recipe
 from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter
 
 ROWS = [["a", "b", "a"], [], ["c", "a", "d", "e", "f", "b"], ["g"], ["a", "g"]]
@@ -71,12 +72,12 @@ def test_rows_and_slices_are_views_of_the_files(path):
 
 
 def test_the_recipe_and_markers_travel(tmp_path):
-    corpus = FastTokenizer(protect=["<x>"])._encode_texts(Texts([["Hi <x>"]], Markers(bos=True)))
+    corpus = FastTokenizer(protect=["<x>"]).pipeline.encode(Texts([["Hi <x>"]], Markers(bos=True)))
     corpus.save(tmp_path)
     loaded = TokenizedCorpus.load(tmp_path)
     assert (loaded.markers, loaded.columns) == (Markers(bos=True), None)
     assert loaded.recipe == corpus.recipe
-    assert FastTokenizer._from_recipe(loaded.recipe).process_text("A<x>") == ["a", "<x>"]
+    assert from_recipe(loaded.recipe).process_text("A<x>") == ["a", "<x>"]
 
 
 def test_code_is_neither_stored_nor_run(tmp_path):
@@ -225,6 +226,6 @@ def test_a_stored_corpus_of_version_1():
     assert corpus.counts().tolist() == [2, 1, 2, 1, 1, 1, 1]
     assert corpus.columns.to_pydict() == {"label": [1, 0]}
     assert corpus.markers == Markers(bos=True)
-    tokenizer = FastTokenizer._from_recipe(corpus.recipe)
+    tokenizer = from_recipe(corpus.recipe)
     assert tokenizer.process_text("xxbos Good café!") == corpus.tokens(0)
     assert contents(path) == before

@@ -8,7 +8,8 @@ import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.storage import encode_files, streaming
+from fastai_fasttok.ingest import streaming
+from fastai_fasttok.storage import encode_files
 from fastai_fasttok.texts import Markers, Texts
 from tests import shared
 from tests.storage.helpers import (
@@ -25,7 +26,7 @@ TEXTS = sentences(300)
 
 
 def with_bos(tokenizer, texts):
-    return tokenizer._encode_texts(Texts([texts], Markers(bos=True)))
+    return tokenizer.pipeline.encode(Texts([texts], Markers(bos=True)))
 
 
 @pytest.mark.parametrize("group_tokens", [1, 10**6])
@@ -40,7 +41,7 @@ def test_files_of_several_formats_in_many_shards(tmp_path, monkeypatch, group_to
     assert len(list(corpus.parts())) > 8
     assert_same(corpus, with_bos(tokenizer, TEXTS + more + TEXTS))
     assert corpus.columns["label"].to_pylist() == [0, 1, 2] * 100 + [7] * 101 + [0, 1, 2] * 100
-    assert (corpus.markers, corpus.recipe) == (Markers(bos=True), tokenizer._current()[0])
+    assert (corpus.markers, corpus.recipe) == (Markers(bos=True), tokenizer.pipeline.recipe)
     assert not (tmp_path / "out" / ".fasttok-unfinished").exists()
 
 
@@ -160,7 +161,7 @@ class Stalled:
     def resume(self, extra_row=("last", 0), **settings):
         self.source.write_bytes(gzip.compress(as_csv([*self.rows, extra_row]).encode()))
         tokenizer = splitter(**settings)
-        engine, rows = tokenizer._current()[1], []
+        engine, rows = tokenizer.pipeline.engine, []
         encode = engine.encode
         engine.encode = lambda texts: rows.extend(texts.strings()) or encode(texts)
         for output in (self.output, self.output.with_name("fresh")):

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, progress
+from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
+from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import samples, shared
@@ -194,7 +195,7 @@ def test_one_progress_bar_covers_all_the_sets(frames, ours, monkeypatch):
 @pytest.mark.parametrize("bunch", BUNCHES)
 def test_a_stored_corpus_and_a_cache_give_the_same_data(bunch, frames, ours, tmp_path):
     table, options = pd.concat(frames), {"bs": 8, "num_workers": 0}
-    ours._encode_texts(Texts.check([table.text], Markers(bos=True))).save(
+    ours.pipeline.encode(Texts.check([table.text], Markers(bos=True))).save(
         tmp_path / "c", table[["label"]]
     )
     corpus, cut = TokenizedCorpus.load(tmp_path / "c"), len(frames[0])

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.words import general_engine
 from fastai_fasttok.texts import Texts
 from tests import awkward, shared
+from tests.helpers import general_engine
 
 from fastai.text import BaseTokenizer, SpacyTokenizer, Tokenizer, defaults, transform
 
@@ -63,7 +63,7 @@ def test_the_general_engine_needs_no_fastai_for_its_rules(pair, reference_engine
 
 @pytest.fixture(scope="module")
 def reference_engine(pair):
-    return general_engine(pair.ours._current()[0], "it is under test")
+    return general_engine(pair.ours)
 
 
 def test_a_word_depends_on_its_neighbours_whichever_came_first(pair):

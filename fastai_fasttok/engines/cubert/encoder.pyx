@@ -7,10 +7,10 @@ from libc.string cimport memcmp, memcpy
 from fastai_fasttok.engines.cubert.lexer cimport EOS, IDENTIFIER, Lexer, Token
 from fastai_fasttok.engines.cubert.pieces cimport cut
 from fastai_fasttok.engines.cubert.subwords cimport Subwords
-from fastai_fasttok.engines.native.rows cimport IdRows, Span, Utf8Rows, append_str, to_str
-from fastai_fasttok.engines.native.support cimport Array, Bytes, char_size
-from fastai_fasttok.engines.native.tables cimport (
-    IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, note_of,
+from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, to_str
+from fastai_fasttok.native.support cimport Array, Bytes, char_size
+from fastai_fasttok.native.tables cimport (
+    IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
     prefetch_key,
 )
 
@@ -24,7 +24,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Options:
+cdef class NativeSettings:
     """A recipe's settings as native tables. Never changes, so threads share it."""
 
     cdef uint32_t skipped_kinds
@@ -54,7 +54,7 @@ cdef class Options:
 cdef class ChunkEncoder:
     """Encodes one chunk on one thread. `pieces` remembers each piece's ids for all threads."""
 
-    cdef Options options
+    cdef NativeSettings options
     cdef IdMap pieces
     cdef TokenTable tokens
     cdef Lexer lexer
@@ -67,7 +67,7 @@ cdef class ChunkEncoder:
     cdef size_t row  # in the whole input
     cdef bint after_newline
 
-    def __init__(self, Options options not None, IdMap pieces not None, TokenTable tokens not None):
+    def __init__(self, NativeSettings options not None, IdMap pieces not None, TokenTable tokens not None):
         self.options, self.pieces, self.tokens = options, pieces, tokens
         self.lexer, self.out = Lexer(), IdRows()
 
@@ -170,7 +170,7 @@ cdef class ChunkEncoder:
             if slot == NULL:
                 self._add_new_piece(keys + i, self.queue.data + starts[i])
             else:
-                self.after_newline = note_of(slot)
+                self.after_newline = tag_of(slot)
                 append_ids(&self.out.ids, slot)
         self.queue.size = self.queued = 0
         return 0

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
+from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine, ModelVocabulary
 from fastai_fasttok.engines.cubert import decoding
-from fastai_fasttok.engines.cubert.encoder import ChunkEncoder, Options
-from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, Settings
+from fastai_fasttok.engines.cubert.encoder import ChunkEncoder, NativeSettings
+from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, CubertSettings
 from fastai_fasttok.engines.cubert.vocabulary import pad_id
-from fastai_fasttok.engines.native.cache import WordCache
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.vocab import ModelVocabulary
 
 
 class CubertEngine(Engine):
@@ -21,11 +20,12 @@ class CubertEngine(Engine):
     concurrency = "threads"
     chunk_size = COMPILED_CHUNK_SIZE
 
-    def __init__(self, settings: Settings, cache: WordCache | None = None) -> None:
+    def __init__(self, settings: CubertSettings, cache: WordCache | None = None) -> None:
         self._settings = settings
-        self._options = Options(settings)
+        self._options = NativeSettings(settings)
         self._cache = cache or WordCache()
         if settings.vocabulary is not None:
+            self.takes_markers = False
             self.vocabulary = ModelVocabulary(
                 list(settings.vocabulary), pad_id(settings.vocabulary)
             )

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 
-from fastai_fasttok.engines.native.rows cimport Span
-from fastai_fasttok.engines.native.support cimport Array, Bytes
+from fastai_fasttok.native.row_buffers cimport Span
+from fastai_fasttok.native.support cimport Array, Bytes
 
 # In the order of `settings.KINDS`.
 cdef enum Kind:

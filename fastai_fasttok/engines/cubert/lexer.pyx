@@ -3,10 +3,10 @@
 cimport cython
 from libc.string cimport memchr, strlen
 
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.native.support cimport (
     char_at, char_size, is_alnum, is_space, previous_char,
 )
-from fastai_fasttok.engines.native.tables cimport IdMap, find_bytes
+from fastai_fasttok.native.tables cimport IdMap, find_bytes
 
 # What a step gives in place of the position where it ended, which is never 0.
 cdef enum:

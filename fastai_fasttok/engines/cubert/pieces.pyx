@@ -1,7 +1,7 @@
 """Where CuBERT cuts identifiers, numbers and text into pieces."""
 
 from fastai_fasttok.engines.cubert.lexer cimport IDENTIFIER, NUMBER
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.native.support cimport (
     char_at, char_size, is_digit, is_lower, is_space, is_title, is_upper,
 )
 

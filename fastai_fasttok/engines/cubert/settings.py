@@ -1,10 +1,10 @@
 """The options of the CuBERT tokenizer, checked once and kept in its recipe."""
 
-import numbers
 from collections.abc import Collection, Iterable, Mapping
 from itertools import permutations
 from typing import NamedTuple
 
+from fastai_fasttok.checks import as_list, whole_number
 from fastai_fasttok.errors import InputError, InputTypeError
 
 # In the order of the lexer's `Kind`. The first four are never cut into pieces.
@@ -17,7 +17,7 @@ SENTINEL = "^"
 DEFAULT_MAPPINGS = {"\n": "___NLCHAR___", "\r": "___CR___", SENTINEL: "___CARET___"}
 
 
-class Settings(NamedTuple):
+class CubertSettings(NamedTuple):
     """The fields are the keys of a stored recipe's settings."""
 
     vocabulary: list[str] | None
@@ -33,28 +33,22 @@ def check_settings(
     reserved_words: Collection[str],
     max_piece_length: int,
     mappings: Mapping[str, str] | None,
-) -> Settings:
+) -> CubertSettings:
     """Settings in one order, so that equal tokenizers have equal recipes."""
     kinds = _sorted_strings(skip_kinds, "skip_kinds")
     if unknown := [kind for kind in kinds if kind not in KINDS]:
         raise InputError(f"skip_kinds holds {unknown[0]!r}. Choose among {', '.join(KINDS)}.")
-    if isinstance(max_piece_length, bool) or not isinstance(max_piece_length, numbers.Integral):
-        raise InputTypeError(f"max_piece_length takes a whole number, not {max_piece_length!r}.")
-    if max_piece_length < 1:
-        raise InputError(f"max_piece_length must be 1 or more, not {max_piece_length}.")
-    return Settings(
+    return CubertSettings(
         vocabulary,
         kinds,
         _sorted_strings(reserved_words, "reserved_words"),
-        int(max_piece_length),
+        whole_number("max_piece_length", max_piece_length, 1),
         _check_mappings(DEFAULT_MAPPINGS if mappings is None else mappings),
     )
 
 
 def _sorted_strings(values: Iterable[str], argument: str) -> list[str]:
-    if isinstance(values, str):
-        raise InputTypeError(f"{argument} takes a list. Pass {argument}=[{values!r}].")
-    strings = list(values) if isinstance(values, Iterable) else [values]
+    strings = as_list(argument, values)
     for value in strings:
         if not isinstance(value, str):
             raise InputTypeError(f"{argument} takes a list of strings, but got {value!r}.")

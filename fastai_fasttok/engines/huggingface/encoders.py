@@ -1,9 +1,9 @@
 """Chooses the way from a column of texts to bare ids, without boundary tokens or truncation."""
 
-from fastai_fasttok import compiled
 from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.engines.huggingface.library import Library
-from fastai_fasttok.engines.huggingface.pipeline import Dependent, Pipeline
+from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.stages import Dependent, Stages
+from fastai_fasttok.native import compiled
 from fastai_fasttok.texts import Texts
 
 
@@ -14,22 +14,22 @@ class BatchEncoder(Engine):
     concurrency = "none"
     chunk_size = 1 << 18
 
-    def __init__(self, library: Library, reason: str) -> None:
+    def __init__(self, backend: Backend, reason: str) -> None:
         self.reason = reason
-        self._library = library
+        self._backend = backend
 
     def encode(self, texts: Texts) -> Encoded:
-        with self._library.naming_the_row(texts):
-            return Encoded(*self._library.ids(texts.strings()), [])
+        with self._backend.naming_the_row(texts):
+            return Encoded(*self._backend.ids(texts.strings()), [])
 
 
-def choose_encoder(pipeline: Pipeline, library: Library) -> Engine:
+def choose_encoder(stages: Stages, backend: Backend) -> Engine:
     try:
-        cuts = pipeline.cuts()
+        cuts = stages.cuts()
     except Dependent as reason:
-        return BatchEncoder(library, str(reason))
+        return BatchEncoder(backend, str(reason))
     if not compiled.available():
-        return BatchEncoder(library, compiled.MISSING)
-    from fastai_fasttok.engines.huggingface.words import WordEncoder
+        return BatchEncoder(backend, compiled.MISSING)
+    from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder
 
-    return WordEncoder(pipeline, cuts, library)
+    return WordEncoder(stages, cuts, backend)

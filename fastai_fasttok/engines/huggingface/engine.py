@@ -1,25 +1,31 @@
 """The engine for Hugging Face tokenizers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
-from fastai_fasttok.engines.base import Encoded, Engine
+from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, RunEngine
+from fastai_fasttok.engines.huggingface import padding
+from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.layout import Spans, Truncation, read_templates
-from fastai_fasttok.engines.huggingface.library import Library, require, version
-from fastai_fasttok.engines.huggingface.pipeline import Pipeline
-from fastai_fasttok.engines.huggingface.sources import options_in, parse_json, settings_of
+from fastai_fasttok.engines.huggingface.sources import (
+    ModelSettings,
+    options_in,
+    parse_json,
+    settings_of,
+)
+from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.vocab import ModelVocabulary
 
 
 class ModelEngine(Engine):
     """Gives transformers' `input_ids`. Two columns are a pair, and fastai's markers are ignored."""
 
+    takes_markers = False
     vocabulary: ModelVocabulary
 
     def __init__(self, recipe: Recipe) -> None:
@@ -27,15 +33,16 @@ class ModelEngine(Engine):
         text = settings["tokenizer_json"]
         config = parse_json(text, "This tokenizer.json")
         split_special_tokens = bool(settings.get("split_special_tokens"))
-        self.library = Library(text, split_special_tokens)
-        pipeline = Pipeline(config)
-        if config.get("decoder") is None and (decoder := _usual_decoder(pipeline)) is not None:
-            self.library = Library(text, split_special_tokens, decoder)
-        self.is_random = bool(pipeline.model.get("dropout"))
-        self.options = options_in(config) | settings
-        self.vocabulary = read_vocabulary(config, self.options, self.library)
+        self.backend = Backend(text, split_special_tokens)
+        stages = Stages(config)
+        if config.get("decoder") is None and (decoder := _usual_decoder(stages)) is not None:
+            self.backend = Backend(text, split_special_tokens, decoder)
+        self.is_random = bool(stages.model.get("dropout"))
+        self.options = cast(ModelSettings, {**options_in(config), **settings})
+        self.versions = (version(),)
+        self.vocabulary = read_vocabulary(config, self.options, self.backend)
         self.templates = read_templates(config)
-        self.encoder = choose_encoder(pipeline, self.library)
+        self.encoder = choose_encoder(stages, self.backend)
         self.name, self.reason = self.encoder.name, self.encoder.reason
         self.chunk_size = self.encoder.chunk_size
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
@@ -56,6 +63,9 @@ class ModelEngine(Engine):
             columns = self._truncation.cut(columns, template)
         return Encoded(*template.fill(columns), self.vocabulary.itos)
 
+    def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
+        return padding.encode_padded(self, texts, run, **options)
+
     def columns_of(self, texts: Texts) -> list[Texts]:
         """Each column alone, after the pre-rules."""
         columns, first_row = texts.columns, texts.first_row
@@ -70,7 +80,7 @@ class ModelEngine(Engine):
         return [Texts([column], first_row=first_row) for column in columns]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self.library.tokenizer.decode(list(map(int, ids)), skip_special_tokens=False))
+        return str(self.backend.tokenizer.decode(list(map(int, ids)), skip_special_tokens=False))
 
     def details(self) -> list[tuple[str, str]]:
         itos = self.vocabulary.itos
@@ -84,14 +94,14 @@ class ModelEngine(Engine):
         ]
 
 
-def _usual_decoder(pipeline: Pipeline) -> Any:
+def _usual_decoder(stages: Stages) -> Any:
     """Home-trained tokenizers often lack a decoder, and would be shown as raw pieces."""
     decoders = require("tokenizers.decoders")
-    for stage in pipeline.splitters:
+    for stage in stages.splitters:
         if stage["type"] == "ByteLevel":
             return decoders.ByteLevel()
         if stage["type"] == "Metaspace":
             return decoders.Metaspace(replacement=stage["replacement"])
-    if pipeline.model_type == "WordPiece":
-        return decoders.WordPiece(prefix=pipeline.model["continuing_subword_prefix"])
+    if stages.model_type == "WordPiece":
+        return decoders.WordPiece(prefix=stages.model["continuing_subword_prefix"])
     return None

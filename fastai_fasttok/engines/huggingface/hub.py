@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastai_fasttok.engines.huggingface.library import require
+from fastai_fasttok.engines.huggingface.backend import require
 from fastai_fasttok.errors import InputError
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
-from fastai_fasttok.engines.huggingface.library import Library
-from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.errors import InputError
 
 Counts = NDArray[np.int64]
 
@@ -40,7 +39,7 @@ class Spans(NamedTuple):
 class Template:
     """Where boundary tokens stand around one text, or around a pair."""
 
-    def __init__(self, probe: Library, columns: int) -> None:
+    def __init__(self, probe: Backend, columns: int) -> None:
         # Asking the library covers every kind of post-processor, in both versions of the format.
         rows = ["a", "b"] if columns == 1 else [("a", "a"), ("b", "a"), ("a", "b")]
         plain, *varied = probe.encode(rows)
@@ -93,8 +92,8 @@ def read_templates(config: dict[str, Any]) -> dict[int, Template]:
         "post_processor": config.get("post_processor"),
         "model": {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"},
     }
-    library = Library(json.dumps(probe))
-    return {columns: Template(library, columns) for columns in (1, 2)}
+    backend = Backend(json.dumps(probe))
+    return {columns: Template(backend, columns) for columns in (1, 2)}
 
 
 class Truncation(NamedTuple):
@@ -175,11 +174,3 @@ class Truncation(NamedTuple):
             )
         lengths[shortened] = np.minimum(lengths[shortened], room - whole)
         return lengths
-
-
-def whole_number(argument: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InputTypeError(f"{argument} takes a whole number, not {value!r}.")
-    if int(value) < least:
-        raise InputError(f"{argument} must be at least {least}, not {value}.")
-    return int(value)

@@ -1,14 +1,14 @@
-"""Cuts texts into words and finds their ids: in the cache, by a model, or by asking the library."""
+"""Cuts texts into words and finds their ids: in the cache, by a model, or by the library."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from fastai_fasttok.engines.huggingface.models cimport Scratch, WordModel
-from fastai_fasttok.engines.native.rows cimport IdRows, Span, Utf8Rows, to_str
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.engines.huggingface.subword_models cimport Scratch, WordModel
+from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, to_str
+from fastai_fasttok.native.support cimport (
     Array, Bytes, bytes_between, bytes_equal, char_at, is_space, lowest_bit, previous_char,
 )
-from fastai_fasttok.engines.native.tables cimport (
+from fastai_fasttok.native.tables cimport (
     IdMap, Key, Slot, append_ids, find, make_key, prefetch_key,
 )
 
@@ -28,7 +28,7 @@ cdef struct Gap:
 
 
 @cython.final
-cdef class Scan:
+cdef class WordScanner:
     """One pass over one chunk."""
 
     cdef IdMap cache
@@ -43,19 +43,19 @@ cdef class Scan:
     cdef IdRows out
     cdef Array[Gap] gaps
     # The distinct words left to the library: their numbers, their bytes and where each ends.
-    cdef IdMap asked
-    cdef Bytes asked_bytes
-    cdef Array[size_t] asked_ends
+    cdef IdMap deferred
+    cdef Bytes deferred_bytes
+    cdef Array[size_t] deferred_ends
 
     def __init__(self, IdMap cache not None, WordModel model, bint at_breaks, bint after_ascii):
         self.cache, self.model = cache, model
         self.at_breaks, self.after_ascii = at_breaks, after_ascii
         self.work, self.out = Scratch(), IdRows()
         self.work.cache = cache
-        self.asked_ends.push(0)
+        self.deferred_ends.push(0)
 
-    def run(self, column, ask):
-        """The rows' ids and offsets. `ask` gives those of a list of words."""
+    def run(self, column, fallback):
+        """The rows' ids and offsets. `fallback` gives those of a list of words."""
         cdef Utf8Rows rows = Utf8Rows(column)
         cdef size_t i
         with nogil:
@@ -67,10 +67,10 @@ cdef class Scan:
             self._flush()
         if self.gaps.size == 0:
             return self.out.arrays()
-        cdef size_t* ends = self.asked_ends.data
-        ids, offsets = ask([
-            to_str(self.asked_bytes.data + ends[i], ends[i + 1] - ends[i])
-            for i in range(self.asked_ends.size - 1)
+        cdef size_t* ends = self.deferred_ends.data
+        ids, offsets = fallback([
+            to_str(self.deferred_bytes.data + ends[i], ends[i + 1] - ends[i])
+            for i in range(self.deferred_ends.size - 1)
         ])
         return self._fill_gaps(ids, offsets).arrays()
 
@@ -141,34 +141,34 @@ cdef class Scan:
         return 0
 
     cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:
-        cdef int32_t number = self.asked_ends.size - 1
+        cdef int32_t number = self.deferred_ends.size - 1
         if self.model is not None and self.model.encode(word, key.size, self.work):
             self.out.ids.append(self.work.ids.data, self.work.ids.size)
             if key.size <= LONGEST_CACHED and self.work.worth_caching:
                 self.cache.add(key, self.work.ids.data, self.work.ids.size, 0)
             return 0
-        if self.asked is None:
+        if self.deferred is None:
             with gil:
-                self.asked = IdMap()
-        cdef size_t asked = self.asked.add(key, &number, 1, 0).ids[0]
-        if asked == <size_t>number:
-            self.asked_bytes.append(word, key.size)
-            self.asked_ends.push(self.asked_bytes.size)
-        self.gaps.push(Gap(self.out.offsets.size - 1, self.out.ids.size, asked))
+                self.deferred = IdMap()
+        cdef size_t deferred = self.deferred.add(key, &number, 1, 0).ids[0]
+        if deferred == <size_t>number:
+            self.deferred_bytes.append(word, key.size)
+            self.deferred_ends.push(self.deferred_bytes.size)
+        self.gaps.push(Gap(self.out.offsets.size - 1, self.out.ids.size, deferred))
         return 0
 
     cdef IdRows _fill_gaps(self, const int32_t[::1] answers, const int64_t[::1] offsets):
         cdef IdRows filled = IdRows()
         cdef const int32_t* ids = &answers[0] if len(answers) else NULL
-        cdef size_t* ends = self.asked_ends.data
+        cdef size_t* ends = self.deferred_ends.data
         cdef size_t word, row, copied = 0, gap = 0
         cdef Key key
         with nogil:
-            for word in range(self.asked_ends.size - 1):
-                make_key(&key, self.asked_bytes.data + ends[word], ends[word + 1] - ends[word])
+            for word in range(self.deferred_ends.size - 1):
+                make_key(&key, self.deferred_bytes.data + ends[word], ends[word + 1] - ends[word])
                 if key.size <= LONGEST_CACHED:
                     self.cache.add(&key, ids + offsets[word], offsets[word + 1] - offsets[word], 0)
-            filled.ids.reserve(self.out.ids.size + offsets[self.asked_ends.size - 1])
+            filled.ids.reserve(self.out.ids.size + offsets[self.deferred_ends.size - 1])
             for row in range(self.out.offsets.size - 1):
                 while gap < self.gaps.size and self.gaps[gap].row == row:
                     filled.ids.append(self.out.ids.data + copied, self.gaps[gap].place - copied)

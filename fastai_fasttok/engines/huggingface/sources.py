@@ -5,28 +5,39 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
+from fastai_fasttok.checks import as_list, whole_number
 from fastai_fasttok.engines.huggingface.hub import Repository
-from fastai_fasttok.engines.huggingface.layout import whole_number
-from fastai_fasttok.engines.rules import Rule, describe_rules
+from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
 
 SETTINGS_VERSION = 1
-Settings = dict[str, Any]
+JsonObject = dict[str, Any]
 
-# What transformers keeps beside tokenizer.json, under its own names.
-_OPTIONS = (
-    "pad_token",
-    "eos_token",
-    "unk_token",
-    "padding_side",
-    "truncation_side",
-    "model_max_length",
-    "model_input_names",
-    "split_special_tokens",
-)
+
+class ModelOptions(TypedDict, total=False):
+    """What transformers keeps beside tokenizer.json, under its own names."""
+
+    pad_token: str
+    eos_token: str
+    unk_token: str
+    padding_side: str
+    truncation_side: str
+    model_max_length: int
+    model_input_names: list[str]
+    split_special_tokens: bool
+
+
+class ModelSettings(ModelOptions):
+    version: int
+    max_length: int | None
+    pre_rules: list[RuleEntry]
+    tokenizer_json: str
+
+
+_OPTIONS = tuple(ModelOptions.__annotations__)
 # transformers writes 1e30 for a model with no known length.
 _LONGEST_MODEL = 10**20
 _PADDED_ON_THE_LEFT = ("codellama", "cohere", "gemma", "llama", "xlnet")
@@ -40,13 +51,11 @@ _HOW_TO_CONVERT = (
 def make_recipe(
     source: Any, max_length: int | None = None, pre_rules: Iterable[Rule] = ()
 ) -> Recipe:
-    if isinstance(pre_rules, str) or not isinstance(pre_rules, Iterable):
-        raise InputTypeError(f"pre_rules takes a list. Pass pre_rules=[{pre_rules!r}].")
     code: list[Any] = []
-    settings: Settings = {
+    settings: JsonObject = {
         "version": SETTINGS_VERSION,
         "max_length": None if max_length is None else whole_number("max_length", max_length, 1),
-        "pre_rules": describe_rules(pre_rules, "pre_rules", code),
+        "pre_rules": describe_rules(as_list("pre_rules", pre_rules), "pre_rules", code),
     }
     read = _read_named if isinstance(source, str | os.PathLike) else _read_object
     text, options = read(source)
@@ -54,12 +63,12 @@ def make_recipe(
     return Recipe("huggingface", settings, tuple(code))
 
 
-def settings_of(recipe: Recipe) -> Settings:
+def settings_of(recipe: Recipe) -> ModelSettings:
     require_version("This Hugging Face tokenizer", recipe.settings.get("version"), SETTINGS_VERSION)
-    return recipe.settings
+    return cast(ModelSettings, recipe.settings)
 
 
-def _plain_options(options: Settings) -> Settings:
+def _plain_options(options: JsonObject) -> JsonObject:
     plain = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
     for name in ("pad_token", "eos_token", "unk_token"):
         if name in plain:
@@ -76,7 +85,7 @@ def _plain_options(options: Settings) -> Settings:
     return plain
 
 
-def _read_object(source: Any) -> tuple[str, Settings]:
+def _read_object(source: Any) -> tuple[str, JsonObject]:
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
     if ("transformers", "PreTrainedTokenizerBase") in kinds:
         if not getattr(source, "is_fast", False):
@@ -108,7 +117,7 @@ def _read_object(source: Any) -> tuple[str, Settings]:
     return text, options
 
 
-def options_in(config: Settings) -> Settings:
+def options_in(config: JsonObject) -> JsonObject:
     """What a tokenizer.json itself says about padding and truncation, lengths aside."""
     padding, truncation = config.get("padding") or {}, config.get("truncation") or {}
     options = {
@@ -119,7 +128,7 @@ def options_in(config: Settings) -> Settings:
     return {name: value for name, value in options.items() if value}
 
 
-def _read_named(source: str | os.PathLike[str]) -> tuple[str, Settings]:
+def _read_named(source: str | os.PathLike[str]) -> tuple[str, JsonObject]:
     path = Path(os.path.expanduser(source))
     if path.is_file():
         # Under another name, it may not be the tokenizer that its neighbours describe.
@@ -138,8 +147,8 @@ def _read_named(source: str | os.PathLike[str]) -> tuple[str, Settings]:
     return _read_tokenizer(file), _options_beside(find)
 
 
-def _options_beside(find: Callable[[str], Path | None]) -> Settings:
-    def read(name: str) -> Settings:
+def _options_beside(find: Callable[[str], Path | None]) -> JsonObject:
+    def read(name: str) -> JsonObject:
         file = find(name)
         return parse_json(_read_text(file), str(file)) if file and file.is_file() else {}
 
@@ -174,7 +183,7 @@ def _read_text(file: Path) -> str:
         ) from error
 
 
-def parse_json(text: str, name: str) -> Settings:
+def parse_json(text: str, name: str) -> JsonObject:
     try:
         value = json.loads(text)
     except ValueError as error:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fastai_fasttok.engines.huggingface.library import Library
-from fastai_fasttok.vocab import ModelVocabulary
+from fastai_fasttok.engines.base import ModelVocabulary
+from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.sources import ModelOptions
 
 # For a tokenizer.json that comes alone: transformers keeps these names in its classes.
 _USUAL_PADS = ("[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<PAD>")
@@ -12,10 +13,10 @@ _USUAL_ENDS = ("<|endoftext|>", "</s>", "<|end_of_text|>", "<eos>")
 
 
 def read_vocabulary(
-    config: dict[str, Any], options: dict[str, Any], library: Library
+    config: dict[str, Any], options: ModelOptions, backend: Backend
 ) -> ModelVocabulary:
     def first_id(tokens: Iterable[str | None]) -> int | None:
-        ids = (library.tokenizer.token_to_id(token) for token in tokens if token is not None)
+        ids = (backend.tokenizer.token_to_id(token) for token in tokens if token is not None)
         return next((number for number in ids if number is not None), None)
 
     model = config["model"]
@@ -26,16 +27,16 @@ def read_vocabulary(
         [options.get("pad_token"), *_USUAL_PADS, options.get("eos_token"), *_USUAL_ENDS]
     )
     return ModelVocabulary(
-        _tokens_by_id(model["vocab"], library),
+        _tokens_by_id(model["vocab"], backend),
         (unk_id or 0) if pad_id is None else pad_id,
         options.get("padding_side") == "left",
         unk_id,
     )
 
 
-def _tokens_by_id(vocab: dict[str, int] | list[Any], library: Library) -> list[str]:
+def _tokens_by_id(vocab: dict[str, int] | list[Any], backend: Backend) -> list[str]:
     # The library numbers added tokens itself, whatever ids the file gives them.
-    added = {i: token.content for i, token in library.added_tokens().items()}
+    added = {i: token.content for i, token in backend.added_tokens().items()}
     if isinstance(vocab, dict):
         tokens = dict(zip(vocab.values(), vocab, strict=True)) | added
     else:

@@ -1,17 +1,17 @@
 """Recipes of fastai rules around a word splitter, and the choice of the engine that runs them."""
 
-import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
-from fastai_fasttok import compiled
 from fastai_fasttok.engines.base import Engine
-from fastai_fasttok.engines.general import GeneralEngine
-from fastai_fasttok.engines.protect import ProtectingEngine
-from fastai_fasttok.engines.rules import Rule, describe_rules, resolve_rules
+from fastai_fasttok.engines.rules import Rule, describe_rules
+from fastai_fasttok.engines.words.general import GeneralEngine
+from fastai_fasttok.engines.words.protect import ProtectingEngine
+from fastai_fasttok.engines.words.regex.syntax import Unsupported
+from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
-from fastai_fasttok.engines.words.syntax import Unsupported
 from fastai_fasttok.errors import InputTypeError
+from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
 
 
@@ -23,7 +23,7 @@ def make_recipe(
     protect: Iterable[str],
 ) -> Recipe:
     code: list[Any] = [] if splitter.code is None else [splitter.code]
-    settings = {
+    settings: WordSettings = {
         "splitter": splitter.settings,
         "pre_rules": describe_rules(pre_rules, "pre_rules", code),
         "post_rules": describe_rules(post_rules, "post_rules", code),
@@ -33,38 +33,27 @@ def make_recipe(
     return Recipe("words", settings, tuple(code))
 
 
-def splitter_of(recipe: Recipe) -> Splitter:
-    settings = recipe.settings["splitter"]
-    return Splitter(settings, recipe.code[0] if settings["has_code"] else None)
-
-
 def build_engine(recipe: Recipe) -> Engine:
-    engine, protected = _fastest_engine(recipe), recipe.settings["protect"]
-    return ProtectingEngine(engine, protected) if protected else engine
+    settings = cast(WordSettings, recipe.settings)
+    code = recipe.code[0] if settings["splitter"]["has_code"] else None
+    splitter = Splitter(settings["splitter"], code)
+    engine = _fastest_engine(settings, recipe.code, splitter)
+    if settings["protect"]:
+        engine = ProtectingEngine(engine, settings["protect"])
+    engine.splitter = splitter
+    return engine
 
 
-def general_engine(recipe: Recipe, reason: str) -> GeneralEngine:
-    settings = recipe.settings
-    return GeneralEngine(
-        resolve_rules(settings["pre_rules"], recipe.code),
-        functools.partial(splitter_of(recipe).build, settings["special_cases"]),
-        resolve_rules(settings["post_rules"], recipe.code),
-        reason,
-    )
+def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Splitter) -> Engine:
+    obstacle = splitter.obstacle() or (None if compiled.available() else compiled.MISSING)
+    if obstacle is None:
+        from fastai_fasttok.engines.words.engine import WordEngine
 
-
-def _fastest_engine(recipe: Recipe) -> Engine:
-    obstacle = splitter_of(recipe).obstacle()
-    if obstacle:
-        return general_engine(recipe, obstacle)
-    if not compiled.available():
-        return general_engine(recipe, compiled.MISSING)
-    from fastai_fasttok.engines.words.engine import WordEngine
-
-    try:
-        return WordEngine(recipe, splitter_of(recipe))
-    except Unsupported as error:
-        return general_engine(recipe, f"one of spaCy's patterns uses {error}")
+        try:
+            return WordEngine(settings, code, splitter)
+        except Unsupported as error:
+            obstacle = f"one of spaCy's patterns uses {error}"
+    return GeneralEngine(settings, code, splitter, obstacle)
 
 
 def _strings(values: Iterable[str], argument: str) -> list[str]:

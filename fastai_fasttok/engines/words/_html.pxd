@@ -1,8 +1,8 @@
 from libc.stdint cimport uint32_t
 
-from fastai_fasttok.engines.native.support cimport Array
-from fastai_fasttok.engines.native.tables cimport IdMap
-from fastai_fasttok.engines.words._draft cimport Draft
+from fastai_fasttok.native.support cimport Array
+from fastai_fasttok.native.tables cimport IdMap
+from fastai_fasttok.engines.words._buffer cimport TextBuffer
 
 cdef struct Repair:
     const char* broken
@@ -16,6 +16,6 @@ cdef class HtmlFixer:
     cdef Array[Repair] repairs
     cdef IdMap entities
     cdef uint32_t low_references[0xA0]
-    cdef int fix(self, Draft draft) except -1 nogil
-    cdef int _replace_number(self, Draft draft, size_t start) except -1 nogil
-    cdef int _replace_name(self, Draft draft, size_t start) except -1 nogil
+    cdef int fix(self, TextBuffer buffer) except -1 nogil
+    cdef int _replace_number(self, TextBuffer buffer, size_t start) except -1 nogil
+    cdef int _replace_name(self, TextBuffer buffer, size_t start) except -1 nogil

@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport uint8_t
 
-from fastai_fasttok.engines.native.support cimport bytes_equal, lowest_bit, push_char
-from fastai_fasttok.engines.native.tables cimport Slot, count_of, find_bytes, ids_of
-from fastai_fasttok.engines.words._draft cimport commit, cut, locate, write
+from fastai_fasttok.native.support cimport bytes_equal, lowest_bit, push_char
+from fastai_fasttok.native.tables cimport Slot, count_of, find_bytes, ids_of
+from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, write
 
 import html
 import html.entities
@@ -30,32 +30,32 @@ cdef class HtmlFixer:
             value = html.unescape(f"&#{number};")
             self.low_references[number] = ord(value) if value else DROPPED
 
-    cdef int fix(self, Draft draft) except -1 nogil:
+    cdef int fix(self, TextBuffer buffer) except -1 nogil:
         cdef size_t i, position
         cdef Repair* repair
-        cdef bint unusual = has_rare_character(draft)
+        cdef bint unusual = has_rare_character(buffer)
         for i in range(self.repairs.size):
             repair = &self.repairs[i]
             if repair.rare and not unusual:
                 continue
-            position = locate(draft, 0, repair.broken, repair.size)
-            while position < draft.text.size:
-                cut(draft, position, position + repair.size)
-                write(draft, repair.mended)
-                position = locate(draft, draft.copied, repair.broken, repair.size)
-            commit(draft)
-        position = locate(draft, 0, "&", 1)
-        while position + 1 < draft.text.size:
-            if draft.text[position + 1] == b"#":
-                self._replace_number(draft, position)
+            position = locate(buffer, 0, repair.broken, repair.size)
+            while position < buffer.text.size:
+                cut(buffer, position, position + repair.size)
+                write(buffer, repair.mended)
+                position = locate(buffer, buffer.copied, repair.broken, repair.size)
+            commit(buffer)
+        position = locate(buffer, 0, "&", 1)
+        while position + 1 < buffer.text.size:
+            if buffer.text[position + 1] == b"#":
+                self._replace_number(buffer, position)
             else:
-                self._replace_name(draft, position)
-            position = locate(draft, position + 1, "&", 1)
-        return commit(draft)
+                self._replace_name(buffer, position)
+            position = locate(buffer, position + 1, "&", 1)
+        return commit(buffer)
 
-    cdef int _replace_number(self, Draft draft, size_t start) except -1 nogil:
-        cdef const uint8_t* text = draft.text.data
-        cdef size_t end = draft.text.size, first = start + 2
+    cdef int _replace_number(self, TextBuffer buffer, size_t start) except -1 nogil:
+        cdef const uint8_t* text = buffer.text.data
+        cdef size_t end = buffer.text.size, first = start + 2
         cdef uint32_t base = 10, number = 0
         if first < end and text[first] | 32 == b"x":
             first, base = first + 1, 16
@@ -65,19 +65,19 @@ cdef class HtmlFixer:
             stop += 1
         if stop == first:
             return 0
-        cut(draft, start, stop + (stop < end and text[stop] == b";"))
+        cut(buffer, start, stop + (stop < end and text[stop] == b";"))
         if number < 0xA0:
             number = self.low_references[number]
         elif 0xD800 <= number <= 0xDFFF or number > 0x10FFFF:
             number = 0xFFFD
         elif 0xFDD0 <= number <= 0xFDEF or number & 0xFFFE == 0xFFFE:
             number = DROPPED
-        return 0 if number == DROPPED else push_char(&draft.revised, number)
+        return 0 if number == DROPPED else push_char(&buffer.revised, number)
 
-    cdef int _replace_name(self, Draft draft, size_t start) except -1 nogil:
+    cdef int _replace_name(self, TextBuffer buffer, size_t start) except -1 nogil:
         """Replace the longest entity that starts here. Some need no semicolon."""
-        cdef const uint8_t* name = draft.text.data + start + 1
-        cdef size_t i, size = 0, room = min(draft.text.size - start - 1, <size_t>LONGEST_NAME)
+        cdef const uint8_t* name = buffer.text.data + start + 1
+        cdef size_t i, size = 0, room = min(buffer.text.size - start - 1, <size_t>LONGEST_NAME)
         cdef const Slot* entity
         while size < room and digit_value(name[size]) < 36:
             size += 1
@@ -85,9 +85,9 @@ cdef class HtmlFixer:
         while size >= 2:
             entity = find_bytes(self.entities, name, size)
             if entity != NULL:
-                cut(draft, start, start + 1 + size)
+                cut(buffer, start, start + 1 + size)
                 for i in range(count_of(entity)):
-                    push_char(&draft.revised, ids_of(entity)[i])
+                    push_char(&buffer.revised, ids_of(entity)[i])
                 break
             size -= 1
         return 0
@@ -100,16 +100,16 @@ cdef inline uint32_t digit_value(uint8_t c) noexcept nogil:
     return (c | 32) - 87 if b"a" <= c | 32 <= b"z" else 36
 
 
-cdef bint has_rare_character(Draft draft) noexcept nogil:
+cdef bint has_rare_character(TextBuffer buffer) noexcept nogil:
     """Whether any of ; \\ < @ occurs. Nine texts in ten have none, and skip most repairs."""
     cdef size_t position
     cdef uint32_t found
     cdef const uint8_t* p
-    for position in range(0, draft.text.size, 16):
-        p = draft.text.data + position
+    for position in range(0, buffer.text.size, 16):
+        p = buffer.text.data + position
         found = (
             bytes_equal(p, b";") | bytes_equal(p, b"\\") | bytes_equal(p, b"<") | bytes_equal(p, b"@")
         )
-        if found and position + lowest_bit(found) < draft.text.size:
+        if found and position + lowest_bit(found) < buffer.text.size:
             return True
     return False

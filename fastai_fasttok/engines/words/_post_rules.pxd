@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
-from fastai_fasttok.engines.native.support cimport Array, Bytes
-from fastai_fasttok.engines.native.tables cimport TokenTable
+from fastai_fasttok.native.support cimport Array, Bytes
+from fastai_fasttok.native.tables cimport TokenTable
 
 
 cdef class PostRules:

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from fastai_fasttok.engines.native.rows cimport append_str, to_str
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.support cimport (
     char_at, char_size, is_lower, is_title, is_upper, push_char, to_lower,
 )
 

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastai_fasttok.engines.native.rows import Utf8Rows
+from fastai_fasttok.native.row_buffers import Utf8Rows
 
 class PreRules:
     def __init__(self, names: Sequence[str]) -> None: ...

@@ -5,12 +5,12 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp
 
-from fastai_fasttok.engines.native.rows cimport Utf8Rows, to_str
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.native.row_buffers cimport Utf8Rows, to_str
+from fastai_fasttok.native.support cimport (
     bytes_alike, bytes_equal, bytes_not_ascii, char_at, char_size, is_space, lowest_bit,
     previous_char,
 )
-from fastai_fasttok.engines.words._draft cimport commit, cut, locate, quote, write
+from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, quote, write
 from fastai_fasttok.engines.words._post_rules cimport append_lowered
 from fastai_fasttok.engines.words._runs cimport NOT_SPACE, WORD, find_runs
 
@@ -39,7 +39,7 @@ RULES = {
 
 @cython.final
 cdef class PreRules:
-    """Stock rules in any order. Threads share it, each with a `Draft` of its own."""
+    """Stock rules in any order. Threads share it, each with a `TextBuffer` of its own."""
 
     def __init__(self, names):
         for name in names:
@@ -49,87 +49,87 @@ cdef class PreRules:
 
     def rewrite(self, Utf8Rows rows not None):
         """The rows as strings again, for a rule in Python that comes next."""
-        cdef Draft draft = Draft()
+        cdef TextBuffer buffer = TextBuffer()
         cdef size_t row
         texts = []
         for row in range(rows.spans.size):
-            rows.load(row, &draft.text)
-            self.apply(draft)
-            texts.append(to_str(draft.text.data, draft.text.size))
+            rows.load(row, &buffer.text)
+            self.apply(buffer)
+            texts.append(to_str(buffer.text.data, buffer.text.size))
         return texts
 
-    cdef int apply(self, Draft draft) except -1 nogil:
+    cdef int apply(self, TextBuffer buffer) except -1 nogil:
         cdef size_t i
         cdef int rule
         for i in range(self.rules.size):
             rule = self.rules[i]
             if rule == V1_HTML:
-                self.v1_fixer.fix(draft)
-                squeeze_spaces(draft)
+                self.v1_fixer.fix(buffer)
+                squeeze_spaces(buffer)
             elif rule == V2_HTML:
-                self.v2_fixer.fix(draft)
+                self.v2_fixer.fix(buffer)
             elif rule == V1_CHARACTERS or rule == V2_CHARACTERS:
-                count_characters(draft, 4 if rule == V1_CHARACTERS else 3)
+                count_characters(buffer, 4 if rule == V1_CHARACTERS else 3)
             elif rule == V1_WORDS:
-                count_phrases(draft)
+                count_phrases(buffer)
             elif rule == V2_WORDS:
-                count_words(draft)
+                count_words(buffer)
             elif rule == V1_SURROUND or rule == V2_SURROUND:
-                surround(draft, b"\n" if rule == V1_SURROUND else b"\\")
+                surround(buffer, b"\n" if rule == V1_SURROUND else b"\\")
             elif rule == SPACES:
-                squeeze_spaces(draft)
+                squeeze_spaces(buffer)
             elif rule == V2_ALL_CAPS:
-                mark_words(draft, "xxup ", b"a")
+                mark_words(buffer, "xxup ", b"a")
             elif rule == V2_CAPITALS:
-                mark_words(draft, "xxmaj ", b"A")
+                mark_words(buffer, "xxmaj ", b"A")
             else:
-                lowercase(draft)
-            commit(draft)
+                lowercase(buffer)
+            commit(buffer)
         return 0
 
 
-cdef int write_count(Draft draft, const char* marker, size_t count) except -1 nogil:
+cdef int write_count(TextBuffer buffer, const char* marker, size_t count) except -1 nogil:
     cdef char spelled[40]
     snprintf(spelled, sizeof(spelled), " %s %zu ", marker, count)
-    return write(draft, spelled)
+    return write(buffer, spelled)
 
 
-cdef int squeeze_spaces(Draft draft) except -1 nogil:
-    cdef size_t stop, start = locate(draft, 0, "  ", 2)
-    while start < draft.text.size:
+cdef int squeeze_spaces(TextBuffer buffer) except -1 nogil:
+    cdef size_t stop, start = locate(buffer, 0, "  ", 2)
+    while start < buffer.text.size:
         stop = start + 2
-        while stop < draft.text.size and draft.text[stop] == b" ":
+        while stop < buffer.text.size and buffer.text[stop] == b" ":
             stop += 1
-        cut(draft, start + 1, stop)
-        start = locate(draft, stop, "  ", 2)
+        cut(buffer, start + 1, stop)
+        start = locate(buffer, stop, "  ", 2)
     return 0
 
 
-cdef int surround(Draft draft, uint8_t third) except -1 nogil:
+cdef int surround(TextBuffer buffer, uint8_t third) except -1 nogil:
     """Put spaces around each / and #, and around `third`."""
-    cdef const uint8_t* text = draft.text.data
+    cdef const uint8_t* text = buffer.text.data
     cdef size_t base, position
     cdef uint32_t found
     cdef uint8_t[3] spaced = [32, 0, 32]
-    for base in range(0, draft.text.size, 16):
+    for base in range(0, buffer.text.size, 16):
         found = (
             bytes_equal(text + base, b"/") | bytes_equal(text + base, b"#")
             | bytes_equal(text + base, third)
         )
         while found:
             position = base + lowest_bit(found)
-            if position >= draft.text.size:
+            if position >= buffer.text.size:
                 break
-            cut(draft, position, position + 1)
+            cut(buffer, position, position + 1)
             spaced[1] = text[position]
-            draft.revised.append(spaced, 3)
+            buffer.revised.append(spaced, 3)
             found &= found - 1
     return 0
 
 
-cdef int count_characters(Draft draft, size_t least) except -1 nogil:
-    cdef const uint8_t* text = draft.text.data
-    cdef size_t width, stop, start = 0, end = draft.text.size
+cdef int count_characters(TextBuffer buffer, size_t least) except -1 nogil:
+    cdef const uint8_t* text = buffer.text.data
+    cdef size_t width, stop, start = 0, end = buffer.text.size
     cdef uint32_t candidates
     while start < end:
         # A run starts at a byte that the next ones repeat, or else at a wider character.
@@ -148,47 +148,47 @@ cdef int count_characters(Draft draft, size_t least) except -1 nogil:
         while stop < end and char_at(text + stop) == char_at(text + start):
             stop += width
         if stop - start >= least * width and not is_space(char_at(text + start)):
-            cut(draft, start, stop)
-            write_count(draft, "xxrep", (stop - start) // width)
-            quote(draft, start, start + width)
-            write(draft, " ")
+            cut(buffer, start, stop)
+            write_count(buffer, "xxrep", (stop - start) // width)
+            quote(buffer, start, start + width)
+            write(buffer, " ")
         start = stop
     return 0
 
 
-cdef int count_phrases(Draft draft) except -1 nogil:
+cdef int count_phrases(TextBuffer buffer) except -1 nogil:
     """fastai 1: a word with all that follows it up to the next word, four times or more."""
-    cdef const uint8_t* text = draft.text.data
+    cdef const uint8_t* text = buffer.text.data
     cdef size_t i, start, stop, size
-    find_runs(&draft.text, WORD, &draft.edges)
-    cdef const uint32_t* edges = draft.edges.data
-    for i in range(6, draft.edges.size, 2):
+    find_runs(&buffer.text, WORD, &buffer.edges)
+    cdef const uint32_t* edges = buffer.edges.data
+    for i in range(6, buffer.edges.size, 2):
         start = edges[i - 6]
         size = edges[i - 4] - start
         # `&`, not `and`: the first test alone passes too often for its branch to be predicted.
         if not (
             (edges[i] == start + 3 * size) & (text[start] == text[edges[i - 4]])
             & (text[start] == text[edges[i]])
-        ) or start < draft.copied:
+        ) or start < buffer.copied:
             continue
         stop = start + size
-        while stop + size <= draft.text.size and memcmp(text + start, text + stop, size) == 0:
+        while stop + size <= buffer.text.size and memcmp(text + start, text + stop, size) == 0:
             stop += size
         if stop - start >= 4 * size:
-            cut(draft, start, stop)
-            write_count(draft, "xxwrep", 1 + count_pieces(text, start + size, stop))
-            quote(draft, start, start + size)
-            write(draft, " ")
+            cut(buffer, start, stop)
+            write_count(buffer, "xxwrep", 1 + count_pieces(text, start + size, stop))
+            quote(buffer, start, start + size)
+            write(buffer, " ")
     return 0
 
 
-cdef int count_words(Draft draft) except -1 nogil:
+cdef int count_words(TextBuffer buffer) except -1 nogil:
     """fastai 2: a word three times or more, with only whitespace before and between."""
-    cdef const uint8_t* text = draft.text.data
+    cdef const uint8_t* text = buffer.text.data
     cdef size_t i, last, start, stop, size, after
-    find_runs(&draft.text, WORD, &draft.edges)
-    cdef const uint32_t* edges = draft.edges.data
-    for i in range(4, draft.edges.size, 2):
+    find_runs(&buffer.text, WORD, &buffer.edges)
+    cdef const uint32_t* edges = buffer.edges.data
+    for i in range(4, buffer.edges.size, 2):
         start = edges[i - 4]
         size = edges[i - 3] - start
         if not (
@@ -198,11 +198,11 @@ cdef int count_words(Draft draft) except -1 nogil:
             continue
         if start:
             start = previous_char(text, start)
-            if start < draft.copied or not is_space(char_at(text + start)):
+            if start < buffer.copied or not is_space(char_at(text + start)):
                 continue
         last = i - 4
         while (
-            last + 2 < draft.edges.size
+            last + 2 < buffer.edges.size
             and edges[last + 3] - edges[last + 2] == size
             and memcmp(text + edges[last], text + edges[last + 2], size) == 0
             and count_pieces(text, edges[last + 1], edges[last + 2]) == 0
@@ -210,12 +210,12 @@ cdef int count_words(Draft draft) except -1 nogil:
             last += 2
         if last >= i:
             stop = edges[last + 1]
-            after = stop + char_size(text[stop]) if stop < draft.text.size else stop
-            cut(draft, start, after)
-            write_count(draft, "xxwrep", (last - i) // 2 + 3)
-            quote(draft, stop - size, stop)
-            write(draft, " ")
-            quote(draft, stop, after)
+            after = stop + char_size(text[stop]) if stop < buffer.text.size else stop
+            cut(buffer, start, after)
+            write_count(buffer, "xxwrep", (last - i) // 2 + 3)
+            quote(buffer, stop - size, stop)
+            write(buffer, " ")
+            quote(buffer, stop, after)
     return 0
 
 
@@ -231,33 +231,33 @@ cdef size_t count_pieces(const uint8_t* text, size_t start, size_t stop) noexcep
     return count
 
 
-cdef int mark_words(Draft draft, const char* marker, uint8_t barred) except -1 nogil:
+cdef int mark_words(TextBuffer buffer, const char* marker, uint8_t barred) except -1 nogil:
     """Lower each word that starts with A-Z and goes on without the 26 letters from `barred`."""
-    cdef const uint8_t* text = draft.text.data
+    cdef const uint8_t* text = buffer.text.data
     cdef size_t i, start, stop, position
-    find_runs(&draft.text, NOT_SPACE, &draft.edges)
-    for i in range(0, draft.edges.size, 2):
-        start, stop = draft.edges[i], draft.edges[i + 1]
+    find_runs(&buffer.text, NOT_SPACE, &buffer.edges)
+    for i in range(0, buffer.edges.size, 2):
+        start, stop = buffer.edges[i], buffer.edges[i + 1]
         if <uint8_t>(text[start] - 65) >= 26:
             continue
         position = start + 1
         while position < stop and <uint8_t>(text[position] - barred) >= 26:
             position += 1
         if position == stop:
-            cut(draft, start, stop)
+            cut(buffer, start, stop)
             if stop - start > 1:
-                write(draft, marker)
-            append_lowered(&draft.revised, text + start, stop - start)
+                write(buffer, marker)
+            append_lowered(&buffer.revised, text + start, stop - start)
     return 0
 
 
-cdef int lowercase(Draft draft) except -1 nogil:
-    cdef const uint8_t* text = draft.text.data
-    cdef size_t start = 0, stop = draft.text.size
+cdef int lowercase(TextBuffer buffer) except -1 nogil:
+    cdef const uint8_t* text = buffer.text.data
+    cdef size_t start = 0, stop = buffer.text.size
     while start < stop and is_space(char_at(text + start)):
         start += char_size(text[start])
     while start < stop and is_space(char_at(text + previous_char(text, stop))):
         stop = previous_char(text, stop)
-    cut(draft, 0, draft.text.size)
-    write(draft, "xxbos ")
-    return append_lowered(&draft.revised, text + start, stop - start)
+    cut(buffer, 0, buffer.text.size)
+    write(buffer, "xxbos ")
+    return append_lowered(&buffer.revised, text + start, stop - start)

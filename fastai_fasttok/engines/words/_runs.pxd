@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from fastai_fasttok.engines.native.support cimport Array, Bytes
+from fastai_fasttok.native.support cimport Array, Bytes
 
 cdef enum RunKind:
     NOT_SPACE  # \S+

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t, uint64_t
 
-from fastai_fasttok.engines.native.support cimport (
+from fastai_fasttok.native.support cimport (
     bytes_between, bytes_equal, bytes_not_ascii, char_at, is_alnum, is_space, lowest_bit,
 )
 

@@ -3,12 +3,12 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from fastai_fasttok.engines.native.rows cimport IdRows, Utf8Rows
-from fastai_fasttok.engines.native.support cimport Array
-from fastai_fasttok.engines.native.tables cimport (
-    IdMap, Key, Slot, TokenTable, append_ids, find, make_key, note_of, prefetch_key,
+from fastai_fasttok.native.row_buffers cimport IdRows, Utf8Rows
+from fastai_fasttok.native.support cimport Array
+from fastai_fasttok.native.tables cimport (
+    IdMap, Key, Slot, TokenTable, append_ids, find, make_key, tag_of, prefetch_key,
 )
-from fastai_fasttok.engines.words._draft cimport Draft
+from fastai_fasttok.engines.words._buffer cimport TextBuffer
 from fastai_fasttok.engines.words._post_rules cimport PostRules
 from fastai_fasttok.engines.words._pre_rules cimport PreRules
 from fastai_fasttok.engines.words._runs cimport NOT_SPACE, find_runs
@@ -35,8 +35,8 @@ def encode_rows(
     with nogil:
         out.ids.reserve(rows.total_size // 4)
         for row in range(rows.spans.size):
-            rows.load(row, &scan.draft.text)
-            pre_rules.apply(scan.draft)
+            rows.load(row, &scan.buffer.text)
+            pre_rules.apply(scan.buffer)
             scan.encode(&out.ids)
             out.end_row()
     return out.arrays()
@@ -44,38 +44,38 @@ def encode_rows(
 
 @cython.final
 cdef class Scan:
-    cdef Draft draft
+    cdef TextBuffer buffer
     cdef Grammar grammar
     cdef WordSplitter splitter
     cdef PostRules post_rules
     cdef IdMap words
 
     def __init__(self, Grammar grammar, PostRules post_rules, IdMap words):
-        self.draft = Draft()
+        self.buffer = TextBuffer()
         self.grammar = grammar
         self.splitter = WordSplitter(grammar)
         self.post_rules = post_rules
         self.words = words
 
     cdef int encode(self, Array[int32_t]* ids) except -1 nogil:
-        cdef const uint8_t* text = self.draft.text.data
+        cdef const uint8_t* text = self.buffer.text.data
         cdef Key[BATCH + 2] keys
         cdef uint32_t[BATCH + 2] starts
         cdef const Slot* slot
         cdef size_t i, count, edge = 0, mark
-        cdef uint32_t start, stop, note, gap = 0
+        cdef uint32_t start, stop, tag, gap = 0
         # The group is the latest words that a phrase may span: nearly always one word alone.
         cdef Range group = Range(0, 0)
         cdef size_t group_mark = 0
-        cdef uint32_t group_note = 0
+        cdef uint32_t group_tag = 0
         cdef bint group_is_linked = False
 
-        find_runs(&self.draft.text, NOT_SPACE, &self.draft.edges)
+        find_runs(&self.buffer.text, NOT_SPACE, &self.buffer.edges)
         # An empty last word, so that trailing whitespace is a gap like any other.
-        self.draft.edges.push(self.draft.text.size)
-        self.draft.edges.push(self.draft.text.size)
-        cdef const uint32_t* edges = self.draft.edges.data
-        cdef size_t edge_count = self.draft.edges.size
+        self.buffer.edges.push(self.buffer.text.size)
+        self.buffer.edges.push(self.buffer.text.size)
+        cdef const uint32_t* edges = self.buffer.edges.data
+        cdef size_t edge_count = self.buffer.edges.size
         while edge < edge_count:
             count = 0
             while count < BATCH and edge < edge_count:
@@ -95,10 +95,10 @@ cdef class Scan:
                 mark = ids.size
                 if slot != NULL:
                     append_ids(ids, slot)
-                    note = note_of(slot)
+                    tag = tag_of(slot)
                 else:
-                    note = self.learn(keys + i, starts[i], ids)
-                if linked(self.grammar, group_note, note):
+                    tag = self.learn(keys + i, starts[i], ids)
+                if linked(self.grammar, group_tag, tag):
                     group_is_linked = True
                 else:
                     if group_is_linked:
@@ -106,18 +106,18 @@ cdef class Scan:
                         self.tokenize(Range(starts[i], starts[i] + keys[i].size), ids)
                         group_is_linked = False
                     group.start, group_mark = starts[i], mark
-                group.stop, group_note = starts[i] + keys[i].size, note
+                group.stop, group_tag = starts[i] + keys[i].size, tag
         if group_is_linked:
             self.redo(group, group_mark, ids)
         return 0
 
     cdef int learn(self, const Key* key, uint32_t start, Array[int32_t]* ids) except -1 nogil:
-        """Tokenize a new word, cache it, and return its note."""
+        """Tokenize a new word, cache it, and return its tag."""
         cdef size_t mark = ids.size
         self.tokenize(Range(start, start + key.size), ids)
         if key.size <= LONGEST_CACHED_WORD:
-            self.words.add(key, ids.data + mark, ids.size - mark, self.splitter.note)
-        return self.splitter.note
+            self.words.add(key, ids.data + mark, ids.size - mark, self.splitter.tag)
+        return self.splitter.tag
 
     cdef Py_ssize_t redo(self, Range group, size_t mark, Array[int32_t]* ids) except -1 nogil:
         """Replace the ids from `mark` on by those of linked words tokenized together."""
@@ -128,8 +128,8 @@ cdef class Scan:
     cdef int tokenize(self, Range span, Array[int32_t]* ids) except -1 nogil:
         cdef size_t i
         cdef Range token
-        self.splitter.split(self.draft.text.data, span.start, span.stop)
+        self.splitter.split(self.buffer.text.data, span.start, span.stop)
         for i in range(self.splitter.tokens.size):
             token = self.splitter.tokens[i]
-            self.post_rules.apply(self.draft.text.data + token.start, token.stop - token.start, ids)
+            self.post_rules.apply(self.buffer.text.data + token.start, token.stop - token.start, ids)
         return 0

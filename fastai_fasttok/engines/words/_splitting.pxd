@@ -1,14 +1,14 @@
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from fastai_fasttok.engines.native.support cimport Array, Bytes
-from fastai_fasttok.engines.native.tables cimport IdMap
-from fastai_fasttok.engines.words._matcher cimport Matcher, Patterns
+from fastai_fasttok.native.support cimport Array, Bytes
+from fastai_fasttok.native.tables cimport IdMap
+from fastai_fasttok.engines.words.regex._matcher cimport Matcher, Patterns
 
 cdef struct Range:
     uint32_t start, stop
 
 cdef enum:
-    # A word's note holds two numbers of this many bits: its head, then its tail. The head numbers
+    # A word's tag holds two numbers of this many bits: its head, then its tail. The head numbers
     # its first token if that can continue a phrase, the tail its last if a phrase can go on.
     LINK_BITS = 12
     LINK_MASK = 4095
@@ -32,13 +32,13 @@ cdef class WordSplitter:
     cdef Array[int32_t] numbers
     cdef Array[uint32_t] match_ends
     cdef Bytes claimed
-    cdef uint32_t note
+    cdef uint32_t tag
     cdef char _apart_from_the_next[64]
 
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
 
 
-cdef inline bint linked(Grammar grammar, uint32_t note, uint32_t next_note) noexcept nogil:
+cdef inline bint linked(Grammar grammar, uint32_t tag, uint32_t next_tag) noexcept nogil:
     """Whether a phrase may match across the gap between two words."""
-    cdef size_t bit = (note >> LINK_BITS) * grammar.link_stride + (next_note & LINK_MASK)
+    cdef size_t bit = (tag >> LINK_BITS) * grammar.link_stride + (next_tag & LINK_MASK)
     return grammar.links.data[bit >> 3] >> (bit & 7) & 1

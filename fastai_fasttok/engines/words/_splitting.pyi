@@ -1,4 +1,4 @@
-from fastai_fasttok.engines.words._matcher import Patterns
+from fastai_fasttok.engines.words.regex._matcher import Patterns
 
 class Grammar:
     def __init__(

@@ -7,10 +7,10 @@ blocks shorter ones even when it replaces nothing.
 
 cimport cython
 
-from fastai_fasttok.engines.native.rows cimport append_str, to_str
-from fastai_fasttok.engines.native.support cimport char_at, char_size, is_space
-from fastai_fasttok.engines.native.tables cimport (
-    Key, Slot, count_of, find_bytes, ids_of, make_key, note_of,
+from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.support cimport char_at, char_size, is_space
+from fastai_fasttok.native.tables cimport (
+    Key, Slot, count_of, find_bytes, ids_of, make_key, tag_of,
 )
 
 from itertools import pairwise
@@ -86,8 +86,8 @@ cdef index_phrases(Grammar grammar, list phrases):
         finals.add(node)
     grammar.phrase_tokens, grammar.phrase_steps = IdMap(), IdMap()
     for token, number in numbers.items():
-        note = tails.get(token, 0) << LINK_BITS | heads.get(token, 0)
-        grammar.phrase_tokens.put(token, [number], note)
+        tag = tails.get(token, 0) << LINK_BITS | heads.get(token, 0)
+        grammar.phrase_tokens.put(token, [number], tag)
     cdef int32_t[4] step = [0, 0, 0, 0]
     cdef int32_t child
     cdef Key key
@@ -106,7 +106,7 @@ cdef class WordSplitter:
         self.matcher = Matcher(grammar.patterns)
 
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
-        """Set `tokens` and `note` for text[start:stop], which is one or more whole words."""
+        """Set `tokens` and `tag` for text[start:stop], which is one or more whole words."""
         split_words(self, text, start, stop, True)
         find_matches(self)
         if self.matches.size:
@@ -222,18 +222,18 @@ cdef int push_pieces(Array[Range]* tokens, const Slot* exception, uint32_t start
 
 
 cdef int find_matches(WordSplitter self) except -1 nogil:
-    """Set `matches` to every run of tokens that is a phrase, by start; and set `note`."""
+    """Set `matches` to every run of tokens that is a phrase, by start; and set `tag`."""
     cdef uint32_t first, last, count = self.tokens.size
     cdef const Slot* slot = NULL
     cdef int32_t[4] step = [0, 0, 0, 0]
-    self.numbers.size = self.matches.size = self.note = 0
+    self.numbers.size = self.matches.size = self.tag = 0
     for first in range(count):
         slot = look_up(self, self.grammar.phrase_tokens, self.tokens[first])
         self.numbers.push(NO_NUMBER if slot == NULL else slot.ids[0])
         if slot != NULL and first == 0:
-            self.note = note_of(slot) & LINK_MASK
+            self.tag = tag_of(slot) & LINK_MASK
     if slot != NULL:
-        self.note |= note_of(slot) & ~LINK_MASK
+        self.tag |= tag_of(slot) & ~LINK_MASK
     for first in range(count):
         step[0] = 0
         for last in range(first, count):
@@ -244,7 +244,7 @@ cdef int find_matches(WordSplitter self) except -1 nogil:
             if slot == NULL:
                 break
             step[0] = slot.ids[0]
-            if note_of(slot):
+            if tag_of(slot):
                 self.matches.push(Range(first, last + 1))
     return 0
 

@@ -5,17 +5,17 @@ from typing import Any
 
 from fastai_fasttok.corpus import spell_out
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
-from fastai_fasttok.engines.general import finish_rows
-from fastai_fasttok.engines.native.cache import WordCache
-from fastai_fasttok.engines.native.rows import Utf8Rows
 from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
-from fastai_fasttok.engines.words._matcher import Patterns
 from fastai_fasttok.engines.words._pre_rules import PreRules
 from fastai_fasttok.engines.words._scan import encode_rows
 from fastai_fasttok.engines.words._splitting import Grammar
-from fastai_fasttok.engines.words.patterns import compile_patterns
+from fastai_fasttok.engines.words.general import finish_rows
+from fastai_fasttok.engines.words.regex._matcher import Patterns
+from fastai_fasttok.engines.words.regex.patterns import compile_patterns
+from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.native.row_buffers import Utf8Rows
+from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 
 
@@ -24,8 +24,7 @@ class WordEngine(Engine):
 
     name = "words"
 
-    def __init__(self, recipe: Recipe, splitter: Splitter) -> None:
-        settings = recipe.settings
+    def __init__(self, settings: WordSettings, code: tuple[Any, ...], splitter: Splitter) -> None:
         self._grammar = Grammar(
             Patterns(compile_patterns(splitter.settings["patterns"])),
             splitter.exceptions(settings["special_cases"]),
@@ -33,7 +32,7 @@ class WordEngine(Engine):
             every_phrase=not splitter.settings["faster_heuristics"],
         )
         self._stages: list[PreRules | list[Rule]] = [
-            PreRules(list(entries)) if stock else resolve_rules(entries, recipe.code)
+            PreRules(list(map(str, entries))) if stock else resolve_rules(entries, code)
             for stock, entries in groupby(settings["pre_rules"], _is_stock)
         ]
         # The last compiled rules run inside the main loop, with no string made in between.
@@ -41,10 +40,10 @@ class WordEngine(Engine):
         if self._stages and isinstance(last := self._stages[-1], PreRules):
             self._stages, self._last_stage = self._stages[:-1], last
         post_rules = settings["post_rules"]
-        self._cached_post_rules = list(takewhile(_is_stock, post_rules))
-        self._later_rules = resolve_rules(post_rules[len(self._cached_post_rules) :], recipe.code)
+        self._cached_post_rules = list(map(str, takewhile(_is_stock, post_rules)))
+        self._later_rules = resolve_rules(post_rules[len(self._cached_post_rules) :], code)
         self.cache = WordCache()
-        if recipe.code:
+        if code:
             self.reason = "spaCy's patterns are compiled; your own rules run in Python"
         else:
             self.reason = "the rules and spaCy's patterns are all compiled"

@@ -1,15 +1,14 @@
 """Whatever is passed as `tok_func`: read into plain data, and called by the general engine."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from fastai_fasttok.engines.rules import name_of
+from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.recipe import name_of
 
 Split = Callable[[str], Any]
 
@@ -29,20 +28,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Splitter(NamedTuple):
-    """How texts are split into words. `settings["type"]` is one of:
+    """How texts are split into words."""
 
-    - "spacy": spaCy's rule-based tokenizer, as its patterns and exceptions
-    - "segmenter": any other tokenizer that returns a spaCy `Doc`
-    - "class": a class with fastai's `BaseTokenizer` methods
-    - "function": a function from a text to its tokens
-    """
-
-    settings: dict[str, Any]
+    settings: SplitterSettings
     code: Any = None
 
     @property
     def lang(self) -> str:
-        return str(self.settings["lang"])
+        return self.settings["lang"]
 
     def __repr__(self) -> str:
         if self.settings["type"] == "spacy" or self.code is None:
@@ -121,8 +114,14 @@ def read_splitter(tok_func: Any, lang: str) -> Splitter:
     return _splitter("function", lang, tok_func)
 
 
+def is_hugging_face(tok_func: object) -> bool:
+    packages = {kind.__module__.partition(".")[0] for kind in type(tok_func).__mro__}
+    return not packages.isdisjoint({"tokenizers", "transformers"})
+
+
 def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
-    return Splitter({"type": kind, "lang": lang, "has_code": code is not None, **settings}, code)
+    common = {"type": kind, "lang": lang, "has_code": code is not None}
+    return Splitter(cast(SplitterSettings, common | settings), code)
 
 
 def _takes_one_argument(function: Any) -> bool:

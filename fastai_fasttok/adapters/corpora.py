@@ -1,0 +1,94 @@
+"""A corpus seen through a vocabulary, for both fastai generations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus
+from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.pipeline import Pipeline
+from fastai_fasttok.tokenizer import FastTokenizer, tokenizer_for
+
+PICKLE_VERSION = 1
+
+
+class NumberedRows:
+    """Chosen rows of a corpus, turned into a vocabulary's ids only when they are read."""
+
+    def __init__(self, corpus: TokenizedCorpus, lookup: Ids, rows: NDArray[np.int64]) -> None:
+        self.corpus = corpus
+        self.lookup = lookup
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self.rows[index]
+        if np.ndim(rows):
+            return NumberedRows(self.corpus, self.lookup, rows)
+        return self.lookup[self.corpus[int(rows)]]
+
+    def __iter__(self) -> Iterator[UnreadRow]:
+        # fastai walks through every row just to learn its length.
+        return (UnreadRow(self, i, length) for i, length in enumerate(self.lengths.tolist()))
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.corpus.lengths[self.rows]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": PICKLE_VERSION, **vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        require_version("This saved data", state.pop("version"), PICKLE_VERSION)
+        vars(self).update(state)
+
+
+class UnreadRow:
+    """Acts as a row's array of ids, and knows its length without reading it."""
+
+    __slots__ = ("_index", "_length", "_rows")
+
+    def __init__(self, rows: NumberedRows, index: int, length: int) -> None:
+        self._rows, self._index, self._length = rows, index, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self._rows[self._index], dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.__array__()[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.__array__())
+
+
+def tokenizer_of(corpus: TokenizedCorpus, given: FastTokenizer | None) -> FastTokenizer:
+    """The tokenizer that made `corpus`, which new texts need at prediction time."""
+    if given is not None:
+        return given
+    if corpus.recipe is None:
+        raise InputError(
+            "This corpus doesn't hold its tokenizer, because your own rules aren't stored with it. "
+            "Pass the FastTokenizer that made it."
+        )
+    return tokenizer_for(Pipeline.recovered(corpus.recipe))
+
+
+def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:
+    """The corpus's columns of these `names`, as a pandas DataFrame."""
+    present = [] if corpus.columns is None else corpus.columns.column_names
+    absent = [name for name in names if name not in present]
+    if absent:
+        raise InputError(
+            f"The corpus has no column {absent[0]!r}; it has {present or 'none'}. "
+            "Store labels with it: corpus.save(path, columns=df[[...]])."
+        )
+    return corpus.columns.select(names).to_pandas()

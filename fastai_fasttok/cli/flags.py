@@ -1,0 +1,48 @@
+"""The arguments that both commands take."""
+
+import argparse
+from typing import Any
+
+
+def positive(value: str) -> int:
+    if not value.isdecimal() or int(value) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {value!r}")
+    return int(value)
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="CSV, TSV, JSON Lines, Parquet or text files, gzipped or not, or folders of them",
+    )
+    parser.add_argument(
+        "--text",
+        action="append",
+        metavar="COLUMN",
+        help="the column to tokenize; repeat it to join several (default: text)",
+    )
+    add = parser.add_argument_group("reading", "Needed only where the defaults fail.").add_argument
+    add("--format", help="csv, tsv, jsonl, parquet or text (default: as each file's name says)")
+    add("--encoding", help="default: as a byte-order mark says, or UTF-8, or else Windows-1252")
+    add(
+        "--delimiter",
+        type=lambda value: "\t" if value in ("tab", "\\t") else value,
+        help="one character, or 'tab' (default: the , ; | or tab that the header has)",
+    )
+    add("--no-quotes", dest="quotes", action="store_false", help='treat " as ordinary text')
+    add(
+        "--header-line",
+        type=int,
+        metavar="N",
+        help="the header's line, from 1; with 0 there is none, and columns are named 0, 1, ...",
+    )
+    add("--suffix", help="how the names of text files end (default: .txt, or .py for CuBERT)")
+
+
+def reading_options(arguments: argparse.Namespace, usual_suffix: str = ".txt") -> dict[str, Any]:
+    names = "format", "encoding", "delimiter", "quotes", "header_line"
+    options = {name: getattr(arguments, name) for name in names}
+    text = tuple(arguments.text or ["text"])
+    return {**options, "text": text, "suffix": arguments.suffix or usual_suffix}

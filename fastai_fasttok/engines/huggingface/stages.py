@@ -1,0 +1,179 @@
+"""Decides from a tokenizer.json whether, and where, a text can be cut into independent words.
+
+A word is a run of whitespace and what follows it, up to the next cut. Because it keeps that
+whitespace, every stage sees the same left context in the word alone as in the whole text.
+Only what is known to be safe is accepted, so a new kind of stage means the batch encoder.
+"""
+
+from typing import Any, NamedTuple
+
+from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
+
+Stage = dict[str, Any]
+
+# These look no further than a character and its combining marks, and keep whitespace as such.
+_LOCAL_NORMALIZERS = {
+    *("BertNormalizer", "Lowercase", "StripAccents", "Nmt"),
+    *("NFC", "NFD", "NFKC", "NFKD"),
+}
+_DROP_WHITESPACE = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+# After the first split, these work on each piece alone.
+_WITHIN_PIECES = {
+    *_DROP_WHITESPACE,
+    *("ByteLevel", "CharDelimiterSplit", "Digits", "Metaspace", "Punctuation", "Split"),
+}
+_GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+# Llama 3's and Qwen 2's. No match of theirs has a space after anything but whitespace.
+_SPACE_FIRST_PATTERNS = [
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+    + digits
+    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for digits in (r"\p{N}{1,3}", r"\p{N}")
+]
+
+
+class Dependent(Exception):
+    """The reason why a word's ids may depend on its neighbours."""
+
+
+class Cuts(NamedTuple):
+    """A text can be cut before a space that follows anything but whitespace."""
+
+    # Also before a tab, a newline or a return.
+    at_breaks: bool
+    # Only after printable ASCII, as other characters may be normalized to spaces or to nothing.
+    after_ascii: bool
+
+
+class Stages:
+    """A tokenizer's stages, in the terms of the format that tokenizers 0.2x writes."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.model: Stage = config["model"]
+        self.added_tokens: list[Stage] = config.get("added_tokens") or []
+        self.normalizers = _flatten(config.get("normalizer"), "normalizers")
+        self.splitters = _splitters(config)
+
+    @property
+    def model_type(self) -> str:
+        """Older files leave the type to be told from the fields."""
+        signs = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_id": "Unigram"}
+        guess = next((kind for field, kind in signs.items() if field in self.model), "")
+        return str(self.model.get("type", guess))
+
+    @property
+    def lowercases(self) -> bool:
+        return any(n["type"] == "Lowercase" or n.get("lowercase") for n in self.normalizers)
+
+    @property
+    def drops_whitespace(self) -> bool:
+        return bool(self.splitters) and self.splitters[0]["type"] in _DROP_WHITESPACE
+
+    def cuts(self) -> Cuts:
+        """Raises `Dependent` unless words are sure to encode independently."""
+        if self.model.get("dropout"):
+            raise Dependent("its BPE dropout makes the ids random")
+        for stage in self.normalizers:
+            if not _is_local(stage) and not _tidies_spaces(stage):
+                raise Dependent(f"its {stage['type']} normalizer may act across words")
+        at_breaks = self._splits_at_breaks()
+        for token in self.added_tokens:
+            if not self._stays_in_word(token):
+                raise Dependent(f"its added token {token['content']!r} may reach across words")
+        return Cuts(at_breaks, any(map(_tidies_spaces, self.normalizers)))
+
+    def _splits_at_breaks(self) -> bool:
+        if not self.splitters:
+            raise Dependent("it doesn't split texts into words")
+        first, *later = self.splitters
+        kinds = [stage["type"] for stage in self.splitters]
+        if _WITHIN_PIECES.issuperset(kinds):
+            if self.drops_whitespace:
+                return True
+            if kinds[0] == "Metaspace" and first.get("split", True):
+                return False
+            if self._keeps_whitespace_as_it_is():
+                if kinds[0] == "ByteLevel" and first.get("use_regex", True):
+                    # A word that began with a newline would be given a space.
+                    return not first.get("add_prefix_space", True)
+                if _isolated_pattern(first) in _SPACE_FIRST_PATTERNS:
+                    return False
+                if kinds == ["Digits", "ByteLevel"] and _is_gpt2(later[0]):
+                    return True
+        raise Dependent(f"its pre-tokenizer ({', '.join(kinds)}) may join words")
+
+    def _keeps_whitespace_as_it_is(self) -> bool:
+        return all(stage["type"] == "NFC" for stage in self.normalizers)
+
+    def _stays_in_word(self, token: Stage) -> bool:
+        content = token["content"]
+        if not content.strip(" "):  # a run of spaces, which is never cut
+            plain = not token.get("single_word") and not token.get("rstrip")
+            return plain and self._keeps_whitespace_as_it_is()
+        if any(map(str.isspace, content)):
+            return False
+        normalized = bool(self.normalizers) and token.get("normalized", True)
+        if normalized and not (content.isascii() and content.isprintable()):
+            return False
+        swallows = token.get("rstrip") or (normalized and token.get("lstrip"))
+        # Whitespace that a token swallows is no loss if it would be dropped anyway.
+        return not swallows or self.drops_whitespace
+
+
+def _is_local(stage: Stage) -> bool:
+    if stage["type"] == "Precompiled":
+        encoded = stage.get("precompiled_charsmap")
+        return bool(encoded) and CharacterMap(str(encoded)).respects_words()
+    return stage["type"] in _LOCAL_NORMALIZERS
+
+
+def _tidies_spaces(stage: Stage) -> bool:
+    """Whether this is one of the stages that stand for SentencePiece's removal of extra spaces."""
+    if stage["type"] == "Replace":
+        return _regex(stage) == " {2,}" and stage["content"] == " "
+    return stage["type"] == "Strip" and not stage["strip_left"]
+
+
+def _is_gpt2(stage: Stage) -> bool:
+    return bool(stage.get("use_regex", True) and not stage.get("add_prefix_space", True))
+
+
+def _regex(stage: Stage) -> str | None:
+    regex: str | dict[str, str] | None = stage["pattern"].get("Regex")
+    return regex["pattern"] if isinstance(regex, dict) else regex
+
+
+def _isolated_pattern(stage: Stage) -> str | None:
+    if stage["type"] != "Split" or stage.get("invert"):
+        return None
+    return _regex(stage) if stage.get("behavior", "Isolated") == "Isolated" else None
+
+
+def _flatten(stage: Stage | None, field: str) -> list[Stage]:
+    if stage is None:
+        return []
+    if stage.get("type") == "Sequence":
+        return [part for member in stage[field] for part in _flatten(member, field)]
+    return [{"type": "untyped", **stage}]
+
+
+def _splitters(config: dict[str, Any]) -> list[Stage]:
+    """The pre-tokenizers. tokenizers 1.x writes Metaspace and ByteLevel in parts, joined here."""
+    stages = _flatten(config.get("pre_tokenizer"), "pretokenizers")
+    rewriter = config.get("piece_normalizer") or {}
+    kind = rewriter.get("type")
+    gpt2 = (
+        config["model"].get("byte_level")
+        and stages
+        and _isolated_pattern(stages[-1]) == _GPT2_PATTERN
+    )
+    if gpt2 and (kind is None or (kind == "PrefixSpace" and len(stages) == 1)):
+        return [*stages[:-1], {"type": "ByteLevel", "add_prefix_space": kind is not None}]
+    if kind == "Metaspace":
+        mark = rewriter["replacement"]
+        split = {"pattern": {"String": mark}, "behavior": "MergedWithNext", "invert": False}
+        metaspace = {"type": kind, "replacement": mark, "prepend_scheme": rewriter["prepend"]}
+        before = {"only_space": [], "any_unicode": [{"type": "WhitespaceSplit"}]}
+        if stages == [{"type": "Split", **split}] and rewriter["whitespace_match"] in before:
+            return [*before[rewriter["whitespace_match"]], metaspace]
+    return [{"type": f"{kind} piece normalizer"}, *stages] if kind else stages

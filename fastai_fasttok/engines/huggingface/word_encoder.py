@@ -1,0 +1,65 @@
+"""Encodes each distinct word once. Imported only where the compiled modules exist."""
+
+import contextlib
+
+from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
+from fastai_fasttok.engines.huggingface import subword_models
+from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.scanner import WordScanner
+from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
+from fastai_fasttok.native.word_cache import WordCache
+from fastai_fasttok.texts import Texts
+
+
+class WordEncoder(Engine):
+    """Gives one column's bare ids, without boundary tokens or truncation."""
+
+    name = "Hugging Face words"
+    reason = "its words encode independently"
+    concurrency = "threads"
+    chunk_size = COMPILED_CHUNK_SIZE
+
+    def __init__(self, stages: Stages, cuts: Cuts, backend: Backend) -> None:
+        self.cache = WordCache()
+        self.model = _compiled_model(stages)
+        self._cuts = cuts
+        self._backend = backend
+
+    def expect(self, characters: int) -> None:
+        self.cache.expect(characters, with_tokens=False)
+
+    def encode(self, texts: Texts) -> Encoded:
+        with self.cache.use() as (words, _), self._backend.naming_the_row(texts):
+            scan = WordScanner(words, self.model, *self._cuts)
+            return Encoded(*scan.run(texts.columns[0], self._backend.ids), [])
+
+    def details(self) -> list[tuple[str, str]]:
+        model = f"compiled {type(self.model).__name__} for ASCII, else " if self.model else ""
+        return [("new words", f"{model}the library")]
+
+
+def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
+    model, lowercases = stages.model, stages.lowercases
+    vocab, last = model["vocab"], stages.splitters[-1]
+    added = [token["content"] for token in stages.added_tokens]
+    match stages.model_type, *(stage["type"] for stage in stages.splitters):
+        case "WordPiece", "BertPreTokenizer" if model["unk_token"] in vocab:
+            prefix, longest = model["continuing_subword_prefix"], model["max_input_chars_per_word"]
+            unk_id = vocab[model["unk_token"]]
+            return subword_models.WordPiece(added, lowercases, vocab, prefix, unk_id, longest)
+        case "BPE", "ByteLevel":
+            extras = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+            if not any(map(model.get, extras)):
+                adds_space = last.get("add_prefix_space", True)
+                # The library also takes vocabularies too large to pack, and a "#version" line.
+                with contextlib.suppress(OverflowError, KeyError, ValueError):
+                    return subword_models.BytePairs(added, vocab, model["merges"], adds_space)
+        case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
+            mark, drops = last["replacement"], stages.drops_whitespace
+            scheme = last.get("prepend_scheme", "always")
+            marks_all = scheme == "always" or (scheme == "first" and not drops)
+            # The library has rules of its own for a word that spells the unknown token.
+            added += [vocab[model["unk_id"]][0]] if model.get("unk_id") is not None else []
+            if marks_all and last.get("add_prefix_space", True) and not mark.isascii():
+                return subword_models.Unigram(added, lowercases, vocab, mark, drops)
+    return None

@@ -1,1 +1,0 @@
-"""Compiled pieces that the engines share: buffers, UTF-8 input and the word cache."""

@@ -1,0 +1,48 @@
+"""The general engine: calls any rules and any tokenizer, one text at a time."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from fastai_fasttok.corpus import number_tokens
+from fastai_fasttok.engines.base import Encoded, Engine
+from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
+from fastai_fasttok.engines.words.settings import WordSettings
+from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.errors import RuleError
+from fastai_fasttok.texts import Texts
+
+
+class GeneralEngine(Engine):
+    name = "general"
+
+    def __init__(
+        self, settings: WordSettings, code: Sequence[Any], splitter: Splitter, reason: str
+    ) -> None:
+        self.reason = reason
+        self._pre_rules = resolve_rules(settings["pre_rules"], code)
+        self._post_rules = resolve_rules(settings["post_rules"], code)
+        self._make_splitter = functools.partial(splitter.build, settings["special_cases"])
+        # One splitter per thread, since nothing says that the user's class is safe to share.
+        self._local = threading.local()
+        self._local.split = self._make_splitter()
+
+    def encode(self, texts: Texts) -> Encoded:
+        if not hasattr(self._local, "split"):
+            self._local.split = self._make_splitter()
+        rows = apply_rules(self._pre_rules, texts.joined(), texts.first_row, str)
+        rows = apply_rules([self._local.split], rows, texts.first_row, list)
+        return finish_rows(self._post_rules, rows, texts.first_row)
+
+
+def finish_rows(post_rules: Sequence[Rule], rows: list[list[str]], first_row: int) -> Encoded:
+    """Apply `post_rules` to rows of tokens, and number the result."""
+    rows = apply_rules(post_rules, rows, first_row, list)
+    for row, tokens in enumerate(rows, first_row):
+        if not all(issubclass(kind, str) for kind in set(map(type, tokens))):
+            raise RuleError(
+                f"Row {row} has tokens that aren't strings. Make tok_func and the post-rules "
+                "return lists of strings."
+            )
+    return Encoded(*number_tokens(rows))

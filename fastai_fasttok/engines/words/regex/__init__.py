@@ -1,0 +1,1 @@
+"""spaCy's regular expressions, compiled for a matcher that needs no GIL."""

@@ -1,0 +1,259 @@
+"""Runs the programs of patterns.py on one word, with the results of `re`, in linear time."""
+
+cimport cython
+from libc.string cimport memset
+
+from fastai_fasttok.native.support cimport char_at, char_size
+
+cdef enum:
+    MATCH, STEP, SPLIT, PEEK, LOOK, END
+
+cdef enum:
+    ABSENT = -1
+    NO_MATCH = -1
+    EDGE = 0
+
+cdef enum Goal:
+    FIRST        # the match that `re` would find
+    FIRST_LONGER  # the same, but not an empty one
+    FARTHEST
+
+
+@cython.final
+cdef class Patterns:
+    """A compiled program, which threads share."""
+
+    def __init__(self, program):
+        cdef const uint16_t[::1] class_of = program.class_of
+        cdef const uint8_t[::1] masks = program.masks
+        cdef const int32_t[:, ::1] instructions = program.instructions
+        self.program = program
+        self.class_of = &class_of[0]
+        self.masks = &masks[0]
+        self.instructions = <const Instruction*>&instructions[0, 0]
+        self.loop_bytes = (program.loops + 7) // 8
+        self.prefix = program.entries.get("prefix_search", ABSENT)
+        self.suffix = program.entries.get("suffix_search", ABSENT)
+        self.suffix_backwards = program.entries.get("suffix_backwards", ABSENT)
+        self.infix = program.entries.get("infix_finditer", ABSENT)
+        self.token = program.entries.get("token_match", ABSENT)
+        self.url = program.entries.get("url_match", ABSENT)
+        self.url_needs = program.url_needs
+        self.loose_prefix_needs = program.loose_prefix_needs
+
+
+@cython.final
+cdef class Matcher:
+    """One thread's view of a word. Positions count characters, and `byte_offsets` maps them back."""
+
+    def __init__(self, Patterns patterns not None):
+        self.patterns = patterns
+
+    cdef int load(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
+        """Take text[start:stop] as the word, and return its length."""
+        cdef int length = 0
+        self.padded_classes.reserve(stop - start + 2)
+        self.byte_offsets.reserve(stop - start + 1)
+        self.classes = self.padded_classes.data + 1
+        while start < stop:
+            self.byte_offsets[length] = start
+            self.classes[length] = self.patterns.class_of[char_at(text + start)]
+            start += char_size(text[start])
+            length += 1
+        self.byte_offsets[length] = stop
+        self.padded_classes[0] = self.classes[length] = EDGE
+        self.prefix_anchored = self.patterns.loose_prefix_needs == ABSENT or not holds(
+            self, self.patterns.loose_prefix_needs, 0, length
+        )
+        self.no_token.origin = self.no_prefix.origin = self.no_suffix.origin = ABSENT
+        self.visited.extend_to((length + 1) * self.patterns.loop_bytes)
+        return length
+
+    cdef int prefix_length(self, int start, int stop) except -1 nogil:
+        cdef int length
+        if self.patterns.prefix == ABSENT or fails_again(self.no_prefix, start, stop):
+            return 0
+        enter(self, start, stop)
+        length = search(self, self.patterns.prefix, start if self.prefix_anchored else stop)
+        if length == 0 and self.prefix_anchored:
+            self.no_prefix = Failure(start, self.highest)
+        leave(self)
+        return length
+
+    cdef int suffix_length(self, int start, int stop) except -1 nogil:
+        cdef int length
+        if self.patterns.suffix == ABSENT or fails_again(self.no_suffix, stop, start):
+            return 0
+        enter(self, start, stop)
+        # After a final newline `$` matches in two places, which only a forward search gets right.
+        if self.patterns.suffix_backwards == ABSENT or is_newline(self, stop - 1):
+            length = search(self, self.patterns.suffix, stop)
+        else:
+            length = run(self, self.patterns.suffix_backwards, stop, -1, FARTHEST)
+            length = 0 if length == NO_MATCH else stop - length
+            if length == 0:
+                self.no_suffix = Failure(stop, self.lowest)
+        leave(self)
+        return length
+
+    cdef int is_token(self, int start, int stop) except -1 nogil:
+        if self.patterns.token == ABSENT or fails_again(self.no_token, start, stop):
+            return False
+        if matches(self, self.patterns.token, start, stop):
+            return True
+        self.no_token = Failure(start, self.highest)
+        return False
+
+    cdef int is_url(self, int start, int stop) except -1 nogil:
+        if self.patterns.url == ABSENT or not holds(self, self.patterns.url_needs, start, stop):
+            return False
+        return matches(self, self.patterns.url, start, stop)
+
+    cdef int find_infixes(self, int start, int stop, Array[int]* bounds) except -1 nogil:
+        """Set `bounds` to the start and end of each match, as `finditer` gives them."""
+        cdef int end, position = start
+        cdef Goal goal = FIRST
+        cdef size_t stride = self.patterns.loop_bytes
+        bounds.size = 0
+        if self.patterns.infix == ABSENT:
+            return 0
+        enter(self, start, stop)
+        while position <= stop:
+            end = NO_MATCH
+            if admits(self, self.patterns.infix, self.classes[position]):
+                end = run(self, self.patterns.infix, position, 1, goal)
+            if end == NO_MATCH:
+                position, goal = position + 1, FIRST
+                continue
+            bounds.push(position)
+            bounds.push(end)
+            if stride:
+                # The next search starts here, where a visit was not a failure.
+                memset(self.visited.data + end * stride, 0, stride)
+            goal = FIRST_LONGER if end == position else FIRST
+            position = end
+        leave(self)
+        return 0
+
+
+cdef bint holds(Matcher self, int mask, int start, int stop) noexcept nogil:
+    cdef int position
+    for position in range(start, stop):
+        if self.patterns.masks[mask + self.classes[position]]:
+            return True
+    return False
+
+
+cdef inline bint fails_again(Failure failure, int origin, int other_end) noexcept nogil:
+    """Whether the word has only lost characters that a failed match never looked at.
+
+    Otherwise a long word would be read again for each affix that comes off its other end.
+    """
+    if failure.origin != origin:
+        return False
+    return other_end > failure.reach + 1 if other_end > origin else other_end < failure.reach - 1
+
+
+cdef inline void enter(Matcher self, int start, int stop) noexcept nogil:
+    """Make start:stop look like the whole word."""
+    self.start, self.stop = start, stop
+    self.hidden_before, self.hidden_after = self.classes[start - 1], self.classes[stop]
+    self.classes[start - 1] = self.classes[stop] = EDGE
+    self.first_visited, self.last_visited = stop + 1, -1
+    self.lowest, self.highest = stop, start
+
+
+cdef inline void leave(Matcher self) noexcept nogil:
+    cdef size_t stride = self.patterns.loop_bytes
+    self.classes[self.start - 1], self.classes[self.stop] = self.hidden_before, self.hidden_after
+    if self.last_visited >= 0:
+        memset(
+            self.visited.data + self.first_visited * stride,
+            0,
+            (self.last_visited - self.first_visited + 1) * stride,
+        )
+
+
+cdef inline bint admits(Matcher self, int instruction, uint16_t char_class) noexcept nogil:
+    return self.patterns.masks[self.patterns.instructions[instruction].guard + char_class]
+
+
+cdef inline bint is_newline(Matcher self, int position) noexcept nogil:
+    return self.classes[position] == self.patterns.class_of[10]
+
+
+cdef inline bint first_visit(Matcher self, int loop, int position) noexcept nogil:
+    cdef uint8_t* flags = self.visited.data + position * self.patterns.loop_bytes + (loop >> 3)
+    if flags[0] >> (loop & 7) & 1:
+        return False
+    flags[0] |= 1 << (loop & 7)
+    self.first_visited = min(self.first_visited, position)
+    self.last_visited = max(self.last_visited, position)
+    return True
+
+
+cdef int matches(Matcher self, int entry, int start, int stop) except -1 nogil:
+    enter(self, start, stop)
+    cdef int end = run(self, entry, start, 1, FIRST)
+    leave(self)
+    return end != NO_MATCH
+
+
+cdef inline int search(Matcher self, int entry, int last_start) except -1 nogil:
+    """The length of the leftmost match, or 0."""
+    cdef int position, end
+    for position in range(self.start, last_start + 1):
+        if admits(self, entry, self.classes[position]):
+            end = run(self, entry, position, 1, FIRST)
+            if end != NO_MATCH:
+                return end - position
+    return 0
+
+
+cdef int run(Matcher self, int entry, int origin, int step, Goal goal) except -2 nogil:
+    """Where a match from `origin` ends, going forwards if `step` is 1 and backwards if -1."""
+    cdef const Instruction* instructions = self.patterns.instructions
+    cdef const uint8_t* masks = self.patterns.masks
+    cdef const uint16_t* ahead = self.classes - (step < 0)
+    cdef const Instruction* current = instructions + entry
+    cdef size_t floor = self.pending.size
+    cdef int position = origin, farthest = NO_MATCH, found
+    cdef uint16_t char_class
+    cdef bint alive
+    while True:
+        char_class = ahead[position]
+        alive = masks[current.guard + char_class]
+        if not alive:
+            pass
+        elif current.op == STEP:
+            position += step
+            self.lowest, self.highest = min(self.lowest, position), max(self.highest, position)
+        elif current.op == SPLIT:
+            alive = current.second == ABSENT or first_visit(self, current.second, position)
+            if alive and masks[instructions[current.first].guard + char_class]:
+                if not masks[instructions[current.next].guard + char_class]:
+                    current = instructions + current.first
+                    continue
+                self.pending.push(Attempt(current.first, position))
+        elif current.op == PEEK:
+            alive = masks[current.first + self.classes[position + current.second]]
+        elif current.op == END:
+            alive = position == self.stop or position + 1 == self.stop and is_newline(self, position)
+        elif current.op == LOOK:
+            found = run(self, current.first, position, -1 if current.second & 1 else 1, FIRST)
+            alive = (found == NO_MATCH) == current.second >> 1
+        elif goal == FIRST or goal == FIRST_LONGER and position != origin:
+            self.pending.size = floor
+            return position
+        else:
+            if goal == FARTHEST and (farthest == NO_MATCH or position < farthest):
+                farthest = position
+            alive = False
+        if alive:
+            current = instructions + current.next
+        elif self.pending.size == floor:
+            return farthest
+        else:
+            self.pending.size -= 1
+            current = instructions + self.pending[self.pending.size].instruction
+            position = self.pending[self.pending.size].position

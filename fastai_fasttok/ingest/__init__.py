@@ -1,0 +1,1 @@
+"""Files to a stored corpus: readers, drafts and labels."""

@@ -1,0 +1,76 @@
+"""What every reader provides: parts that a worker can read alone, in blocks of bounded size."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fastai_fasttok.errors import InputError
+
+# The input for one shard. It bounds the memory in use, and the work that a crash loses.
+BLOCK_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to read. The fields are `encode_files`'s arguments."""
+
+    text: tuple[str, ...] = ("text",)
+    keep: tuple[str, ...] = ()
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    quotes: bool = True
+    header_line: int | None = None
+    suffix: str = ".txt"
+    block_bytes: int = BLOCK_BYTES
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return self.text + self.keep
+
+
+class Block(NamedTuple):
+    # Where its first row is, for messages.
+    place: str
+    # Arrow arrays or lists, which may have missing values.
+    texts: list[Any]
+    # Arrow arrays, one for each of `InputOptions.keep`.
+    labels: list[Any]
+    # Whether the file had no types, so that labels may be numbers spelled as text.
+    untyped: bool = False
+    notices: Sequence[str] = ()
+
+
+class Part(NamedTuple):
+    """`read` can be pickled, and holds no data. `rows` is for the progress bar, if it is known."""
+
+    read: Callable[[], Iterator[Block]]
+    rows: int | None
+
+
+def option(name: str) -> str:
+    """An option in a message, which serves both the function and the command."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def matches(name: str, names: Sequence[str]) -> list[int]:
+    """Where `name` is in `names`: exactly, or else in another letter case or between spaces."""
+    exact = [place for place, found in enumerate(names) if found == name]
+    folded = name.strip().casefold()
+    return exact or [p for p, found in enumerate(names) if found.strip().casefold() == folded]
+
+
+def find_columns(
+    path: Path, names: Sequence[str], options: InputOptions, hint: str = ""
+) -> list[int]:
+    places = []
+    for name in options.wanted:
+        found = matches(name, names)
+        listed = ", ".join(f"{each!r:.40}" for each in names[:50])
+        if not found:
+            raise InputError(f"{path} has no column {name!r}. Its columns are: {listed}.{hint}")
+        if len(found) > 1:
+            raise InputError(f"{path} has {len(found)} columns {name!r}: {listed}. Rename one.")
+        places += found
+    return places

@@ -1,0 +1,208 @@
+"""Files to a stored corpus, a block at a time, here or on a cluster."""
+
+import dataclasses
+import os
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.errors import InputError, WorkerError, warn
+from fastai_fasttok.ingest import drafts, readers
+from fastai_fasttok.ingest.drafts import Draft, Job
+from fastai_fasttok.ingest.labels import common_type
+from fastai_fasttok.ingest.readers.common import BLOCK_BYTES, InputOptions, Part
+from fastai_fasttok.pipeline import Pipeline, progress
+from fastai_fasttok.pipeline.runner import has_cluster, run_tasks
+from fastai_fasttok.storage import arrow_files, folder
+from fastai_fasttok.storage.arrow_files import Entry, VocabularyFile
+from fastai_fasttok.storage.fingerprint import NoFingerprint, recipe_key
+from fastai_fasttok.storage.stored import absolute, load_corpus, require_free_names
+from fastai_fasttok.texts import warn_of_missing
+from fastai_fasttok.tokenizer import FastTokenizer
+
+PathLike = str | os.PathLike[str]
+
+# Drafts are renumbered in groups with at least this many tokens in their tables.
+_GROUP_TOKENS = 1 << 21
+
+
+def encode_files(
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
+    tokenizer: FastTokenizer | None = None,
+    *,
+    text: str | Sequence[str] = "text",
+    keep: str | Sequence[str] | None = None,
+    include_bos: bool | None = None,
+    include_eos: bool = False,
+    mark_fields: bool | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    quotes: bool = True,
+    header_line: int | None = None,
+    suffix: str = ".txt",
+    block_bytes: int = BLOCK_BYTES,
+) -> TokenizedCorpus:
+    """Tokenize files of any size into the stored corpus `output`, and open it.
+
+    A rerun after a failure keeps the blocks that were finished. Inside
+    `joblib.parallel_config(backend="dask")`, the cluster's workers do the work.
+
+    Args:
+        inputs: CSV, TSV, JSON Lines, Parquet or text files, gzipped or not, or folders of them.
+        tokenizer: By default `FastTokenizer()`.
+        text: The column or columns to tokenize.
+        keep: Columns to store with the rows. For text files, by default "label" and "path".
+        include_bos: Start rows with `xxbos`. By default yes, unless the tokenizer's rules add it
+            or it is a Hugging Face or CuBERT tokenizer.
+        include_eos: End rows with `xxeos`.
+        mark_fields: Put `xxfld 1`, `xxfld 2`, ... before the text columns.
+        format: "csv", "tsv", "jsonl", "parquet" or "text". By default as each file's name says.
+        encoding: By default as a byte-order mark says, or else UTF-8, or else Windows-1252.
+        delimiter: By default the comma, semicolon, tab or bar that the header has.
+        quotes: Whether a `"` at the start of a field quotes it.
+        header_line: The header's line, from 1. With 0, columns are named "0", "1", ...
+        suffix: How the names of text files end.
+        block_bytes: About how much input is held at once, and goes into one shard.
+    """
+    paths = list(map(absolute, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    if not paths:
+        raise InputError("There are no input files. Pass at least one file or folder.")
+    reading = format, encoding, delimiter, quotes, header_line, suffix, max(block_bytes, 1)
+    options = InputOptions(_names(text), _names(keep or ()), *reading)
+    if keep is None and readers.only_documents(paths, options):
+        options = dataclasses.replace(options, keep=("label", "path"))
+    require_free_names(list(options.keep))
+    output = absolute(output)
+    folder.require_ours(output)
+    parts = readers.find_parts(paths, options)
+
+    pipeline = (FastTokenizer() if tokenizer is None else tokenizer).pipeline
+    recipe, engine = pipeline.recipe, pipeline.engine
+    markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
+    with folder.writing(output) as unfinished:
+        job = Job(unfinished, _key_of(pipeline, unfinished), markers, options.keep)
+        job.drafts.mkdir(exist_ok=True)
+        drafted = _draft_all(job, parts, pipeline)
+        folder.commit(output, *_finish_all(job, drafted, engine), recipe, markers)
+    _warn_of_oddities(drafted, engine)
+    return load_corpus(output)
+
+
+def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
+    return (str(columns),) if isinstance(columns, str | int) else tuple(map(str, columns))
+
+
+def _key_of(pipeline: Pipeline, unfinished: Any) -> str:
+    try:
+        return recipe_key(pipeline.recipe, pipeline.engine.versions)
+    except NoFingerprint as error:
+        if any(unfinished.iterdir()):
+            warn(f"Starting again instead of resuming, because {error}.")
+        return uuid.uuid4().hex
+
+
+def _run(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
+    """The results in order, from the workers if there are any."""
+    if not has_cluster():
+        yield from starmap(function, tasks)
+        return
+    try:
+        # As bytes, which joblib sends with each task. An object it would put on one Dask worker,
+        # and lose with that worker.
+        yield from run_tasks(_call, ((pickle.dumps((function, task)),) for task in tasks))
+    except WorkerError as error:
+        raise WorkerError(
+            f"A worker died: {error}. Run this again to resume from the blocks that are finished."
+        ) from error.__cause__
+
+
+def _call(pickled_call: bytes) -> Any:
+    function, task = pickle.loads(pickled_call)
+    return function(*task)
+
+
+def _draft_all(job: Job, parts: list[Part], pipeline: Pipeline) -> list[Draft]:
+    known = [part.rows for part in parts if part.rows is not None]
+    drafted = []
+    with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
+        if not has_cluster():
+            for number, part in enumerate(parts):
+                drafted += drafts.draft_part(job, number, part, pipeline)
+            return drafted
+        pickled_recipe = pickle.dumps(pipeline.recipe.to_state())
+        tasks = [(job, *task, pickled_recipe) for task in enumerate(parts)]
+        for of_part in _run(drafts.draft_in_worker, tasks):
+            drafted += of_part
+            progress.advance(sum(draft.shard["rows"] for draft in of_part))
+    return drafted
+
+
+def _finish_all(job: Job, drafted: list[Draft], engine: Engine) -> tuple[list[Entry], Entry]:
+    """Give every token its final id, and have the shards and the vocabulary written."""
+    places = [draft.place for draft in drafted]
+    types = zip(*(draft.label_types for draft in drafted), strict=True)
+    schema = pa.schema(
+        [(n, common_type(n, t, places)) for n, t in zip(job.keep, types, strict=False)]
+    )
+    tokens = arrow_files.token_bytes(engine.vocabulary.itos if engine.vocabulary else [])
+    counts = np.zeros(len(tokens), np.int64)
+    shards: list[Entry] = []
+    while len(shards) < len(drafted):
+        tables = _next_tables(job, drafted[len(shards) :], max(len(tokens), _GROUP_TOKENS))
+        lookups: Sequence[NDArray[np.int32] | None] = [None] * len(tables)
+        if engine.vocabulary is None:
+            tokens, lookups = _number(tokens, [table.batch["token"] for table in tables])
+            counts = np.pad(counts, (0, len(tokens) - len(counts)))
+        tasks = []
+        for number, (table, lookup) in enumerate(zip(tables, lookups, strict=True), len(shards)):
+            counts[slice(None) if lookup is None else lookup] += table.counts
+            as_bytes = None if lookup is None else lookup.tobytes()
+            tasks.append((job, number, drafted[number].shard, as_bytes, schema))
+        shards += _run(drafts.finish_shard, tasks)
+    if not shards:
+        no_rows = np.empty(0, np.int32), np.zeros(1, np.int64)
+        labels = pa.table({name: pa.nulls(0) for name in job.keep})
+        shards = [arrow_files.write_shard(job.unfinished, 0, *no_rows, labels)]
+    return shards, arrow_files.write_vocabulary(job.unfinished, tokens, counts)
+
+
+def _next_tables(job: Job, drafted: list[Draft], size: int) -> list[VocabularyFile]:
+    """The tables of tokens of the first drafts, with `size` tokens in all."""
+    tables = []
+    for draft in drafted:
+        tables.append(VocabularyFile(job.drafts, draft.vocabulary))
+        size -= len(tables[-1].counts)
+        if size <= 0:
+            break
+    return tables
+
+
+def _number(known: Any, tables: list[Any]) -> tuple[Any, list[NDArray[np.int32]]]:
+    """`known` tokens followed by the new ones of `tables`, and each table's ids among them."""
+    # Arrow numbers values in the order first seen, in a fraction of the memory of a dict.
+    chunks = [known, *(table.cast(pa.large_binary()) for table in tables)]
+    numbered = pa.chunked_array(chunks).dictionary_encode().combine_chunks()
+    ends = np.cumsum([len(chunk) for chunk in chunks])
+    return numbered.dictionary, np.split(numbered.indices.to_numpy(), ends[:-1])[1:]
+
+
+def _warn_of_oddities(drafted: list[Draft], engine: Engine) -> None:
+    for notice in dict.fromkeys(notice for draft in drafted for notice in draft.notices):
+        warn(notice)
+
+    if missing := [draft for draft in drafted if draft.missing[0]]:
+        count, first = sum(draft.missing[0] for draft in missing), missing[0]
+        warn_of_missing([first.missing[1]], f"the rows that start at {first.place}", count)
+    if faulty := [draft for draft in drafted if draft.faulty[0]]:
+        count, first = sum(draft.faulty[0] for draft in faulty), faulty[0]
+        warn(f"{engine.describe_faults(count, first.faulty[1])} (Row 0 is at {first.place}.)")

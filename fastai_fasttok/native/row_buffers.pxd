@@ -1,0 +1,28 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from fastai_fasttok.native.support cimport Array, Bytes
+
+cdef struct Span:
+    const uint8_t* data
+    size_t size
+
+
+cdef class Utf8Rows:
+    cdef Array[Span] spans
+    cdef list owners
+    cdef bytes prefix, suffix
+    cdef Span before, after
+    cdef size_t total_size
+    cdef int _add_arrow(self, object array) except -1
+    cdef int load(self, size_t row, Bytes* out) except -1 nogil
+
+
+cdef class IdRows:
+    cdef Array[int32_t] ids
+    cdef Array[int64_t] offsets
+    cdef char _apart_from_the_next[64]
+    cdef int end_row(self) except -1 nogil
+
+
+cdef str to_str(const uint8_t* data, size_t size)
+cdef int append_str(Bytes* out, str text) except -1

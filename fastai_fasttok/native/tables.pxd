@@ -1,0 +1,162 @@
+# Look-ups are inline here so that each engine's loop compiles them in.
+# Every function that takes bytes may read 16 of them, however short the key: keep keys in `Bytes`.
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+from fastai_fasttok.native.support cimport (
+    Array, Bytes, SpinLock, load64, load_acquire, prefetch,
+)
+
+cdef enum:
+    SHORT_KEY = 15  # bytes that fit in a slot, beside their count
+    INLINE_IDS = 3
+    SPILLED = 255   # in place of a count: the ids are stored apart
+
+cdef struct Key:
+    uint64_t low   # short: bytes 0-7. Long: the address of the bytes
+    uint64_t high  # short: bytes 8-14 and the size + 1. Long: a hash, and 255. Never 0
+    uint32_t hash
+    uint32_t size
+
+# Half a cache line: a known word costs one memory access.
+cdef struct Slot:
+    uint64_t low
+    uint64_t high    # 0 while the slot is empty; written last
+    int32_t ids[3]   # or, if spilled, their count and address
+    uint32_t header  # the count in the low 8 bits, and 24 bits for the engine's own use
+
+cdef struct Slots:
+    Slot* slots
+    size_t mask
+    Slots* older
+
+
+cdef class IdMap:
+    cdef Slots* current
+    # `_apart` fields keep what one thread writes out of the cache lines that others read.
+    cdef char _apart[64]
+    cdef SpinLock lock
+    cdef size_t count, allocated, limit, room, readers
+    cdef uint8_t* free_space
+    cdef void* last_block  # each block starts with the address of the one before
+    cdef char _apart_from_the_next[64]
+    cdef const Slot* add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except? NULL nogil
+    cdef const Slot* _insert(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
+    cdef bint _resize(self, size_t slots) noexcept nogil
+    cdef uint8_t* _allocate(self, size_t size) noexcept nogil
+
+
+cdef class TokenTable:
+    cdef IdMap ids
+    cdef list itos
+    cdef char _apart[64]
+    cdef Bytes unspelled  # sizes and bytes of the tokens that have no str yet
+    cdef size_t string_bytes
+    cdef char _apart_from_the_next[64]
+    cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
+
+
+cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
+    cdef uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15ULL + b
+    return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
+
+
+cdef inline uint64_t first_bytes(size_t count) noexcept nogil:
+    """A mask of the lowest `count` bytes, from 0 to 8. In two shifts, since 64 is too far for one."""
+    return (<uint64_t>1 << 4 * count << 4 * count) - 1
+
+
+cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept nogil:
+    cdef size_t i, in_low = min(size, <size_t>8)
+    cdef uint64_t digest
+    key.size = <uint32_t>size
+    if size <= SHORT_KEY:
+        key.low = load64(data) & first_bytes(in_low)
+        key.high = load64(data + 8) & first_bytes(size - in_low) | <uint64_t>(size + 1) << 56
+        key.hash = mix(key.low, key.high) >> 32
+        return
+    digest = size
+    for i in range(0, size - 8, 8):
+        digest = mix(digest, load64(data + i))
+    key.low = <uint64_t>data
+    key.high = mix(digest, load64(data + size - 8)) >> 8 | <uint64_t>255 << 56
+    key.hash = <uint32_t>(key.high >> 24)
+
+
+cdef inline void prefetch_key(IdMap table, const Key* key) noexcept nogil:
+    cdef Slots* current = load_acquire(&table.current)
+    prefetch(current.slots + (key.hash & current.mask))
+
+
+cdef inline bint same_long_key(const Slot* slot, const Key* key) noexcept nogil:
+    cdef const uint32_t* stored = <const uint32_t*>slot.low
+    return stored[0] == key.size and memcmp(stored + 1, <const void*>key.low, key.size) == 0
+
+
+cdef inline const Slot* find(IdMap table, const Key* key) noexcept nogil:
+    """The key's slot, or NULL. Takes no lock: a filled slot never changes."""
+    cdef Slots* current = load_acquire(&table.current)
+    cdef size_t index = key.hash
+    cdef Slot* slot
+    cdef uint64_t high
+    while True:
+        slot = current.slots + (index & current.mask)
+        high = load_acquire(&slot.high)
+        if high == key.high:
+            if slot.low == key.low if key.size <= SHORT_KEY else same_long_key(slot, key):
+                return slot
+        elif high == 0:
+            return NULL
+        index += 1
+
+
+cdef inline const Slot* find_bytes(IdMap table, const uint8_t* data, size_t size) noexcept nogil:
+    cdef Key key
+    make_key(&key, data, size)
+    return find(table, &key)
+
+
+cdef inline uint32_t tag_of(const Slot* slot) noexcept nogil:
+    return slot.header >> 8
+
+
+cdef inline size_t count_of(const Slot* slot) noexcept nogil:
+    return slot.ids[0] if slot.header & 255 == SPILLED else slot.header & 255
+
+
+cdef inline const int32_t* ids_of(const Slot* slot) noexcept nogil:
+    cdef const int32_t* spilled
+    if slot.header & 255 != SPILLED:
+        return slot.ids
+    memcpy(&spilled, slot.ids + 1, sizeof(spilled))
+    return spilled
+
+
+cdef inline int append_ids(Array[int32_t]* out, const Slot* slot) except -1 nogil:
+    if slot.header & 255 == SPILLED:
+        out.append(ids_of(slot), count_of(slot))
+    else:
+        # Always 16 bytes, whatever the count, which saves a branch that can't be predicted.
+        out.reserve(4)
+        memcpy(out.data + out.size, slot.ids, 16)
+        out.size += slot.header & 255
+    return 0
+
+
+cdef IdMap make_trie(dict ids)
+
+
+cdef inline size_t longest_match(
+    IdMap trie, const uint8_t* text, size_t size, int32_t* number
+) noexcept nogil:
+    """The size of the longest token that starts `text`, or 0. Sets `number` to its id."""
+    cdef size_t length, longest = 0
+    cdef const Slot* slot
+    for length in range(1, size + 1):
+        slot = find_bytes(trie, text, length)
+        if slot == NULL:
+            break
+        if count_of(slot):
+            longest, number[0] = length, slot.ids[0]
+    return longest

@@ -1,0 +1,277 @@
+"""Hash tables from bytes to ids, which threads share without the GIL."""
+
+cimport cython
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free, malloc
+
+from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
+
+cdef enum:
+    FIRST_SLOTS = 1024
+    BLOCK_SIZE = 1 << 16
+    STRING_OVERHEAD = 88  # a str object and its place in a list, at most
+
+
+@cython.final
+cdef class IdMap:
+    """Maps bytes to a run of ids. Any number of threads may find and add at once.
+
+    Threads that share one do so inside `with table:`. When the table grows, its old slots stay
+    readable until the last of them leaves. Once it would pass `limit` bytes it takes no more keys.
+    """
+
+    def __cinit__(self, size_t limit=<size_t>-1):
+        self.limit = limit
+        if not self._resize(FIRST_SLOTS):
+            raise MemoryError()
+
+    def __dealloc__(self):
+        cdef void* block
+        free_slots(self.current)
+        while self.last_block != NULL:
+            block = self.last_block
+            self.last_block = (<void**>block)[0]
+            free(block)
+
+    def __enter__(self):
+        self.readers += 1
+
+    def __exit__(self, *error):
+        self.readers -= 1
+        if self.readers == 0:
+            free_slots(self.current.older)
+            self.current.older = NULL
+
+    def __len__(self):
+        return self.count
+
+    @property
+    def nbytes(self):
+        return self.allocated + (self.current.mask + 1) * sizeof(Slot)
+
+    @property
+    def full(self):
+        return is_full(self)
+
+    def reserve(self, size_t count):
+        """Make room for `count` keys in all, within the limit. Growing later stalls every thread."""
+        cdef size_t slots = FIRST_SLOTS
+        while crowded(count, slots) and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
+            slots *= 2
+        with nogil:
+            self.lock.acquire()
+            if slots > self.current.mask + 1:
+                self._resize(slots)  # only a hint, so a failure can wait until room is needed
+            self.lock.release()
+
+    def put(self, str key not None, ids, uint32_t tag=0):
+        """Add a key from Python, unless it is there already."""
+        cdef Bytes spelling
+        cdef Array[int32_t] values
+        cdef Key packed
+        append_str(&spelling, key)
+        for value in ids:
+            values.push(value)
+        make_key(&packed, spelling.data, spelling.size)
+        self.add(&packed, values.data, values.size, tag)
+
+    cdef const Slot* add(
+        self, const Key* key, const int32_t* ids, size_t count, uint32_t tag
+    ) except? NULL nogil:
+        """The key's slot, which another thread may have filled first, or NULL if full."""
+        cdef const Slot* slot
+        self.lock.acquire()
+        slot = find(self, key)
+        cdef bint full = is_full(self)
+        if slot == NULL and not full:
+            slot = self._insert(key, ids, count, tag)
+        self.lock.release()
+        if slot == NULL and not full:
+            out_of_memory()
+        return slot
+
+    cdef const Slot* _insert(
+        self, const Key* key, const int32_t* ids, size_t count, uint32_t tag
+    ) noexcept nogil:
+        """Add an absent key, under the lock. NULL if memory ran out."""
+        cdef uint8_t* stored
+        cdef Slot* slot
+        if crowded(self.count, self.current.mask + 1) and not self._resize(2 * (self.current.mask + 1)):
+            return NULL
+        slot = empty_slot(self.current, key.hash)
+        slot.low = key.low
+        if key.size > SHORT_KEY:
+            stored = self._allocate(4 + key.size)
+            if stored == NULL:
+                return NULL
+            memcpy(stored, &key.size, 4)
+            memcpy(stored + 4, <const void*>key.low, key.size)
+            slot.low = <uint64_t>stored
+        if count > INLINE_IDS:
+            stored = self._allocate(4 * count)
+            if stored == NULL:
+                return NULL
+            memcpy(stored, ids, 4 * count)
+            slot.ids[0] = <int32_t>count
+            memcpy(slot.ids + 1, &stored, sizeof(stored))
+        elif count:
+            memcpy(slot.ids, ids, 4 * count)
+        slot.header = tag << 8 | (SPILLED if count > INLINE_IDS else count)
+        store_release(&slot.high, key.high)
+        self.count += 1
+        return slot
+
+    cdef bint _resize(self, size_t slots) noexcept nogil:
+        cdef size_t i, size = slots * sizeof(Slot)
+        cdef Slot* old
+        cdef uint32_t hash
+        cdef Slots* grown = <Slots*>calloc(sizeof(Slots) + 64 + size, 1)
+        if grown == NULL:
+            return False
+        prefer_huge_pages(grown, size)
+        grown.slots = <Slot*>((<uintptr_t>(grown + 1) + 63) & ~<uintptr_t>63)
+        grown.mask = slots - 1
+        grown.older = self.current
+        for i in range(0 if self.current == NULL else self.current.mask + 1):
+            old = self.current.slots + i
+            if old.high:
+                hash = old.high >> 24 if old.high >> 56 == 255 else mix(old.low, old.high) >> 32
+                empty_slot(grown, hash)[0] = old[0]
+        store_release(&self.current, grown)
+        return True
+
+    cdef uint8_t* _allocate(self, size_t size) noexcept nogil:
+        """Space that never moves, since other threads hold its address."""
+        cdef size_t block_size
+        cdef uint8_t* block
+        size = (size + 3) & ~<size_t>3
+        if size > self.room:
+            block_size = max(size, <size_t>BLOCK_SIZE)
+            block = <uint8_t*>malloc(sizeof(void*) + block_size)
+            if block == NULL:
+                return NULL
+            (<void**>block)[0] = self.last_block
+            self.last_block = block
+            self.free_space, self.room = block + sizeof(void*), block_size
+            self.allocated += block_size
+        self.free_space += size
+        self.room -= size
+        return self.free_space - size
+
+
+cdef IdMap make_trie(dict ids):
+    """The keys of `ids`, and their prefixes with no id, which tell a search to go on."""
+    cdef IdMap trie = IdMap()
+    cdef Bytes spelling
+    cdef Key key
+    cdef int32_t number
+    cdef size_t size
+    with trie:
+        # Shortest first, so that no token is already there as a prefix.
+        for token in sorted(ids, key=len):
+            spelling.size = 0
+            append_str(&spelling, token)
+            number = ids[token]
+            for size in range(spelling.size, 0, -1):
+                make_key(&key, spelling.data, size)
+                if find(trie, &key) != NULL:
+                    break
+                trie.add(&key, &number, size == spelling.size, 0)
+    return trie
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError()
+
+
+cdef inline bint crowded(size_t count, size_t slots) noexcept nogil:
+    return 8 * count >= 5 * slots
+
+
+cdef bint is_full(IdMap table) noexcept nogil:
+    cdef size_t slots = table.current.mask + 1
+    if crowded(table.count, slots):
+        slots *= 2
+    return table.allocated + slots * sizeof(Slot) > table.limit
+
+
+cdef Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
+    while table.slots[index & table.mask].high:
+        index += 1
+    return table.slots + (index & table.mask)
+
+
+cdef void free_slots(Slots* table) noexcept nogil:
+    cdef Slots* older
+    while table != NULL:
+        older = table.older
+        free(table)
+        table = older
+
+
+@cython.final
+cdef class TokenTable:
+    """Numbers token strings as they turn up. Shared like an `IdMap`."""
+
+    def __cinit__(self):
+        self.ids = IdMap()
+        self.itos = []
+
+    def __enter__(self):
+        self.ids.__enter__()
+
+    def __exit__(self, *error):
+        self.ids.__exit__()
+
+    @property
+    def nbytes(self):
+        return self.ids.nbytes + self.string_bytes
+
+    def reserve(self, size_t count):
+        self.ids.reserve(count)
+
+    def add(self, str token not None):
+        """The token's id, from Python."""
+        cdef Bytes spelling
+        append_str(&spelling, token)
+        return self.intern(spelling.data, spelling.size)
+
+    cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil:
+        cdef Key key
+        cdef int32_t number
+        make_key(&key, token, size)
+        cdef const Slot* slot = find(self.ids, &key)
+        if slot != NULL:
+            return slot.ids[0]
+        self.ids.lock.acquire()
+        slot = find(self.ids, &key)
+        if slot == NULL and self.unspelled.try_reserve(4 + size):
+            number = <int32_t>self.ids.count
+            slot = self.ids._insert(&key, &number, 1, 0)
+            if slot != NULL:
+                memcpy(self.unspelled.data + self.unspelled.size, &key.size, 4)
+                memcpy(self.unspelled.data + self.unspelled.size + 4, token, size)
+                self.unspelled.size += 4 + size
+        self.ids.lock.release()
+        if slot == NULL:
+            out_of_memory()
+        return slot.ids[0]
+
+    def strings(self):
+        """The tokens by id. Always the same list, which grows."""
+        cdef Bytes pending
+        cdef size_t position = 0
+        cdef uint32_t size
+        # Waiting with the GIL is safe: nothing that holds this lock ever asks for the GIL.
+        self.ids.lock.acquire()
+        pending.swap(self.unspelled)
+        self.ids.lock.release()
+        while position < pending.size:
+            memcpy(&size, pending.data + position, 4)
+            # No Python code runs in this loop, so no other thread can append out of turn.
+            token = to_str(pending.data + position + 4, size)
+            self.itos.append(token)
+            self.string_bytes += STRING_OVERHEAD + len(token) * (1 if len(token) == size else 4)
+            position += 4 + size
+        return self.itos

@@ -1,0 +1,160 @@
+"""A recipe with its engine: the one place that decides rules, markers and vocabulary."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, spell_out
+from fastai_fasttok.engines import build_engine, rules
+from fastai_fasttok.engines.base import Engine, ModelVocabulary
+from fastai_fasttok.engines.rules import STAGES, Rule
+from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.native.collector import collector_paused
+from fastai_fasttok.pipeline.numbering import merge
+from fastai_fasttok.pipeline.runner import available_cpus, encode_chunks
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.texts import NO_MARKERS, Markers, Texts
+
+# These lex as Python too, so that no engine has anything to warn of.
+_WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    recipe: Recipe
+    engine: Engine
+    # The generation of fastai whose ways it follows.
+    fastai: int = 1
+    # Which of its "pre_rules" and "post_rules" are fastai's rather than the tokenizer's own.
+    fastai_rules: Mapping[str, range] = field(default_factory=dict)
+    n_cpus: int | None = None
+    cache_dir: str | os.PathLike[str] | None = None
+
+    @classmethod
+    def of(cls, recipe: Recipe, **fields: Any) -> Pipeline:
+        pipeline = cls(recipe, build_engine(recipe), **fields)
+        # The first calls pay for page faults and lazy set-up; better here than in a request.
+        for text in () if recipe.code else _WARM_UP:
+            for call in (pipeline.to_lists, pipeline.encode_padded):
+                with contextlib.suppress(InputError):  # not every engine pads, or spells these
+                    call(Texts.check([[text]]))
+        return pipeline
+
+    @classmethod
+    def recovered(cls, recipe: Recipe, **fields: Any) -> Pipeline:
+        """For a recipe that comes alone, as a corpus's does."""
+        fastai = rules.generation_of(recipe) or 1
+        spans = {s: rules.span_of(rules.stock(fastai, s), rules.of(recipe, s)) for s in STAGES}
+        found = {stage: span for stage, span in spans.items() if span is not None}
+        return cls.of(recipe, fastai=fastai, fastai_rules=found, **fields)
+
+    @property
+    def cores(self) -> int:
+        return available_cpus() if self.n_cpus is None else self.n_cpus
+
+    @property
+    def is_prose(self) -> bool:
+        return self.engine.splitter is not None
+
+    @property
+    def vocabulary(self) -> ModelVocabulary | None:
+        return self.engine.vocabulary
+
+    @property
+    def protected(self) -> list[str]:
+        return list(self.recipe.settings.get("protect", ()))
+
+    def within_fastai_2(self, **given: Sequence[Rule] | None) -> Pipeline:
+        """This as fastai 2's `tok`. The rules `given`, or else fastai 2's, replace fastai's."""
+        lists, spans = {}, {}
+        for stage in STAGES:
+            own, span, outer = (
+                rules.of(self.recipe, stage),
+                self.fastai_rules.get(stage),
+                given[stage],
+            )
+            if span is None and self.is_prose and (self.fastai == 2 or rules.adds_bos(own)):
+                if outer:
+                    raise InputError(
+                        "This tokenizer has fastai 2's rules already. Leave rules= out."
+                    )
+                continue
+            if outer is None:
+                outer = rules.defaults(2, stage) if self.is_prose else []
+            if stage in self.recipe.settings:
+                # A tokenizer's own rules stand nearest to its splitter.
+                start = span.start if span is not None else 0 if stage == "pre_rules" else len(own)
+                lists[stage] = [*own[:start], *outer, *own[start + len(span or ()) :]]
+                spans[stage] = range(start, start + len(outer))
+            elif outer:
+                raise InputError("Rules for prose can't run on source code. Leave rules= out.")
+        recipe = rules.replaced(self.recipe, lists)
+        changed = self if recipe == self.recipe else Pipeline.of(recipe)
+        return replace(self, recipe=recipe, engine=changed.engine, fastai=2, fastai_rules=spans)
+
+    def markers(
+        self, columns: int, bos: bool | None = None, eos: bool = False, fields: bool | None = None
+    ) -> Markers:
+        """The markers to add to rows of so many columns. None means what this fastai does."""
+        if not self.engine.takes_markers:
+            if eos or fields:
+                name = "mark_fields" if fields else "include_eos"
+                warn(f"{name}= has no effect on a model's own ids. Leave it out.")
+            return NO_MARKERS
+        if bos is None:
+            # fastai 2 leaves xxbos to its rules, which source code doesn't get.
+            bos = self.is_prose if self.fastai == 1 else not self.is_prose
+        bos = bos and not rules.adds_bos(rules.of(self.recipe, "pre_rules"))
+        return Markers(bos, eos, self.fastai == 2 and columns > 1 if fields is None else fields)
+
+    def check_vocab(self, itos: Sequence[str]) -> None:
+        """A vocabulary that the user gives is a pretrained model's, so it is not ours to extend."""
+        if self.vocabulary and list(itos) != self.vocabulary.itos:
+            raise InputError(
+                "vocab= differs from this tokenizer's own vocabulary, whose ids the model "
+                "expects. Leave vocab= out."
+            )
+        if self.protected and (absent := sorted(set(self.protected).difference(itos))):
+            warn(f"vocab= lacks the protected {absent}, which will become xxunk. Add them to it.")
+
+    def encode(self, texts: Texts) -> TokenizedCorpus:
+        if self.cache_dir is None or len(texts) == 0:
+            return self.compute(texts)
+        from fastai_fasttok.storage import cached_corpus
+
+        return cached_corpus(
+            self.cache_dir, self.recipe, texts, lambda: self.compute(texts), self.engine.versions
+        )
+
+    def compute(self, texts: Texts, faulty_rows: list[int] | None = None) -> TokenizedCorpus:
+        """`encode` without the cache. Odd rows go to `faulty_rows` if given, else to a warning."""
+        itos = self.vocabulary.itos if self.vocabulary else None
+        with encode_chunks(self.engine, self.recipe, texts, self.cores, faulty_rows) as chunks:
+            arrays = merge(chunks, itos, len(texts))
+        return TokenizedCorpus(*arrays, self.recipe, None, texts.markers)
+
+    def to_lists(self, texts: Texts, n_cpus: int | None = None) -> list[list[str]]:
+        if len(texts) == 1:
+            # A prediction's one text costs less than the set-up below.
+            ids, offsets, itos, faulty_rows = self.engine.encode(texts)
+            if not faulty_rows:
+                return spell_out(ids, offsets, itos)
+        all_compiled = self.engine.concurrency == "threads"
+        pause = collector_paused() if all_compiled else contextlib.nullcontext()
+        with pause, encode_chunks(self.engine, self.recipe, texts, n_cpus or self.cores) as chunks:
+            return [row for chunk in chunks for row in spell_out(*chunk[:3])]
+
+    def encode_padded(self, texts: Texts, **options: Any) -> dict[str, Any]:
+        def run(engine: Engine, column: Texts) -> tuple[Ids, Offsets]:
+            with encode_chunks(engine, self.recipe, column, self.cores) as chunks:
+                return merge(chunks, [], len(column))[:2]
+
+        return self.engine.encode_padded(texts, run, **options)
+
+    def decode(self, ids: Any) -> str:
+        """Readable text for a list, array or tensor of a model's ids."""
+        return self.engine.decode(ids.tolist() if hasattr(ids, "tolist") else list(ids))

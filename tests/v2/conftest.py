@@ -1,0 +1,1 @@
+import benchmarks.stock_workers  # noqa: F401
