@@ -1,11 +1,11 @@
-"""Makes fastai 1.0.61's text API run on today's numpy, pandas, torch and spaCy.
+"""Makes fastai 1.0.61's text API run on today's numpy, pandas, torch, spaCy and sentencepiece.
 
 Each repair is made only if its fault is present, and changes only names in fastai's own modules.
 docs/fastai-v1.md lists them.
 """
 
 from fastai_fasttok.generation import require_fastai
-from fastai_fasttok.v1.repairs import for_data, for_tokenizers, for_torch, importing
+from fastai_fasttok.v1.repairs import for_data, for_models, for_tokenizers, for_torch, importing
 
 
 def import_repaired_fastai() -> None:
@@ -16,4 +16,6 @@ def import_repaired_fastai() -> None:
     for_data.repair_single_rows()
     for_torch.repair_torch_load()
     for_torch.repair_pinning()
+    for_models.repair_byte_masks()
+    for_models.repair_qrnn()
     for_tokenizers.repair_spacy_blank()
