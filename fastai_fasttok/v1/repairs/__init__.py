@@ -19,3 +19,4 @@ def import_repaired_fastai() -> None:
     for_models.repair_byte_masks()
     for_models.repair_qrnn()
     for_tokenizers.repair_spacy_blank()
+    for_tokenizers.repair_sentencepiece_paths()
