@@ -12,6 +12,8 @@ def import_repaired_fastai() -> None:
     require_fastai(1)
     importing.import_without_pkg_resources()
     for_data.repair_numpy()
+    for_data.repair_numpy_load()
+    for_data.repair_csv_delimiter()
     for_data.repair_missing_fields()
     for_data.repair_single_rows()
     for_torch.repair_torch_load()

@@ -1,6 +1,7 @@
 """Repairs to how fastai handles arrays and tables."""
 
 import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,27 @@ def _ragged_array(items: Any, dtype: Any = None, **options: Any) -> Any:
 
 def _ragged_permutation(items: Any) -> Any:
     return np.random.permutation(_ragged_array(items) if isinstance(items, list) else items)
+
+
+def repair_numpy_load() -> None:
+    if not inspect.signature(np.load).parameters["allow_pickle"].default:
+        # Rows of unequal length are stored as a pickle, as is the vocabulary read beside them.
+        data = fastai_module("text.data")
+        data.np = Amended(data.np, load=functools.partial(np.load, allow_pickle=True))
+
+
+def repair_csv_delimiter() -> None:
+    import pandas
+
+    if inspect.signature(pandas.read_csv).parameters["delimiter"].default is None:
+        return
+
+    # To fastai None means a comma. pandas would guess, and in a single column it picks a letter.
+    def read_csv(*args: Any, delimiter: str | None = None, **kwargs: Any) -> Any:
+        return pandas.read_csv(*args, delimiter="," if delimiter is None else delimiter, **kwargs)
+
+    for module in ("data_block", "text.data"):
+        fastai_module(module).pd = Amended(pandas, read_csv=read_csv)
 
 
 def repair_missing_fields() -> None:
