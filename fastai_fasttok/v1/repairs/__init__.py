@@ -18,6 +18,7 @@ def import_repaired_fastai() -> None:
     for_data.repair_single_rows()
     for_torch.repair_torch_load()
     for_torch.repair_pinning()
+    for_torch.repair_zero_grad()
     for_models.repair_byte_masks()
     for_models.repair_qrnn()
     for_tokenizers.repair_spacy_blank()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from typing import Any
 
 from fastai_fasttok.v1.repairs.amending import Amended, fastai_module
 
@@ -27,3 +28,28 @@ def repair_pinning() -> None:
             for parameter in inspect.signature(start_loader).parameters.values()
             if parameter.default is not parameter.empty
         )
+
+
+def repair_zero_grad() -> None:
+    import torch
+
+    if not _drops_gradients(torch.optim.Optimizer):
+        return
+    wrapper = fastai_module("callback").OptimWrapper
+    zero_grad = wrapper.zero_grad
+
+    # AccumulateScheduler divides the gradients at the end of an epoch, even just after a step.
+    @functools.wraps(zero_grad)
+    def fill_with_zeros(self: Any) -> None:
+        if _drops_gradients(self.opt.__class__):
+            self.opt.zero_grad(set_to_none=False)
+        else:
+            zero_grad(self)
+
+    wrapper.zero_grad = fill_with_zeros
+
+
+@functools.cache
+def _drops_gradients(optimizer_class: Any) -> bool:
+    option = inspect.signature(optimizer_class.zero_grad).parameters.get("set_to_none")
+    return option is not None and option.default is True
