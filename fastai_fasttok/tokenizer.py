@@ -293,6 +293,20 @@ class FastTokenizer:
         return display.settings_table("FastTokenizer", self._details())
 
 
+def as_tokenizer(tokenizer: Any, fastai: int = 1) -> FastTokenizer:
+    """What the user passed as `tokenizer=`, be it the class itself or nothing."""
+    if tokenizer is None:
+        return FastTokenizer(fastai=fastai)
+    if isinstance(tokenizer, type) and issubclass(tokenizer, FastTokenizer):
+        tokenizer = tokenizer()
+    if not isinstance(tokenizer, FastTokenizer):
+        raise InputTypeError(
+            f"tokenizer= takes a FastTokenizer, not {name_of(tokenizer)}. Write "
+            "tokenizer=FastTokenizer(), with anything that splits texts as its tok_func=."
+        )
+    return tokenizer
+
+
 def tokenizer_for(pipeline: Pipeline, kind: type[FastTokenizer] = FastTokenizer) -> FastTokenizer:
     tokenizer = kind.__new__(kind)
     tokenizer.n_cpus, tokenizer.cache_dir = pipeline.n_cpus, pipeline.cache_dir

@@ -26,7 +26,7 @@ from fastai_fasttok.storage.arrow_files import Entry, VocabularyFile
 from fastai_fasttok.storage.fingerprint import NoFingerprint, recipe_key
 from fastai_fasttok.storage.stored import absolute, load_corpus, require_free_names
 from fastai_fasttok.texts import warn_of_missing
-from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer, within_fastai_2
 
 PathLike = str | os.PathLike[str]
 
@@ -41,6 +41,7 @@ def encode_files(
     *,
     text: str | Sequence[str] = "text",
     keep: str | Sequence[str] | None = None,
+    fastai: int | None = None,
     include_bos: bool | None = None,
     include_eos: bool = False,
     mark_fields: bool | None = None,
@@ -62,10 +63,13 @@ def encode_files(
         tokenizer: By default `FastTokenizer()`.
         text: The column or columns to tokenize.
         keep: Columns to store with the rows. For text files, by default "label" and "path".
+        fastai: Whose tokens to give, 1 or 2. By default the tokenizer's. With 2, a `tokenizer`
+            acts as it does as fastai 2's `tok=`.
         include_bos: Start rows with `xxbos`. By default yes, unless the tokenizer's rules add it
             or it is a Hugging Face or CuBERT tokenizer.
         include_eos: End rows with `xxeos`.
-        mark_fields: Put `xxfld 1`, `xxfld 2`, ... before the text columns.
+        mark_fields: Put `xxfld 1`, `xxfld 2`, ... before the text columns. By default only for
+            fastai 2 with several columns.
         format: "csv", "tsv", "jsonl", "parquet" or "text". By default as each file's name says.
         encoding: By default as a byte-order mark says, or else UTF-8, or else Windows-1252.
         delimiter: By default the comma, semicolon, tab or bar that the header has.
@@ -86,7 +90,7 @@ def encode_files(
     folder.require_ours(output)
     parts = readers.find_parts(paths, options)
 
-    pipeline = (FastTokenizer() if tokenizer is None else tokenizer).pipeline
+    pipeline = _pipeline_for(tokenizer, fastai, include_bos)
     recipe, engine = pipeline.recipe, pipeline.engine
     markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
     with folder.writing(output) as unfinished:
@@ -96,6 +100,18 @@ def encode_files(
         folder.commit(output, *_finish_all(job, drafted, engine), recipe, markers)
     _warn_of_oddities(drafted, engine)
     return load_corpus(output)
+
+
+def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) -> Pipeline:
+    tokenizer = as_tokenizer(tokenizer, 1 if fastai is None else fastai)
+    if fastai == 2 and tokenizer.pipeline.fastai == 1:
+        tokenizer = within_fastai_2(tokenizer, pre_rules=None, post_rules=None)
+    pipeline: Pipeline = tokenizer.pipeline
+    if fastai not in (None, pipeline.fastai):
+        raise InputError(f"This tokenizer is for fastai {pipeline.fastai}. Leave fastai= out.")
+    if fastai == 2 and include_bos is False and pipeline.is_prose:
+        raise InputError("fastai 2's rules always add xxbos. Leave include_bos= out.")
+    return pipeline
 
 
 def _names(columns: str | Sequence[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ Each repair is made only if its fault is present, and changes only names in fast
 docs/fastai-v1.md lists them.
 """
 
-from fastai_fasttok.generation import require_fastai
+from fastai_fasttok.adapters.generation import require_fastai
 from fastai_fasttok.v1.repairs import for_data, for_models, for_tokenizers, for_torch, importing
 
 
