@@ -55,7 +55,7 @@ equality:  ## Every row of the corpora, against both stock generations.
 fuzz:  ## The compiled engines against their references, under AddressSanitizer.
 	$(RUN) -m tests.fuzz --seconds $(or $(SECONDS_EACH),60)
 
-test-legacy: $(VENV)/built  ## fastai 1 on a stack that needs no repairs. Needs Python 3.10 or 3.11.
+test-legacy: $(VENV)/built  ## fastai 1 on the libraries of its day. Needs Python 3.10 or 3.11.
 	$(PYTHON) -m venv .venv-legacy
 	.venv-legacy/bin/pip install -q -r requirements/legacy.txt
 	.venv-legacy/bin/pip install -q --no-deps fastai==1.0.61

@@ -28,6 +28,10 @@ class WorkerError(FastTokError, RuntimeError):
     """A worker process died."""
 
 
+class MissingDependency(FastTokError, ImportError):
+    """An optional package is needed. The message says what to install."""
+
+
 class FastTokWarning(UserWarning):
     """The category of every warning from this package."""
 

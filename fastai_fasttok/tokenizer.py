@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from fastai_fasttok import display
 from fastai_fasttok.checks import as_list
 from fastai_fasttok.corpus import TokenizedCorpus
-from fastai_fasttok.engines import rules, words
+from fastai_fasttok.engines import build_engine, rules, words
 from fastai_fasttok.engines.cubert.settings import check_settings
 from fastai_fasttok.engines.cubert.vocabulary import read_entries
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.engines.words.splitters import is_hugging_face, read_splitter
+from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, require_version, warn
 from fastai_fasttok.pipeline import Pipeline
 from fastai_fasttok.recipe import Recipe, name_of
@@ -27,6 +28,10 @@ from fastai_fasttok.texts import Texts
 
 PICKLE_VERSION = 2
 PathLike = str | os.PathLike[str]
+_OWN_ATTRIBUTES = frozenset(
+    {"tok_func", "lang", "pre_rules", "post_rules", "special_cases", "protect", "cache_dir"}
+    | {"_n_cpus", "_pipeline", "_built_from", "_as_tok", "_routed"}
+)
 
 
 class FastTokenizer:
@@ -47,8 +52,10 @@ class FastTokenizer:
 
     _pipeline: Pipeline
     _built_from: list[Any]
-    # The same without fastai's rules, once `__call__` has needed it.
-    _bare: Pipeline | None
+    # Made of the pipeline that each stands beside, when first needed: this tokenizer without
+    # fastai's rules, and the pipeline that goes through a subclass's `process_text`.
+    _as_tok: tuple[Pipeline, FastTokenizer] | None = None
+    _routed: tuple[Pipeline, Pipeline] | None = None
 
     def __init__(
         self,
@@ -137,12 +144,14 @@ class FastTokenizer:
 
     def process_all(self, texts: Iterable[Any]) -> list[list[str]]:
         """The tokens of each text, as strings."""
+        if type(self) is not FastTokenizer and overrides(self, "_process_all_1"):
+            return self._process_all_1(Texts.check([texts]).strings())
         return self.pipeline.to_lists(Texts.check([texts]))
 
     def process_text(self, t: str, tok: Any = None) -> list[str]:
         """The tokens of one text. `tok`, a `BaseTokenizer` instance, replaces `tok_func`."""
-        if tok is None:
-            return self._process_all_1([t])[0]
+        if tok is None or (isinstance(tok, LazyBaseTokenizer) and tok.stands_for(self)):
+            return self._plain_pipeline().to_lists(Texts.check([[t]]))[0]
         value: Any = t
         for step in (*self.pre_rules, tok.tokenizer, *self.post_rules):
             value = step(value)
@@ -180,14 +189,14 @@ class FastTokenizer:
 
     def __call__(self, items: Iterable[Any]) -> Iterator[list[str]]:
         """For fastai 2's `tok=`. fastai has applied its rules, so only ones passed here run."""
-        pipeline = self.pipeline
-        if self._bare is None:
-            self._bare = pipeline.within_fastai_2(pre_rules=[], post_rules=[])
-        return iter(self._bare.to_lists(Texts.check([items]), 1))
+        pipeline = self._plain_pipeline()
+        if self._as_tok is None or self._as_tok[0] is not pipeline:
+            self._as_tok = pipeline, within_fastai_2(self, pre_rules=[], post_rules=[])
+        return iter(self._as_tok[1].pipeline.to_lists(Texts.check([items]), 1))
 
     @property
     def n_cpus(self) -> int:
-        return self.pipeline.cores
+        return self._plain_pipeline().cores
 
     @n_cpus.setter
     def n_cpus(self, n_cpus: int | None) -> None:
@@ -197,7 +206,17 @@ class FastTokenizer:
 
     @property
     def pipeline(self) -> Pipeline:
-        """What does the work, for this package's use. It follows changes to the attributes."""
+        """What does the work, for this package's use."""
+        plain = self._plain_pipeline()
+        if not (overrides(self, "process_text") and plain.is_prose):
+            return plain
+        if self._routed is None or self._routed[0] is not plain:
+            recipe = words.through(self.process_text, plain.recipe)
+            self._routed = plain, replace(plain, recipe=recipe, engine=build_engine(recipe))
+        return self._routed[1]
+
+    def _plain_pipeline(self) -> Pipeline:
+        """The pipeline of the attributes as they stand now, since stock lets them be changed."""
         old = self._pipeline
         if self._arguments() != self._built_from:
             if not old.is_prose:
@@ -211,7 +230,8 @@ class FastTokenizer:
 
     def _build(self, fastai: int, fastai_rules: dict[str, list[Rule]]) -> None:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
-        recipe = words.make_recipe(read_splitter(self.tok_func, self.lang), *lists)
+        splitter = read_splitter(self.tok_func, self.lang, overrides(self, "process_text"))
+        recipe = words.make_recipe(splitter, *lists)
         spans = {s: rules.span_of(part, getattr(self, s)) for s, part in fastai_rules.items()}
         found = {stage: span for stage, span in spans.items() if span is not None}
         self._start(Pipeline.of(recipe, fastai=fastai, fastai_rules=found))
@@ -235,7 +255,6 @@ class FastTokenizer:
 
     def _start(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._bare = None
         self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
 
     def _arguments(self) -> list[Any]:
@@ -244,8 +263,10 @@ class FastTokenizer:
 
     def __getstate__(self) -> dict[str, Any]:
         # Without cache_dir: an exported learner must not depend on, or write to, a folder.
-        pipeline = self.pipeline
+        pipeline = self._plain_pipeline()
         state = {name: getattr(pipeline, name) for name in ("fastai", "fastai_rules", "n_cpus")}
+        if overrides(self, "process_text", "process_all", "_process_all_1"):
+            state["attributes"] = {k: v for k, v in vars(self).items() if k not in _OWN_ATTRIBUTES}
         return {"version": PICKLE_VERSION, "recipe": pipeline.recipe.to_state(), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -262,10 +283,12 @@ class FastTokenizer:
             spans = {s: range(len(rules.of(recipe, s))) for s in STAGES if s in state["defaulted"]}
             pipeline = Pipeline.of(recipe, fastai_rules=spans)
         self._adopt(pipeline)
+        vars(self).update(state.get("attributes", ()))
 
     def __copy__(self) -> FastTokenizer:
         twin = type(self).__new__(type(self))
         vars(twin).update({k: list(v) if type(v) is list else v for k, v in vars(self).items()})
+        twin._as_tok = twin._routed = None
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> FastTokenizer:
@@ -293,6 +316,14 @@ class FastTokenizer:
         return display.settings_table("FastTokenizer", self._details())
 
 
+def overrides(tokenizer: FastTokenizer, *methods: str) -> bool:
+    """Whether the user has replaced any of these methods."""
+    for name in methods:
+        if getattr(getattr(tokenizer, name), "__func__", None) is not vars(FastTokenizer)[name]:
+            return True
+    return False
+
+
 def as_tokenizer(tokenizer: Any, fastai: int = 1) -> FastTokenizer:
     """What the user passed as `tokenizer=`, be it the class itself or nothing."""
     if tokenizer is None:
@@ -308,6 +339,9 @@ def as_tokenizer(tokenizer: Any, fastai: int = 1) -> FastTokenizer:
 
 
 def tokenizer_for(pipeline: Pipeline, kind: type[FastTokenizer] = FastTokenizer) -> FastTokenizer:
+    if pipeline.recipe.settings.get("has_process_text"):
+        owner: FastTokenizer = pipeline.recipe.code[-1].__self__
+        return owner
     tokenizer = kind.__new__(kind)
     tokenizer.n_cpus, tokenizer.cache_dir = pipeline.n_cpus, pipeline.cache_dir
     tokenizer._adopt(pipeline)
@@ -317,5 +351,5 @@ def tokenizer_for(pipeline: Pipeline, kind: type[FastTokenizer] = FastTokenizer)
 def within_fastai_2(tokenizer: FastTokenizer, **given: list[Rule] | None) -> FastTokenizer:
     """A copy that also does the work of fastai 2's `pre_rules` and `post_rules`."""
     twin = copy.copy(tokenizer)
-    twin._adopt(tokenizer.pipeline.within_fastai_2(**given))
+    twin._adopt(tokenizer._plain_pipeline().within_fastai_2(**given))
     return twin

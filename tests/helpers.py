@@ -1,5 +1,9 @@
 """Ways into the package's insides that several suites need."""
 
+import contextlib
+import inspect
+
+from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.pipeline import Pipeline
 from fastai_fasttok.tokenizer import tokenizer_for
@@ -12,3 +16,46 @@ def from_recipe(recipe):
 def general_engine(tokenizer):
     recipe, splitter = tokenizer.pipeline.recipe, tokenizer.pipeline.engine.splitter
     return GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
+
+
+@contextlib.contextmanager
+def done_by(engine_class=WordEngine, rows=40):
+    """Fails unless this engine of ours tokenizes at least so many rows within the block."""
+    sizes, encode = [], engine_class.encode
+
+    def counting(self, texts):
+        sizes.append(len(texts))
+        return encode(self, texts)
+
+    engine_class.encode = counting
+    try:
+        yield
+    finally:
+        engine_class.encode = encode
+    assert sum(sizes) >= rows, f"{engine_class.__name__} tokenized only {sum(sizes)} rows"
+
+
+def uncovered(namespace, names, routes, fixed, unrelated):
+    """The public callables, and their arguments, that a table of `routes` doesn't account for."""
+    missing = []
+    targets = {name: getattr(namespace, name) for name in names if name not in unrelated}
+    for name, target in list(targets.items()):
+        if inspect.isclass(target):
+            methods = (m for m in dir(target) if m.startswith("from_"))
+            targets |= {f"{name}.{method}": getattr(target, method) for method in methods}
+    for name, target in targets.items():
+        if not callable(target) or name in unrelated:
+            continue
+        tried = {key for route, options in routes if route == name for key in options}
+        if all(route != name for route, _ in routes):
+            missing.append(name)
+        function = target.__init__ if inspect.isclass(target) else target
+        for parameter in inspect.signature(function).parameters.values():
+            is_named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            if is_named and parameter.name not in {"self", *tried, *fixed.get(name, "").split()}:
+                missing.append(f"{name}({parameter.name}=)")
+    return missing
+
+
+def route_id(value):
+    return ",".join(value) if isinstance(value, dict) else value

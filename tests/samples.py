@@ -37,3 +37,24 @@ def write_folders(path):
         file = path / ["train", "train", "valid", "test"][i % 4] / row.label / f"{i}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(row.text, encoding="utf-8")
+
+
+def odd_columns():
+    """Columns whose values pandas and Python spell differently, beside a column of text."""
+    days = pd.Series(pd.date_range("2020-01-02", periods=48))
+    tenths = pd.Series(range(48)) / 10
+    return {
+        "date": days,
+        "time": days + pd.to_timedelta(range(48), "h"),
+        "zoned": days.dt.tz_localize("UTC"),
+        "duration": days - days[0],
+        "period": days.dt.to_period("M"),
+        "date category": days.astype("category"),
+        "date objects": days.dt.date,
+        "float32": tenths.astype("float32"),
+        "float16": tenths.astype("float16"),
+        "float64": tenths * 3,
+        "nullable float": tenths.astype("Float32"),
+        "nullable int": pd.Series(range(48), dtype="Int64"),
+        "bool": tenths > 1,
+    }

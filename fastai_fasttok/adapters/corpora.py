@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus
-from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.engines.rules import generation_of, replaced
+from fastai_fasttok.errors import InputError, require_version, warn
 from fastai_fasttok.pipeline import Pipeline
-from fastai_fasttok.tokenizer import FastTokenizer, tokenizer_for
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer, tokenizer_for
 
 PICKLE_VERSION = 1
 
@@ -70,16 +72,37 @@ class UnreadRow:
         return iter(self.__array__())
 
 
-def tokenizer_of(corpus: TokenizedCorpus, given: FastTokenizer | None) -> FastTokenizer:
+def tokenizer_of(corpus: TokenizedCorpus, given: Any, fastai: int) -> FastTokenizer:
     """The tokenizer that made `corpus`, which new texts need at prediction time."""
+    recipe = corpus.recipe
     if given is not None:
-        return given
-    if corpus.recipe is None:
+        tokenizer = as_tokenizer(given)
+    elif recipe is not None:
+        tokenizer = tokenizer_for(Pipeline.recovered(recipe))
+    else:
         raise InputError(
             "This corpus doesn't hold its tokenizer, because your own rules aren't stored with it. "
             "Pass the FastTokenizer that made it."
         )
-    return tokenizer_for(Pipeline.recovered(corpus.recipe))
+    if recipe is not None and not recipe.code and _gist(recipe) != _gist(tokenizer.pipeline.recipe):
+        warn(
+            "tokenizer= is not the one that made this corpus, so new texts may get other tokens "
+            "than its rows did. Leave tokenizer= out."
+        )
+    made_for = generation_of(recipe or tokenizer.pipeline.recipe)
+    if made_for not in (None, fastai) and tokenizer.pipeline.is_prose:
+        warn(
+            f"This corpus has fastai {made_for}'s tokens, which differ from those that fastai "
+            f"{fastai}'s pretrained models know. Make it again with fastai={fastai} "
+            f"(--fastai {fastai})."
+        )
+    return tokenizer
+
+
+def _gist(recipe: Recipe) -> dict[str, Any]:
+    """Its settings, but for what depends on which fastai was loaded and changes no token."""
+    settings = replaced(recipe, {}).settings
+    return {**settings, "special_cases": set(settings.get("special_cases", ()))}
 
 
 def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:

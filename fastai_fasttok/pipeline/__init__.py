@@ -83,6 +83,12 @@ class Pipeline:
                         "This tokenizer has fastai 2's rules already. Leave rules= out."
                     )
                 continue
+            only_v1 = [r for r in rules.stock(1, stage) if r not in rules.stock(2, stage)]
+            if span is None and self.is_prose and any(rule in only_v1 for rule in own):
+                warn(
+                    f"This tokenizer's {stage} have some of fastai 1's, which now run as well as "
+                    "fastai 2's. To change fastai 2's rules, start from FastTokenizer(fastai=2)."
+                )
             if outer is None:
                 outer = rules.defaults(2, stage) if self.is_prose else []
             if stage in self.recipe.settings:
@@ -95,6 +101,11 @@ class Pipeline:
         recipe = rules.replaced(self.recipe, lists)
         changed = self if recipe == self.recipe else Pipeline.of(recipe)
         return replace(self, recipe=recipe, engine=changed.engine, fastai=2, fastai_rules=spans)
+
+    def outer_rules(self, stage: str) -> list[Rule]:
+        """Those of its "pre_rules" or "post_rules" that `within_fastai_2` would replace."""
+        own = rules.of(self.recipe, stage)
+        return [own[place] for place in self.fastai_rules.get(stage, ())]
 
     def markers(
         self, columns: int, bos: bool | None = None, eos: bool = False, fields: bool | None = None
@@ -111,8 +122,13 @@ class Pipeline:
         bos = bos and not rules.adds_bos(rules.of(self.recipe, "pre_rules"))
         return Markers(bos, eos, self.fastai == 2 and columns > 1 if fields is None else fields)
 
-    def check_vocab(self, itos: Sequence[str]) -> None:
+    def check_vocab(self, itos: Sequence[str] | None, max_vocab: int, min_freq: int) -> None:
         """A vocabulary that the user gives is a pretrained model's, so it is not ours to extend."""
+        # These are the defaults of fastai's several methods, which always pass them on.
+        if self.vocabulary and (max_vocab != 60000 or min_freq not in (2, 3)):
+            warn("max_vocab= and min_freq= have no effect on a model's own ids. Leave them out.")
+        if itos is None:
+            return
         if self.vocabulary and list(itos) != self.vocabulary.itos:
             raise InputError(
                 "vocab= differs from this tokenizer's own vocabulary, whose ids the model "

@@ -36,7 +36,7 @@ def databunch_from_corpus(
     needed only if the corpus was made with rules of your own. `kwargs` go to `databunch`.
     """
     processor = FastProcessor(
-        tokenizer=tokenizer_of(train, tokenizer),
+        tokenizer=tokenizer_of(train, tokenizer, fastai=1),
         vocab=vocab,
         max_vocab=max_vocab,
         min_freq=min_freq,

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas
 
+from fastai_fasttok.adapters.dataframes import spelled
+
 from fastai.core import df_names_to_idx
 
 
@@ -31,6 +33,13 @@ class FrameRows(np.ndarray[Any, Any]):
         return [c if len(c) == len(self) else c.iloc[np.asarray(self)] for c in self.source]
 
 
+def as_fastai_spells(values: Any) -> Any:
+    """A column of fastai's items, of which it makes a frame again before it joins them."""
+    if len(values) == 0 or isinstance(values[0], str):
+        return values
+    return spelled(pandas.Series(values))
+
+
 def fill_missing(frame: Any, text_cols: Any) -> tuple[Any, list[int]]:
     """`frame` with empty text for missing cells, which fastai refuses, and their rows."""
     rows: list[int] = []
@@ -39,5 +48,5 @@ def fill_missing(frame: Any, text_cols: Any) -> tuple[Any, list[int]]:
         if column.hasnans:
             rows += np.flatnonzero(column.isna()).tolist()
             frame = frame.copy()
-            frame.isetitem(place, column.astype(object).mask(column.isna(), ""))
+            frame.isetitem(place, spelled(column).astype(object).mask(column.isna(), ""))
     return frame, rows

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.errors import InputError
+from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
+from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
-from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.v1.frames import FrameRows, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, processor_of
 
-from fastai.text import data, learner
+from fastai.core import listify
+from fastai.text import data, learner, transform
 
 Arguments = inspect.BoundArguments
 Hook = Callable[[Callable[..., Any], Arguments], Any]
@@ -30,6 +32,9 @@ def install() -> None:
     _wrap(data.TextList, "from_df", _list_from_df)
     _wrap(data.LanguageModelPreLoader, "on_epoch_begin", _begin_epoch)
     _wrap(data.TokenizeProcessor, "__init__", _refuse_prose_steps)
+    _wrap(transform.Tokenizer, "__init__", _refuse_our_tok_func)
+    _wrap(data.TextList, "__init__", _check_processor)
+    _wrap(data.TextList, "from_folder", _list_from_folder)
     _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
     _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
@@ -49,7 +54,37 @@ def _wrap(owner: Any, name: str, hook: Hook) -> None:
 
 
 def _is_ours(call: Arguments) -> bool:
-    return isinstance(call.arguments.get("tokenizer"), FastTokenizer)
+    """Also takes `tokenizer=FastTokenizer` for an instance, and refuses what fastai would."""
+    given = call.arguments.get("tokenizer")
+    if given is None or (hasattr(given, "process_all") and not _is_a(given, FastTokenizer)):
+        return False
+    call.arguments["tokenizer"] = as_tokenizer(given)
+    return True
+
+
+def _is_a(value: Any, kind: type) -> bool:
+    """Whether `value` is an instance of `kind`, or the class that the user forgot to call."""
+    return issubclass(value if isinstance(value, type) else type(value), kind)
+
+
+def _refuse_our_tok_func(original: Callable[..., Any], call: Arguments) -> None:
+    tok_func = call.arguments.get("tok_func")
+    if _is_a(tok_func, FastTokenizer):
+        raise InputTypeError("Write tokenizer=FastTokenizer(), with no Tokenizer around it.")
+    if is_spacy(tok_func) or is_hugging_face(tok_func):
+        written = "nlp.tokenizer" if is_spacy(tok_func) else "tokenizer"
+        raise InputTypeError(
+            "fastai's own Tokenizer takes only what makes a BaseTokenizer as tok_func. Write "
+            f"FastTokenizer(tok_func={written}), after: from fastai_fasttok.v1 import FastTokenizer"
+        )
+    original(*call.args, **call.kwargs)
+
+
+def _check_processor(original: Callable[..., Any], call: Arguments) -> None:
+    for step in listify(call.kwargs.get("processor")):
+        if step is FastProcessor or _is_a(step, FastTokenizer):
+            raise InputTypeError("Write processor=FastProcessor(tokenizer=FastTokenizer()).")
+    original(*call.args, **call.kwargs)
 
 
 def _choose_processor(original: Callable[..., Any], call: Arguments) -> Any:
@@ -60,11 +95,13 @@ def _choose_processor(original: Callable[..., Any], call: Arguments) -> Any:
 
 
 def _refuse_prose_steps(original: Callable[..., Any], call: Arguments) -> None:
-    if _is_ours(call) and not call.arguments["tokenizer"].pipeline.is_prose:
-        raise InputError(
-            "TokenizeProcessor would write xxbos into the texts of a Hugging Face or CuBERT "
-            "tokenizer. Use processor=FastProcessor(tokenizer=...) from fastai_fasttok.v1."
-        )
+    if _is_ours(call):
+        pipeline = call.arguments["tokenizer"].pipeline
+        if not (pipeline.is_prose and pipeline.markers(1, bos=True).bos):
+            raise InputError(
+                "TokenizeProcessor would write xxbos into texts whose tokenizer marks them in its "
+                "own way. Use processor=FastProcessor(tokenizer=...) from fastai_fasttok.v1."
+            )
     original(*call.args, **call.kwargs)
 
 
@@ -96,6 +133,14 @@ def _list_from_df(original: Callable[..., Any], call: Arguments) -> Any:
         return original(*call.args, **call.kwargs)
     texts = given["cls"]
     return texts(rows, path=given["path"], inner_df=given["df"], processor=given.get("processor"))
+
+
+def _list_from_folder(original: Callable[..., Any], call: Arguments) -> Any:
+    """fastai drops `vocab=` once it is given a processor."""
+    texts = original(*call.args, **call.kwargs)
+    if processor_of(texts) is not None:
+        texts.vocab = call.arguments.get("vocab")
+    return texts
 
 
 def _from_folder(original: Callable[..., Any], call: Arguments) -> Any:

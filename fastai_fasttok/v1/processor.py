@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import TokenizedCorpus, translate
-from fastai_fasttok.errors import InputError, InputTypeError, require_version
+from fastai_fasttok.corpus import TokenizedCorpus, number_tokens, translate
+from fastai_fasttok.errors import InputError, require_version
 from fastai_fasttok.texts import Markers, Texts
-from fastai_fasttok.tokenizer import FastTokenizer
-from fastai_fasttok.v1.frames import FrameRows
-from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, starting_vocab
+from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer, overrides
+from fastai_fasttok.v1.frames import FrameRows, as_fastai_spells
+from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for
 
 from fastai.core import listify
 from fastai.data_block import PreProcessor
@@ -41,18 +41,18 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         include_eos: bool = False,
     ) -> None:
         del chunksize  # the work is cut by characters, not rows
-        self.tokenizer = FastTokenizer() if tokenizer is None else tokenizer
-        if not isinstance(self.tokenizer, FastTokenizer):
-            raise InputTypeError(
-                f"tokenizer takes a FastTokenizer, not {type(tokenizer).__name__}."
-            )
-        self.vocab = starting_vocab(self.tokenizer, vocab or getattr(ds, "vocab", None))
+        self.tokenizer = as_tokenizer(tokenizer)
+        pipeline = self.tokenizer.pipeline
+        self.vocab = vocab or getattr(ds, "vocab", None)
+        pipeline.check_vocab(self.vocab and self.vocab.itos, max_vocab, min_freq)
+        if pipeline.vocabulary:
+            self.vocab = ModelVocab(self.tokenizer)
         self.max_vocab, self.min_freq = max_vocab, min_freq
-        markers = self.tokenizer.pipeline.markers(1, bool(include_bos), include_eos, mark_fields)
+        markers = pipeline.markers(1, bool(include_bos), include_eos, mark_fields)
         self.include_bos, self.include_eos, self.mark_fields = markers
 
     def process(self, ds: Any) -> None:
-        corpus = self.tokenizer.pipeline.encode(self._texts(ds.items))
+        corpus = self._encode(self._texts(ds.items), predicting=False)
         self.prepare(ds, corpus, ds.vocab)
         lookup = lookup_for(corpus, self.vocab)
         # In place, unless the ids are a cache's read-only file.
@@ -63,14 +63,18 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
     def process_one(self, item: Any) -> NDArray[np.int64]:
         assert self.vocab is not None
         fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
-        texts = self._texts(np.array([list(fields)], object))
-        corpus = self.tokenizer.pipeline.compute(texts)
+        # As in fastai, numbers alone get a common type. Beside a text, each is spelled by itself.
+        has_text = any(isinstance(field, str) for field in fields)
+        items = np.array([list(fields)], object) if has_text else np.array([fields])
+        corpus = self._encode(self._texts(items), predicting=True)
         if isinstance(self.vocab, ModelVocab):
             return corpus.ids.astype(np.int64)
         return lookup_for(corpus, self.vocab)[corpus.ids].astype(np.int64)
 
     def prepare(self, ds: Any, corpus: TokenizedCorpus, list_vocab: Vocab | None = None) -> None:
         """Give `ds` its vocabulary, which the first corpus, the training set, decides."""
+        if list_vocab is not None and list_vocab is not self.vocab:
+            self.tokenizer.pipeline.check_vocab(list_vocab.itos, self.max_vocab, self.min_freq)
         if self.vocab is None:
             self.vocab = list_vocab or count_vocab(
                 corpus, self.tokenizer.protect, self.max_vocab, self.min_freq
@@ -79,13 +83,21 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         if model := self.tokenizer.pipeline.vocabulary:
             ds.pad_idx = model.pad_id
 
+    def _encode(self, texts: Texts, predicting: bool) -> TokenizedCorpus:
+        tokenizer, pipeline = self.tokenizer, self.tokenizer.pipeline
+        if overrides(tokenizer, "process_all", "_process_all_1") and pipeline.is_prose:
+            # What fastai's own processor calls.
+            process = tokenizer._process_all_1 if predicting else tokenizer.process_all  # noqa: SLF001
+            return TokenizedCorpus(*number_tokens(process(texts.joined())))
+        return pipeline.compute(texts) if predicting else pipeline.encode(texts)
+
     def _texts(self, items: Any) -> Texts:
         if isinstance(items, FrameRows):
             columns = items.columns()
         elif len(items) and isinstance(np.ravel(items[:1])[0], Path):
             columns = [[_read(path) for path in np.ravel(items)]]
         else:
-            columns = list(items.T) if np.ndim(items) == 2 else [items]
+            columns = [*map(as_fastai_spells, items.T if np.ndim(items) == 2 else [items])]
         return Texts.check(columns, Markers(self.include_bos, self.include_eos, self.mark_fields))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -39,13 +39,6 @@ class ModelVocab(Vocab):  # type: ignore[misc]
         ModelVocab.__init__(self, state["tokenizer"])
 
 
-def starting_vocab(tokenizer: FastTokenizer, given: Vocab | None) -> Vocab | None:
-    """The vocabulary to use, or None if one must be counted from the training set."""
-    if given is not None:
-        tokenizer.pipeline.check_vocab(given.itos)
-    return given if tokenizer.pipeline.vocabulary is None else ModelVocab(tokenizer)
-
-
 def count_vocab(
     corpus: TokenizedCorpus, protected: list[str], max_vocab: int, min_freq: int
 ) -> Vocab:

@@ -1,5 +1,6 @@
 """`TextBlock` and `TextDataLoaders`, with fastai's signatures."""
 
+import csv
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import pandas
 
 from fastai_fasttok.adapters.corpora import label_frame, tokenizer_of
+from fastai_fasttok.adapters.dataframes import read_csv
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.frames import with_tokens
+from fastai_fasttok.v2.keywords import take_block_arguments, unknown_to_loaders, warn_of_unused
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
 from fastai_fasttok.v2.rows import counter_of, token_rows
 from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
@@ -34,9 +37,12 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         if isinstance(tok_tfm, FastTokenizer):
-            tok_tfm = Tokenizer(whole_tokenizer(tok_tfm, None, None))
+            tok_tfm = Tokenizer.around(whole_tokenizer(tok_tfm, None))
         tok = tok_tfm.tok if isinstance(tok_tfm, Tokenizer) else None
-        steps = [tok_tfm, Numericalize(vocab, tok, **kwargs)]
+        numericalize = Numericalize(vocab, **kwargs)
+        if tok is not None:
+            numericalize.follow(tok)
+        steps = [tok_tfm, numericalize]
         padding = _padding(tok, kwargs.get("special_toks") if vocab is None else vocab, seq_len)
         TransformBlock.__init__(
             self,
@@ -83,7 +89,7 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
 
 
 class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
-    """fastai's factory methods. Each also takes `tok=`, `rules=` and `n_workers=`."""
+    """fastai's factory methods. Each also takes `lang=` and the arguments of its `TextBlock`."""
 
     @classmethod
     def from_folder(
@@ -103,15 +109,18 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         **kwargs: Any,
     ) -> Any:
         """From text files in `train` and `valid` subfolders, labelled by the folder they are in."""
-        options = _take_tokenizer_options(kwargs, tok_tfm)
+        options = take_block_arguments(kwargs, tok_tfm, "extensions", "folders", "encoding")
+        if is_lm and vocab is not None:
+            warn_of_unused(["vocab"])
         text = TextBlock.from_folder(path, text_vocab, is_lm, seq_len, backwards, **options)
+        extensions = options.get("extensions") or [".txt"]
         if valid_pct is None:
             folders, by_default = [train, valid], transforms.GrandparentSplitter(train, valid)
         else:
             folders, by_default = None, transforms.RandomSplitter(valid_pct, seed)
         block = DataBlock(
             [text] if is_lm else [text, CategoryBlock(vocab)],
-            get_items=partial(transforms.get_text_files, folders=folders),
+            get_items=partial(transforms.get_files, extensions=extensions, folders=folders),
             get_y=None if is_lm else transforms.parent_label,
             splitter=splitter or by_default,
         )
@@ -138,13 +147,27 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         **kwargs: Any,
     ) -> Any:
         """From the texts in `text_col` and the labels in `label_col`."""
-        options = _take_tokenizer_options(kwargs, tok_tfm)
+        options = take_block_arguments(kwargs, tok_tfm, "mark_fields", "sep")
         text = TextBlock.from_df(
             text_col, text_vocab, is_lm, seq_len, backwards, tok_text_col=tok_text_col, **options
         )
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
         block = _frame_block(df, text, labels, y_block, _splitter(valid_col, valid_pct, seed))
         return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
+
+    @classmethod
+    def from_csv(
+        cls,
+        path: str | Path,
+        csv_fname: str | Path = "labels.csv",
+        header: Any = "infer",
+        delimiter: str | None = None,
+        quoting: int = csv.QUOTE_MINIMAL,
+        **kwargs: Any,
+    ) -> Any:
+        """`from_df` for a file in `path`. fastai binds its own to its own class, not to ours."""
+        df = read_csv(Path(path, csv_fname), delimiter, header=header, quoting=quoting)
+        return cls.from_df(df, path, **kwargs)
 
     @classmethod
     def from_corpus(
@@ -171,21 +194,17 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         `tokenizer` is for predictions, and is needed only if the corpus was made with rules of
         your own.
         """
+        warn_of_unused(unknown_to_loaders(kwargs))
         names = [*([] if is_lm else L(label_col)), *L(valid_col)]
         df = label_frame(corpus, names) if names else pandas.DataFrame(index=range(len(corpus)))
         df = with_tokens(df, [], "text", token_rows(corpus), corpus)
-        transform = Tokenizer(tokenizer_of(corpus, tokenizer), "df")
+        transform = Tokenizer.around(tokenizer_of(corpus, tokenizer, fastai=2), "df")
         transform.markers, transform.counter = corpus.markers, counter_of(corpus)
         limits = {"min_freq": min_freq, "max_vocab": max_vocab}
         text = TextBlock(transform, text_vocab, is_lm, seq_len, backwards, **limits)
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
         block = _frame_block(df, text, labels, y_block, _splitter(valid_col, valid_pct, seed))
         return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
-
-
-def _take_tokenizer_options(kwargs: dict[str, Any], tok_tfm: Any) -> dict[str, Any]:
-    defaults = {"tok": tok_tfm, "rules": None, "n_workers": None}
-    return {name: kwargs.pop(name, default) for name, default in defaults.items()}
 
 
 def _splitter(valid_col: Any, valid_pct: float, seed: int | None) -> Any:

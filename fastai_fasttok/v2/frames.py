@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok.adapters.dataframes import spelled
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.errors import InputError
@@ -27,10 +28,12 @@ def tokenize_df(
     tok_text_col: str = "text",
 ) -> tuple[Any, Counter[str]]:
     """`df` with its `text_cols` replaced by their tokens and length, and the tokens' counts."""
-    tokenizer = whole_tokenizer(tok, rules, n_workers)
+    tokenizer = whole_tokenizer(tok, rules)
+    if n_workers is not None:
+        tokenizer.n_cpus = n_workers
     names = column_names(df, text_cols)
     markers = tokenizer.pipeline.markers(len(names), fields=mark_fields)
-    corpus = encode(tokenizer, [df[name] for name in names], markers)
+    corpus = encode(tokenizer, text_columns(df, names), markers)
     cells = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
     return with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)
 
@@ -38,13 +41,19 @@ def tokenize_df(
 def column_names(df: Any, text_cols: Any) -> list[Any]:
     present = list(df.columns)
     names = [
-        present[column] if isinstance(column, int) and column < len(present) else column
+        present[column]
+        if isinstance(column, int) and -len(present) <= column < len(present)
+        else column
         for column in L(text_cols)
     ]
     for name in names:
         if name not in present:
             raise InputError(f"There is no text column {name!r}. The columns are {present}.")
     return names
+
+
+def text_columns(df: Any, names: list[Any]) -> list[Any]:
+    return [spelled(df[name]) for name in names]
 
 
 def encode(tokenizer: FastTokenizer, columns: list[Any], markers: Markers) -> TokenizedCorpus:

@@ -10,27 +10,60 @@ import torch
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, TokenizedCorpus, offsets_of
-from fastai_fasttok.v2.rows import TokenRow
+from fastai_fasttok.v2.items import NewItems, prepare
+from fastai_fasttok.v2.rows import corpus_rows
+from fastai_fasttok.v2.steps import columns_read_by, function_of
 from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
 
-from fastai.data.transforms import ColReader, ToTensor
+from fastai.data.core import show_results
+from fastai.data.transforms import ToTensor
 from fastai.imports import noop
 from fastai.text import data
+from fastai.text.core import L
+from fastai.torch_core import display_df, get_empty_df
 
 
 class SortedDL(data.SortedDL):  # type: ignore[misc]
-    def __init__(self, dataset: Any, *args: Any, **kwargs: Any) -> None:
-        _tokenize_new_items(dataset)
-        super().__init__(dataset, *args, **kwargs)
+    def __init__(self, dataset: Any, sort_func: Any = None, res: Any = None, **kwargs: Any) -> None:
+        inputs = prepare(dataset)
+        if res is None and sort_func is None:
+            res = _new_lengths(inputs)
+        super().__init__(dataset, sort_func, res, **kwargs)
+
+    def show_results(
+        self, b: Any, out: Any, max_n: int = 9, ctxs: Any = None, show: bool = True, **kwargs: Any
+    ) -> Any:
+        """fastai's table of texts, targets and predictions, which its own code fails to make."""
+        if not (show and type(b[0]) is data.TensorText and self.n_inp == 1):
+            return super().show_results(b, out, max_n, ctxs, show, **kwargs)
+        _, targets, samples, outputs = super().show_results(b, out, max_n, ctxs, False)
+        if (words := kwargs.pop("trunc_at", 150)) is not None:
+            samples = L((text.truncate(words), *rest) for text, *rest in samples)
+        rows = get_empty_df(len(samples)) if ctxs is None else ctxs
+        # With no inputs to dispatch on, this is the method for any kind of data.
+        rows = show_results(None, targets, samples, outputs, ctxs=rows, max_n=max_n, **kwargs)
+        display_df(pandas.DataFrame(rows))
+        return None
 
 
 class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
     """Falls back on fastai's item-by-item way wherever the user's own transforms take part."""
 
-    def __init__(self, dataset: Any, *args: Any, **kwargs: Any) -> None:
-        _tokenize_new_items(dataset)
-        self._stream = _Stream.of(dataset)
-        super().__init__(dataset, *args, **kwargs)
+    def __init__(
+        self,
+        dataset: Any,
+        lens: Any = None,
+        cache: int = 2,
+        bs: int = 64,
+        seq_len: int = 72,
+        num_workers: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        inputs = prepare(dataset)
+        self._stream = _Stream.of(inputs.source if isinstance(inputs, NewItems) else inputs)
+        if lens is None and self._stream is not None:
+            lens = _new_lengths(inputs)
+        super().__init__(dataset, lens, cache, bs, seq_len, num_workers, **kwargs)
 
     def make_chunks(self) -> None:
         if self._stream is None:
@@ -62,7 +95,7 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
         return (
             type(self) is not LMDataLoader
             or bool(replaced)
-            or not all(type(hook) is ToTensor or _runs(hook, noop) for hook in hooks)
+            or not all(type(hook) is ToTensor or function_of(hook) is noop for hook in hooks)
         )
 
 
@@ -75,26 +108,26 @@ class _Stream:
         self._corpus, self._rows, self._lookup, self._backwards = corpus, rows, lookup, backwards
 
     @classmethod
-    def of(cls, dataset: Any) -> "_Stream | None":
-        """The dataset's stream, if its inputs are rows of one corpus and no more than that."""
-        inputs = _lists_of(dataset)[0]
-        steps = [step for step in getattr(inputs, "fs", ()) if not _runs(step, noop)]
-        backwards = bool(steps) and _runs(steps[-1], data.reverse_text)
+    def of(cls, inputs: Any) -> "_Stream | None":
+        """The stream of `inputs`, if they are rows of one corpus and no more than that."""
+        steps = [step for step in getattr(inputs, "fs", ()) if function_of(step) is not noop]
+        backwards = bool(steps) and function_of(steps[-1]) is data.reverse_text
         match steps[:-1] if backwards else steps:
             case [Tokenizer() as tokenizer, Numericalize() as numericalize] if tokenizer.files:
                 cells: list[Any] = [tokenizer.files.get(item) for item in inputs.items]
-            case [ColReader() as reader, Tokenizer() as tokenizer, Numericalize() as numericalize]:
+            case [reader, Tokenizer() as tokenizer, Numericalize() as numericalize]:
                 column = tokenizer.tok_text_col
-                if not isinstance(inputs.items, pandas.DataFrame) or reader.cols != [column]:
+                in_frame = isinstance(inputs.items, pandas.DataFrame) and column in inputs.items
+                if not in_frame or columns_read_by(reader) != [column]:
                     return None
                 cells = inputs.items[column].tolist()
             case _:
                 return None
-        if set(map(type, cells)) != {TokenRow} or len({id(cell.corpus) for cell in cells}) != 1:
+        # A subclass may change what these steps give.
+        if (type(tokenizer), type(numericalize)) != (Tokenizer, Numericalize):
             return None
-        corpus = cells[0].corpus
-        rows = np.array([cell.row for cell in cells], np.int64)
-        return cls(corpus, rows, numericalize.lookup(corpus), backwards)
+        found = corpus_rows(cells)
+        return found and cls(*found, numericalize.lookup(found[0]), backwards)
 
     def reorder(self, order: NDArray[np.int64]) -> None:
         rows, offsets = self._rows[order], self._corpus.offsets
@@ -112,19 +145,9 @@ class _Stream:
         return data.TensorText(torch.from_numpy(self.take(positions)))
 
 
-def _runs(transform: Any, function: Any) -> bool:
-    """Whether `transform` is what a pipeline makes of a plain `function`."""
-    methods = getattr(vars(transform).get("encodes"), "methods", ())
-    return bool(methods) and all(method.implementation is function for method in methods)
-
-
-def _lists_of(dataset: Any) -> list[Any]:
-    return list(getattr(dataset, "tls", [dataset]))
-
-
-def _tokenize_new_items(dataset: Any) -> None:
-    """`test_dl` hands its raw items to a new loader, which is the first that we see of them."""
-    for inputs in _lists_of(dataset):
-        for step in getattr(inputs, "fs", ()):
-            if isinstance(step, Tokenizer):
-                inputs.items = step.tokenized(inputs.items)
+def _new_lengths(inputs: Any) -> Any:
+    """fastai finds the lengths in `items`, where new items don't have them."""
+    if not isinstance(inputs, NewItems):
+        return None
+    tokenizer = next(step for step in inputs.fs if isinstance(step, Tokenizer))
+    return tokenizer.get_lengths(inputs.source.items)

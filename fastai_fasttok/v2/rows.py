@@ -1,7 +1,7 @@
 """The cells that stand for tokenized texts in fastai's items."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress, repeat
 from typing import Any
 
@@ -11,39 +11,72 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.native.collector import collector_paused
 
+from fastai.text.core import L
 
-# Not Sequence[str]: fastai's dispatch would check a random item, and so disturb seeded shuffles.
-class TokenRow(Sequence):  # type: ignore[type-arg]
-    """Reads as a list of tokens, but is only a place in a corpus."""
 
-    __slots__ = ("corpus", "row")
+class TokenRow(L):  # type: ignore[misc]
+    """Stock's `L` of tokens, which is only a place in a corpus until its list is needed."""
+
+    # A transform that returns an `L` for one of these has fastai cast it to this class.
+    _corpus: Any = None
+    _has_list = True
 
     def __init__(self, corpus: TokenizedCorpus, row: int) -> None:
-        self.corpus = corpus
-        self.row = row
+        self._corpus, self._row, self._has_list = corpus, row, False
+
+    @property
+    def items(self) -> list[str]:
+        if not self._has_list:
+            self.items = self._corpus.tokens(self._row)
+        tokens: list[str] = self.__dict__["items"]
+        return tokens
+
+    @items.setter
+    def items(self, tokens: list[str]) -> None:
+        self.__dict__["items"], self._has_list = tokens, True
+
+    def place(self) -> tuple[TokenizedCorpus, int] | None:
+        """The corpus and the row that hold these tokens, unless they have been changed."""
+        if self._has_list and (
+            self._corpus is None or self.items != self._corpus.tokens(self._row)
+        ):
+            return None
+        return self._corpus, self._row
 
     def __len__(self) -> int:
-        return len(self.corpus[self.row])
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.corpus.tokens(self.row)[index]
+        return len(self.items if self._has_list else self._corpus[self._row])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.corpus.tokens(self.row))
+        return iter(self.items if self._has_list else self._corpus.tokens(self._row))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
+    def _new(self, items: Any, *args: Any, **kwargs: Any) -> Any:
+        return L(items, *args, use_list=None, **kwargs)
 
-    def __repr__(self) -> str:
-        return repr(list(self))
+    def __copy__(self) -> Any:
+        return L(list(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TokenRow, (self.corpus, self.row)
+        place = self.place()
+        if place and type(place[0]) is not TokenizedCorpus:
+            return TokenRow, place  # a stored corpus pickles as its path, and may not fit in memory
+        return L, (list(self),)
 
 
 def token_rows(corpus: TokenizedCorpus) -> NDArray[Any]:
+    # Not through L's metaclass, which would double the time.
+    rows = map(type.__call__, repeat(TokenRow), repeat(corpus), range(len(corpus)))
     with collector_paused():
-        return np.fromiter(map(TokenRow, repeat(corpus), range(len(corpus))), object, len(corpus))
+        return np.fromiter(rows, object, len(corpus))
+
+
+def corpus_rows(cells: list[Any]) -> tuple[TokenizedCorpus, NDArray[np.int64]] | None:
+    """The corpus and the rows that `cells` stand for, if they all do, and for one."""
+    if set(map(type, cells)) != {TokenRow} or not (first := cells[0].place()):
+        return None
+    corpus = first[0]
+    places = map(TokenRow.place, cells)
+    rows = np.fromiter((p[1] if p and p[0] is corpus else -1 for p in places), np.int64, len(cells))
+    return None if rows.min() < 0 else (corpus, rows)
 
 
 def counter_of(corpus: TokenizedCorpus) -> Counter[str]:

@@ -18,6 +18,7 @@ import torch
 from fastai_fasttok.adapters.vocabularies import id_lookup, most_common, with_protected
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.engines.rules import Rule
+from fastai_fasttok.engines.stock_rules import PRE_RULES
 from fastai_fasttok.errors import InputError, require_version
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
@@ -25,30 +26,73 @@ from fastai_fasttok.v2 import frames
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.models import ModelSeparator, ModelTokens
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
+from fastai_fasttok.v2.steps import columns_read_by
 
 from fastai.data.transforms import get_files
 from fastai.text import core, data
 from fastai.text.core import L
 
-PICKLE_VERSION = 1
+TOKENIZER_VERSION = 2
+NUMERICALIZE_VERSION = 1
+# fastai's own function for each of ours, so that `rules` can be compared and edited as in stock.
+_STOCK_RULES = {rule: getattr(core, name[3:]) for name, rule in PRE_RULES.items() if "v2" in name}
 
 
 class Tokenizer(core.Tokenizer):  # type: ignore[misc]
-    """`tok` is a `FastTokenizer` that includes every rule, so training and inference agree."""
+    """Whatever `tok` is given becomes a `FastTokenizer` that does the work of `rules` too."""
 
-    counter: Any
-
-    def __init__(self, tok: FastTokenizer, mode: str | None = None, sep: str = " ") -> None:
-        super().__init__(
-            tok, rules=[], mode=mode, sep=ModelSeparator(tok) if tok.pipeline.vocabulary else sep
+    def __init__(
+        self,
+        tok: Any,
+        rules: Iterable[Rule] | None = None,
+        counter: Any = None,
+        lengths: Any = None,
+        mode: str | None = None,
+        sep: str = " ",
+    ) -> None:
+        # fastai runs its post-rules only where it tokenizes a whole frame or folder.
+        self._start(
+            whole_tokenizer(tok, rules, None if mode in ("df", "folder") else []), mode, sep
         )
+        self.counter, self.lengths = counter, lengths
+
+    @classmethod
+    def around(cls, tok: FastTokenizer, mode: str | None = None) -> "Tokenizer":
+        """For a tokenizer that has all its rules already."""
+        transform = cls.__new__(cls)
+        transform._start(tok, mode, " ")  # noqa: SLF001
+        return transform
+
+    def _start(self, tok: FastTokenizer, mode: str | None, sep: str) -> None:
+        self.mode, self.sep = mode, sep
+        self._use(tok)
         self.markers = tok.pipeline.markers(1)
+        self.counter = self.lengths = None
         self.text_cols: Any = None
         self.mark_fields: bool | None = None
         self.tok_text_col = "text"
         self.encoding = "utf8"
-        self.train_setup = False
         self.files: dict[Path, TokenRow] = {}
+        if mode == "df":
+            self.train_setup = False
+
+    def _use(self, tok: FastTokenizer) -> None:
+        self._tok, outer = tok, tok.pipeline.outer_rules("pre_rules")
+        self.rules = [
+            next((f for r, f in _STOCK_RULES.items() if r is rule), rule) for rule in outer
+        ]
+        self._rules_in_tok = list(self.rules)
+        self.sep = ModelSeparator(tok) if tok.pipeline.vocabulary else f"{self.sep}"
+
+    @property
+    def tok(self) -> FastTokenizer:
+        if list(self.rules) != self._rules_in_tok:
+            self.tok = self._tok
+        return self._tok
+
+    @tok.setter
+    def tok(self, tok: Any) -> None:
+        self._use(whole_tokenizer(tok, self.rules, self._tok.pipeline.outer_rules("post_rules")))
 
     @classmethod
     def from_df(
@@ -61,7 +105,11 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         mark_fields: bool | None = None,
         tok_text_col: str = "text",
     ) -> "Tokenizer":
-        transform = cls(whole_tokenizer(tok, rules, n_workers), "df", sep)
+        transform = cls(tok, rules, mode="df", sep=sep)
+        if n_workers is not None:
+            transform.tok.n_cpus = n_workers
+        if mark_fields is None and isinstance(tok, core.Tokenizer):
+            mark_fields = vars(tok).get("kwargs", vars(tok)).get("mark_fields")
         transform.text_cols, transform.tok_text_col = text_cols, tok_text_col
         transform.mark_fields = mark_fields
         return transform
@@ -81,48 +129,62 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         skip_if_exists: object = None,
     ) -> "Tokenizer":
         del output_dir, output_names, skip_if_exists  # no folder of tokens is written
-        transform = cls(whole_tokenizer(tok, rules, n_workers), "folder")
-        transform.encoding = encoding
+        transform = cls(tok, rules, mode="folder")
+        if n_workers is not None:
+            transform.tok.n_cpus = n_workers
+        transform.path, transform.encoding = Path(path), encoding
         files = get_files(path, extensions=extensions or [".txt"], recurse=True, folders=folders)
         corpus = frames.encode(transform.tok, [map(transform._read, files)], transform.markers)
         transform.files = dict(zip(files, token_rows(corpus), strict=True))
         transform.counter = counter_of(corpus)
+        names = (str(file.relative_to(path)) for file in files)
+        transform.lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
         return transform
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
-        if self.text_cols is not None and isinstance(dsets.items, pandas.DataFrame):
+        if self.text_cols is None or not hasattr(dsets, "items"):
+            return None
+        if isinstance(dsets.items, pandas.DataFrame):
             self.text_cols = frames.column_names(dsets.items, self.text_cols)
+            self._check_readers(getattr(dsets, "fs", ()))
             self.markers = self.tok.pipeline.markers(len(self.text_cols), fields=self.mark_fields)
             dsets.items, corpus = self._tokenize_frame(dsets.items, self.text_cols)
             if self.counter is None:
                 self.counter, self.lengths = counter_of(corpus), corpus.lengths
+        elif self.counter is None:
+            self._use(whole_tokenizer(self.tok, self.rules, []))  # no frame, so no post-rules
         return dsets
 
+    def _check_readers(self, earlier_steps: Iterable[Any]) -> None:
+        for name in chain.from_iterable(map(columns_read_by, earlier_steps)):
+            if isinstance(name, str) and name in self.text_cols and name != self.tok_text_col:
+                raise InputError(
+                    f"Tokenizing replaces the column {name!r} by one named {self.tok_text_col!r}. "
+                    f"Write get_x=ColReader({self.tok_text_col!r})."
+                )
+
     def tokenized(self, items: Any) -> Any:
-        """New items, such as `test_dl`'s, with their text columns tokenized as in training."""
+        """New items, such as `test_dl`'s, tokenized as in training. None if that isn't needed."""
         if isinstance(items, list) and items and isinstance(items[0], pandas.Series):
             items = pandas.DataFrame(items)
         if self.mode != "df" or not isinstance(items, pandas.DataFrame) or items.empty:
-            return items
+            return None
         column = self.tok_text_col
-        if column in items and isinstance(items[column].iloc[0], TokenRow | L | list):
-            return items
+        if column in items and isinstance(items[column].iloc[0], L | list):
+            return None
         wanted = self.text_cols or [column]
         if column in items and not all(name in items for name in wanted):
-            return items  # the one layout that stock accepts: joined already, under that name
+            return None  # the one layout that stock accepts: joined already, under that name
         for name in wanted:
             if name not in items:
                 raise InputError(f"There is no text column {name!r}. The columns are {[*items]}.")
         return self._tokenize_frame(items, wanted)[0]
 
     def _tokenize_frame(self, df: Any, names: list[Any]) -> tuple[Any, TokenizedCorpus]:
-        corpus = frames.encode(self.tok, [df[name] for name in names], self.markers)
+        corpus = frames.encode(self.tok, frames.text_columns(df, names), self.markers)
         return frames.with_tokens(df, names, self.tok_text_col, token_rows(corpus), corpus), corpus
 
-    def encodes(self, o: TokenRow):  # type: ignore[no-untyped-def]
-        return o
-
-    def encodes(self, o: Path):  # type: ignore[no-untyped-def,no-redef]  # noqa: F811
+    def encodes(self, o: Path):  # type: ignore[no-untyped-def]
         return self.files[o] if o in self.files else self._tokenize1(self._read(o))
 
     def _tokenize1(self, text: str) -> Any:
@@ -136,7 +198,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         except UnicodeDecodeError as error:
             raise InputError(
                 f"{file} isn't {self.encoding} text ({error}). Save it as UTF-8, or pass "
-                "encoding= to TextBlock.from_folder."
+                "encoding= to from_folder."
             ) from error
 
     def get_lengths(self, items: Any) -> Any:
@@ -147,20 +209,21 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             return [len(self.files[item]) for item in items]
         return None
 
+    def without_training_data(self) -> "Tokenizer":
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self), counter=None, lengths=None, files={})
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        # Without the counts and files of the training data, which an export has no use for.
-        fields = ("tok", "mode", "text_cols", "mark_fields", "tok_text_col", "encoding")
-        state = {name: getattr(self, name) for name in fields}
-        return {
-            "version": PICKLE_VERSION,
-            "sep": f"{self.sep}",
-            "markers": [*self.markers],
-            **state,
-        }
+        # Without the tokens of `files`, which can be read again.
+        fields = "tok", "mode", "text_cols", "mark_fields", "tok_text_col", "encoding"
+        state = {name: getattr(self, name) for name in (*fields, "counter", "lengths")}
+        plain = {"sep": f"{self.sep}", "markers": [*self.markers]}
+        return {"version": TOKENIZER_VERSION, **plain, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        require_version("This saved tokenizer transform", state.pop("version"), PICKLE_VERSION)
-        Tokenizer.__init__(self, state.pop("tok"), state.pop("mode"), state.pop("sep"))
+        require_version("This saved tokenizer transform", state.pop("version"), TOKENIZER_VERSION)
+        self._start(state.pop("tok"), state.pop("mode"), state.pop("sep"))
         self.__dict__.update(state, markers=Markers(*state["markers"]))
 
 
@@ -169,15 +232,33 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     vocab: Any
 
-    def __init__(self, vocab: Any = None, tok: FastTokenizer | None = None, **kwargs: Any) -> None:
-        model = tok.pipeline.vocabulary if tok else None
-        self.protected = list(tok.protect) if tok else []
-        if vocab is not None and tok:
-            tok.pipeline.check_vocab(vocab)
-        super().__init__(ModelTokens.of(model) if model else vocab, **kwargs)
+    def __init__(
+        self,
+        vocab: Any = None,
+        min_freq: int = 3,
+        max_vocab: int = 60000,
+        special_toks: Any = None,
+    ) -> None:
+        super().__init__(vocab, min_freq, max_vocab, special_toks)
+        self.protected: list[str] = []
         self._lookups: WeakKeyDictionary[TokenizedCorpus, Ids] = WeakKeyDictionary()
+        self._followed: object = None
+
+    def follow(self, tok: FastTokenizer) -> None:
+        """Take on what the tokenizer before this step decides about the vocabulary."""
+        if self._followed is tok:
+            return
+        pipeline = tok.pipeline
+        pipeline.check_vocab(self.vocab, self.max_vocab, self.min_freq)
+        self.protected, self._followed = pipeline.protected, tok
+        if pipeline.vocabulary:
+            self.vocab = ModelTokens.of(pipeline.vocabulary)
+            self.o2i = defaultdict(int, {token: i for i, token in enumerate(self.vocab)})
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]
+        for step in getattr(dsets, "fs", ()):
+            if isinstance(step, Tokenizer):
+                self.follow(step.tok)
         if dsets is None or self.vocab is not None:
             return
         counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
@@ -197,15 +278,18 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
             self._lookups[corpus] = id_lookup(corpus.itos, self.o2i)
         return self._lookups[corpus]
 
-    def encodes(self, o: TokenRow):  # type: ignore[no-untyped-def]
-        ids = self.lookup(o.corpus)[o.corpus[o.row]]
-        return data.TensorText(torch.from_numpy(ids.astype(np.int64)))
+    def encodes(self, o: L):  # type: ignore[no-untyped-def]
+        if place := isinstance(o, TokenRow) and o.place():
+            ids = self.lookup(place[0])[place[0][place[1]]].astype(np.int64)
+        else:
+            ids = np.fromiter(map(self.o2i.__getitem__, o), np.int64, len(o))
+        return data.TensorText(torch.from_numpy(ids))
 
     def __getstate__(self) -> dict[str, Any]:
         fields = ("vocab", "o2i", "min_freq", "max_vocab", "special_toks", "protected")
-        return {"version": PICKLE_VERSION, **{name: getattr(self, name) for name in fields}}
+        return {"version": NUMERICALIZE_VERSION, **{name: getattr(self, name) for name in fields}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        require_version("This saved vocabulary", state.pop("version"), PICKLE_VERSION)
+        require_version("This saved vocabulary", state.pop("version"), NUMERICALIZE_VERSION)
         Numericalize.__init__(self)
         self.__dict__.update(state)

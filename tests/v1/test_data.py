@@ -13,6 +13,7 @@ from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import samples, shared
+from tests.helpers import done_by
 
 from fastai.text import TextClasDataBunch, TextList, TextLMDataBunch, Tokenizer, Vocab, data
 
@@ -43,11 +44,14 @@ def snapshot(make):
 
 
 def assert_same(factory, ours, *arguments, **options):
-    got, wanted = (
-        snapshot(lambda t=t: factory(*arguments, tokenizer=t, bs=8, num_workers=0, **options))
-        for t in (ours, Tokenizer(n_cpus=1))
-    )
-    assert got == wanted
+    def make(tokenizer):
+        return snapshot(
+            lambda: factory(*arguments, tokenizer=tokenizer, bs=8, num_workers=0, **options)
+        )
+
+    with done_by():
+        got = make(ours)
+    assert got == make(Tokenizer(n_cpus=1))
 
 
 @pytest.mark.parametrize("bunch", BUNCHES)
@@ -91,7 +95,8 @@ def test_a_real_corpus_whatever_the_cores_chunks_and_history(ours):
 
     wanted = build(Tokenizer())
     ours.process_all(frame.text[::-1])
-    assert build(ours) == wanted
+    with done_by(rows=len(frame)):
+        assert build(ours) == wanted
     assert build(FastTokenizer(n_cpus=1), chunksize=7) == wanted
     assert build(FastTokenizer(n_cpus=3), chunksize=100_000) == wanted
 
@@ -120,7 +125,8 @@ def test_the_data_block_api(tmp_path):
         )
 
     for make in (from_df, from_folder):
-        assert snapshot(lambda make=make: make(processor=FastProcessor())) == snapshot(make)
+        with done_by():
+            assert snapshot(lambda make=make: make(processor=FastProcessor())) == snapshot(make)
     (tmp_path / "train" / "logging" / "bad.txt").write_bytes(b"caf\xe9")
     with pytest.raises(FastTokError, match=r"bad\.txt isn't UTF-8"):
         from_folder(processor=FastProcessor())

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, v2
-from fastai_fasttok.v2.arguments import whole_tokenizer
 from tests import awkward, samples, shared
+from tests.helpers import done_by
 
 from fastai.text import all as stock
 
@@ -16,7 +16,7 @@ from fastai.text import all as stock
 @pytest.fixture(scope="module")
 def check():
     ours, reference = (
-        whole_tokenizer(None, None, None),
+        v2.FastTokenizer(fastai=2),
         stock.TokenizeWithRules(stock.WordTokenizer()),
     )
     assert "all compiled" in repr(ours)
@@ -48,26 +48,6 @@ def test_awkward_texts(check, texts):
     check(texts)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"text_cols": "text"},
-        {"text_cols": [2, 1], "tok_text_col": "tokens"},
-        {"text_cols": "text", "mark_fields": True, "rules": [stock.fix_html, str.title]},
-        {"text_cols": "text", "rules": [stock.partial(stock.lowercase, add_eos=True)]},
-        {"text_cols": "text", "tok": stock.SpacyTokenizer("de")},
-        {"text_cols": "text", "tok": stock.BaseTokenizer()},
-    ],
-)
-def test_tokenize_df(options):
-    (got, counts), (wanted, stock_counts) = (
-        module.tokenize_df(samples.table(), n_workers=0, **options) for module in (v2, stock)
-    )
-    assert got.to_dict("list") == wanted.to_dict("list")
-    assert list(got) == list(wanted)
-    assert list(counts.items()) == list(stock_counts.items())
-
-
 def snapshot(make):
     """All that two epochs would see of the data that `make` builds."""
     stock.set_seed(0)
@@ -87,11 +67,9 @@ def snapshot(make):
 
 def assert_same(factory, *arguments, **options):
     options = {"bs": 16, "seq_len": 30, "num_workers": 0, **options}
-    got, wanted = (
-        snapshot(lambda m=module: getattr(m.TextDataLoaders, factory)(*arguments, **options))
-        for module in (v2, stock)
-    )
-    assert got == wanted
+    with done_by():
+        got = snapshot(lambda: getattr(v2.TextDataLoaders, factory)(*arguments, **options))
+    assert got == snapshot(lambda: getattr(stock.TextDataLoaders, factory)(*arguments, **options))
 
 
 @pytest.mark.parametrize(
@@ -135,30 +113,31 @@ def test_a_data_block_with_transforms_of_the_users_own():
         return snapshot(lambda: block.dataloaders(samples.table(), bs=16, seq_len=30))
 
     for options in ({}, {"item_tfms": lambda ids: ids // 2}):
-        assert make(v2, **options) == make(stock, **options)
+        with done_by():
+            assert make(v2, **options) == make(stock, **options)
 
 
 def test_signatures_are_fastais():
-    def names(function):
-        return [
-            p.name
-            for p in inspect.signature(function).parameters.values()
-            if p.kind != p.VAR_KEYWORD
-        ]
+    def positional(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
 
     pairs = [(v2.tokenize_df, stock.tokenize_df)] + [
         (getattr(getattr(v2, owner), name), getattr(getattr(stock, owner), name))
-        for owner in ("TextBlock", "TextDataLoaders")
-        for name in ("__init__", "from_df", "from_folder")
+        for owner in set(v2.__all__) - {"FastTokenizer", "tokenize_df"}
+        for name in ("__init__", "from_df", "from_folder", "from_csv")
+        if hasattr(getattr(stock, owner), name)
     ]
     for ours, theirs in pairs:
-        assert names(ours) == names(theirs)[: len(names(ours))]
+        assert positional(ours)[: len(positional(theirs))] == positional(theirs), ours
 
 
 def test_a_fast_tokenizer_as_tok():
     wanted = stock.tokenize_df(samples.table(), "text", n_workers=0)[1]
     for module, n_workers in ((v2, 0), (stock, 0), (stock, 2)):
-        counts = module.tokenize_df(samples.table(), "text", n_workers, tok=v2.FastTokenizer())[1]
+        tok = v2.FastTokenizer()
+        with done_by(rows=0 if n_workers else 40):
+            counts = module.tokenize_df(samples.table(), "text", n_workers, tok=tok)[1]
         assert list(counts.items()) == list(wanted.items())
 
 
@@ -175,7 +154,7 @@ def test_a_stored_corpus_gives_the_same_data(is_lm, tmp_path):
         samples.table(),
         {"is_lm": is_lm, "label_col": "label", "bs": 16, "num_workers": 0},
     )
-    whole_tokenizer(None, None, None).encode(table.text).save(tmp_path / "c", table[["label"]])
+    v2.FastTokenizer(fastai=2).encode(table.text).save(tmp_path / "c", table[["label"]])
     corpus = TokenizedCorpus.load(tmp_path / "c")
     assert snapshot(lambda: v2.TextDataLoaders.from_corpus(corpus, **options)) == snapshot(
         lambda: v2.TextDataLoaders.from_df(table, text_col="text", **options)

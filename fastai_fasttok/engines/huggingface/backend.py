@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
-from fastai_fasttok.errors import InputError
+from fastai_fasttok.errors import InputError, MissingDependency
 from fastai_fasttok.texts import Texts
 
 # For fewer texts than this, waking the library's threads costs more than it saves.
@@ -27,7 +27,7 @@ def require(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
+        raise MissingDependency(
             f"Hugging Face tokenizers need {module}. Run: pip install 'fastai_fasttok[hf]'"
         ) from error
 

@@ -10,6 +10,7 @@ from fastai_fasttok.engines.words.protect import ProtectingEngine
 from fastai_fasttok.engines.words.regex.syntax import Unsupported
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer, SubclassEngine
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
@@ -33,13 +34,26 @@ def make_recipe(
     return Recipe("words", settings, tuple(code))
 
 
+def through(process_text: Any, recipe: Recipe) -> Recipe:
+    """`recipe` for a tokenizer whose own `process_text` decides what to do with its rules."""
+    settings = {**recipe.settings, "has_process_text": True}
+    return Recipe(recipe.kind, settings, (*recipe.code, process_text))
+
+
 def build_engine(recipe: Recipe) -> Engine:
     settings = cast(WordSettings, recipe.settings)
     code = recipe.code[0] if settings["splitter"]["has_code"] else None
     splitter = Splitter(settings["splitter"], code)
-    engine = _fastest_engine(settings, recipe.code, splitter)
-    if settings["protect"]:
-        engine = ProtectingEngine(engine, settings["protect"])
+    engine: Engine
+    if settings.get("has_process_text"):
+        method, cases = recipe.code[-1], settings["special_cases"]
+        bare = _fastest_engine({**settings, "pre_rules": [], "post_rules": []}, (), splitter)
+        owner = getattr(method, "__self__", None)
+        engine = SubclassEngine(method, lambda: LazyBaseTokenizer(owner, bare, splitter, cases))
+    else:
+        engine = _fastest_engine(settings, recipe.code, splitter)
+        if settings["protect"]:
+            engine = ProtectingEngine(engine, settings["protect"])
     engine.splitter = splitter
     return engine
 

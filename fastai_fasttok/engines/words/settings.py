@@ -19,7 +19,12 @@ class SplitterSettings(TypedDict, total=False):
     exceptions: dict[str, list[str]]
 
 
-class WordSettings(TypedDict):
+class _SubclassSettings(TypedDict, total=False):
+    # The last of the recipe's code is a subclass's method, through which every text goes.
+    has_process_text: bool
+
+
+class WordSettings(_SubclassSettings):
     splitter: SplitterSettings
     pre_rules: list[RuleEntry]
     post_rules: list[RuleEntry]

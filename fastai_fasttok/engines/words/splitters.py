@@ -4,10 +4,11 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 from fastai_fasttok.engines.words.settings import SplitterSettings
-from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.errors import InputError, InputTypeError, MissingDependency
 from fastai_fasttok.recipe import name_of
 
 Split = Callable[[str], Any]
@@ -32,6 +33,10 @@ class Splitter(NamedTuple):
 
     settings: SplitterSettings
     code: Any = None
+
+    @staticmethod
+    def of_function(function: Split, lang: str = "en") -> "Splitter":
+        return _splitter("function", lang, function)
 
     @property
     def lang(self) -> str:
@@ -65,10 +70,26 @@ class Splitter(NamedTuple):
             return _instantiate(self.code, self.lang, special_cases).tokenizer  # type: ignore[no-any-return]
         return _accepting_docs(function)
 
+    def base_tokenizer(self, special_cases: Sequence[str]) -> Any:
+        """An object like the one that stock fastai makes of `tok_func`."""
+        if self.settings["type"] == "class":
+            return _instantiate(self.code, self.lang, special_cases)
+        if self.settings["type"] != "spacy":
+            return SimpleNamespace(tokenizer=self.build(special_cases))
+        nlp = _blank(self.lang)
+        nlp.tokenizer = self._spacy_tokenizer(special_cases, nlp.vocab)
+
+        def add_special_cases(cases: Sequence[str]) -> None:
+            for case in cases:
+                nlp.tokenizer.add_special_case(case, [{"ORTH": case}])
+
+        split = _texts_of(nlp.tokenizer)
+        return SimpleNamespace(tok=nlp, tokenizer=split, add_special_cases=add_special_cases)
+
     def exceptions(self, special_cases: Sequence[str]) -> dict[str, list[str]]:
         return {**self.settings["exceptions"], **{case: [case] for case in special_cases}}
 
-    def _spacy_tokenizer(self, special_cases: Sequence[str]) -> Any:
+    def _spacy_tokenizer(self, special_cases: Sequence[str], vocab: Any = None) -> Any:
         from spacy.symbols import ORTH
         from spacy.tokenizer import Tokenizer
         from spacy.vocab import Vocab
@@ -80,58 +101,70 @@ class Splitter(NamedTuple):
             arguments["faster_heuristics"] = False
         exceptions = self.exceptions(special_cases).items()
         rules = {text: [{ORTH: piece} for piece in pieces] for text, pieces in exceptions}
-        return Tokenizer(Vocab(), rules, **arguments)
+        return Tokenizer(Vocab() if vocab is None else vocab, rules, **arguments)
 
 
-def read_splitter(tok_func: Any, lang: str) -> Splitter:
-    """Describe `tok_func` without changing it."""
+def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitter:
+    """Describe `tok_func` without changing it. `keep_class`: even if spaCy's patterns would do."""
     if isinstance(tok_func, Splitter):
-        return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang)
-    fastai = sys.modules.get("fastai.text.transform")
-    if tok_func is None or (fastai and tok_func is fastai.SpacyTokenizer):
+        return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
+    stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
+    if tok_func is None or tok_func is stock:
         return _from_spacy(_blank(lang).tokenizer, lang, blank=True)
-    if isinstance(tok_func, type):
-        if not (hasattr(tok_func, "tokenizer") and hasattr(tok_func, "add_special_cases")):
-            raise InputTypeError(f"{_ACCEPTED}; {tok_func.__name__} is some other class.")
-        inherited = ("tokenizer", "add_special_cases")
-        if fastai and all(
-            getattr(tok_func, m) is getattr(fastai.SpacyTokenizer, m) for m in inherited
-        ):
-            # The usual way to customize spaCy in fastai: a subclass that only sets `self.tok`.
-            return _from_spacy(tok_func(lang).tok.tokenizer, lang)
-        return _splitter("class", lang, tok_func)
-    if "spacy" in sys.modules:
-        from spacy.language import Language
-        from spacy.tokenizer import Tokenizer
-        from spacy.util import DummyTokenizer
-
-        if isinstance(tok_func, Language):
-            return _from_spacy(tok_func.tokenizer, lang)
-        if isinstance(tok_func, Tokenizer | DummyTokenizer):
-            return _from_spacy(tok_func, lang)
-    if hasattr(tok_func, "process_all") or not _takes_one_argument(tok_func):
-        raise InputTypeError(f"{_ACCEPTED}, not {name_of(type(tok_func))} {tok_func!r:.60}.")
-    return _splitter("function", lang, tok_func)
+    if is_spacy(tok_func):
+        return _from_spacy(getattr(tok_func, "tokenizer", tok_func), lang)
+    is_class = isinstance(tok_func, type)
+    if is_class and hasattr(tok_func, "tokenizer"):
+        # Making one may load a model, so that is done only where there may be patterns to read.
+        made = tok_func(lang) if stock and tok_func.tokenizer is stock.tokenizer else None
+    elif hasattr(tok_func, "process_all") or not takes_arguments(tok_func, 1):
+        hint = " Write tok_func=lambda lang: yours." if hasattr(tok_func, "tokenizer") else ""
+        raise InputTypeError(f"{_ACCEPTED}, not {name_of(type(tok_func))} {tok_func!r:.60}.{hint}")
+    else:
+        # Only a call tells what makes tokenizers, as stock expects, from what splits a text.
+        try:
+            made, failure = tok_func(lang), None
+        except Exception as error:  # a function may rely on the shape of real texts
+            made, failure = None, error
+        if not hasattr(made, "tokenizer"):
+            if is_class:
+                cause = f"{tok_func.__name__}({lang!r}) doesn't make a tokenizer"
+                raise InputTypeError(f"{_ACCEPTED}; {cause}.") from failure
+            return Splitter.of_function(tok_func, lang)
+    methods = ("tokenizer", "add_special_cases")
+    functions = [getattr(getattr(made, name, None), "__func__", None) for name in methods]
+    if stock and not keep_class and functions == [getattr(stock, name) for name in methods]:
+        # The usual way to customize spaCy in fastai: a subclass that only sets `self.tok`.
+        return _from_spacy(made.tok.tokenizer, lang)  # type: ignore[union-attr]
+    return _splitter("class", lang, tok_func)
 
 
 def is_hugging_face(tok_func: object) -> bool:
-    packages = {kind.__module__.partition(".")[0] for kind in type(tok_func).__mro__}
-    return not packages.isdisjoint({"tokenizers", "transformers"})
+    return not _packages_of(tok_func).isdisjoint({"tokenizers", "transformers"})
 
 
-def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
-    common = {"type": kind, "lang": lang, "has_code": code is not None}
-    return Splitter(cast(SplitterSettings, common | settings), code)
+def is_spacy(tok_func: object) -> bool:
+    """Whether this is a `Language` or one of spaCy's tokenizers."""
+    return "spacy" in _packages_of(tok_func) and callable(tok_func)
 
 
-def _takes_one_argument(function: Any) -> bool:
+def takes_arguments(function: Any, count: int) -> bool:
     try:
-        inspect.signature(function).bind("")
+        inspect.signature(function).bind(*[""] * count)
     except TypeError:
         return False
     except ValueError:  # some built-ins have no signature
         pass
     return True
+
+
+def _packages_of(value: object) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
+def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
+    common = {"type": kind, "lang": lang, "has_code": code is not None}
+    return Splitter(cast(SplitterSettings, common | settings), code)
 
 
 def _blank(lang: str) -> Any:
@@ -144,8 +177,12 @@ def _blank(lang: str) -> Any:
             f"spaCy has no language {lang!r}. Pass one of its codes as lang=, such as 'en' or "
             "'de', or 'xx' for mixed text."
         ) from error
-    # A language whose own dependencies are missing raises here, and says what to install.
-    return spacy.blank(language.lang)
+    try:
+        return spacy.blank(language.lang)
+    except ImportError as error:
+        raise MissingDependency(
+            f"lang={lang!r} needs a package that is missing. {error}"
+        ) from error
 
 
 def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:

@@ -5,7 +5,9 @@ import inspect
 from typing import Any
 
 import numpy as np
+import pandas
 
+from fastai_fasttok.adapters import dataframes
 from fastai_fasttok.v1.repairs.amending import Amended, fastai_module
 
 
@@ -39,22 +41,12 @@ def repair_numpy_load() -> None:
 
 
 def repair_csv_delimiter() -> None:
-    import pandas
-
-    if inspect.signature(pandas.read_csv).parameters["delimiter"].default is None:
-        return
-
-    # To fastai None means a comma. pandas would guess, and in a single column it picks a letter.
-    def read_csv(*args: Any, delimiter: str | None = None, **kwargs: Any) -> Any:
-        return pandas.read_csv(*args, delimiter="," if delimiter is None else delimiter, **kwargs)
-
-    for module in ("data_block", "text.data"):
-        fastai_module(module).pd = Amended(pandas, read_csv=read_csv)
+    if dataframes.PANDAS_GUESSES:
+        for module in ("data_block", "text.data"):
+            fastai_module(module).pd = Amended(pandas, read_csv=dataframes.read_csv)
 
 
 def repair_missing_fields() -> None:
-    import pandas
-
     if not pandas.Series([None], dtype=object).astype(str).isna().any():
         return
     data = fastai_module("text.data")

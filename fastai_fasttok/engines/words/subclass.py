@@ -1,0 +1,59 @@
+"""The engine for a subclass of `FastTokenizer` that has a `process_text` of its own."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.engines.base import Encoded, Engine
+from fastai_fasttok.engines.rules import apply_rules
+from fastai_fasttok.engines.words.general import finish_rows
+from fastai_fasttok.engines.words.splitters import Splitter, takes_arguments
+from fastai_fasttok.texts import Texts
+
+
+class SubclassEngine(Engine):
+    name = "general"
+    reason = "its class has a process_text of its own"
+
+    def __init__(self, process_text: Any, make_tok: Callable[[], "LazyBaseTokenizer"]) -> None:
+        self._process_text = process_text
+        self._make_tok = make_tok if takes_arguments(process_text, 2) else None
+        self._local = threading.local()
+
+    def encode(self, texts: Texts) -> Encoded:
+        if not hasattr(self._local, "arguments"):
+            self._local.arguments = [self._make_tok()] if self._make_tok else []
+
+        @functools.wraps(self._process_text)
+        def process(text: str) -> Any:
+            return self._process_text(text, *self._local.arguments)
+
+        rows = apply_rules([process], texts.joined(), texts.first_row, list)
+        return finish_rows([], rows, texts.first_row)
+
+
+class LazyBaseTokenizer:
+    """What such a `process_text` gets as `tok`. It is compiled, until more is wanted of it."""
+
+    def __init__(
+        self, owner: object, engine: Engine, splitter: Splitter, special_cases: Sequence[str]
+    ) -> None:
+        self._owner, self._engine = owner, engine
+        self._build = functools.partial(splitter.base_tokenizer, special_cases)
+        self._real: Any = None
+
+    def stands_for(self, tokenizer: object) -> bool:
+        """Whether this splits as `tokenizer` does. The real thing may have been changed."""
+        return self._owner is tokenizer and self._real is None
+
+    def tokenizer(self, t: str) -> Any:
+        if self._real is None:
+            return spell_out(*self._engine.encode(Texts.check([[t]]))[:3])[0]
+        return self._real.tokenizer(t)
+
+    def __getattr__(self, name: str) -> Any:
+        if self._real is None:
+            self._real = self._build()
+        return getattr(self._real, name)
