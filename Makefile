@@ -10,7 +10,8 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
 # folder of its own, which PYTHONPATH selects.
 OVERLAYS := $(VENV)/overlays
 with = PYTHONPATH=$(CURDIR):$(CURDIR)/$(OVERLAYS)/$(1)
-SUITES := test-v1 test-packaging test-docs test-core test-huggingface test-storage test-v2
+SUITES := test-v1 test-packaging test-portable test-v2 test-docs test-core test-huggingface \
+	test-storage test-faults
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
 .PHONY: demo test $(SUITES) lint docs benchmark equality fuzz test-legacy
@@ -35,7 +36,7 @@ docs:
 test-core:
 	$(PYTEST) tests/core tests/cubert
 
-test-storage test-packaging test-docs:
+test-storage test-packaging test-docs test-faults:
 	$(PYTEST) tests/$(@:test-%=%)
 
 test-v1 test-v2:
@@ -45,6 +46,9 @@ test-huggingface:
 	$(PYTEST) tests/huggingface
 	$(call with,tokenizers1) $(PYTEST) tests/huggingface
 
+test-portable:  # The code that ARM gets, briefly, under AddressSanitizer and UBSan.
+	$(RUN) -m tests.fuzz --build portable --seconds 15 --seed 0
+
 benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1".
 	$(RUN) -m benchmarks $(ONLY)
 
@@ -52,7 +56,7 @@ equality:  ## Every row of the corpora, against both stock generations.
 	$(call with,v1) $(BIN)/python -m benchmarks.equality 1
 	$(call with,v2) $(BIN)/python -m benchmarks.equality 2
 
-fuzz:  ## The compiled engines against their references, under AddressSanitizer.
+fuzz:  ## The compiled engines against their references, under three sanitizers.
 	$(RUN) -m tests.fuzz --seconds $(or $(SECONDS_EACH),60)
 
 test-legacy: $(VENV)/built  ## fastai 1 on the libraries of its day. Needs Python 3.10 or 3.11.

@@ -1,12 +1,19 @@
 """The word engine away from the usual job: one short text, unbroken runs, and a custom rule."""
 
+import itertools
 import re
+import signal
 import statistics
 import time
 
 from benchmarks.harness import in_fresh_process, measure, read_texts, report
 
 UNITS = ["?!", "()", "😀🎉", "k:", "k:@", "aGVsbG8+Zm9v9A", "a.", ":) ) ", "ACGT"]
+LONGEST_TEXT = 100_000_000
+INTERRUPTED = [
+    *(("fastai 1", unit) for unit in ("", "?!", "ACGT")),
+    *((kind, "") for kind in ("fastai 2", "GPT-2")),
+]
 
 
 def seconds_of(function, *arguments):
@@ -52,6 +59,28 @@ def time_runs():
     return {"seconds": 0, "rows": rows}
 
 
+def time_interrupts(kind, unit):
+    """The longest that a signal waits for its handler, while one huge text is tokenized."""
+    from fastai_fasttok import FastTokenizer
+
+    unit = unit or " ".join(read_texts("comments"))
+    text = (unit * (LONGEST_TEXT // len(unit) + 1))[:LONGEST_TEXT]
+    tokenizer = {
+        "fastai 1": FastTokenizer,
+        "fastai 2": lambda: FastTokenizer(fastai=2),
+        "GPT-2": lambda: FastTokenizer.from_hf("openai-community/gpt2"),
+    }[kind]()
+    handled = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: handled.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+    rows = tokenizer.process_all([text])
+    handled.append(time.perf_counter())
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    del rows
+    waits = (later - earlier for earlier, later in itertools.pairwise(handled))
+    return {"seconds": handled[-1] - handled[0], "longest wait, s": max(waits)}
+
+
 def mask_numbers(text):
     return re.sub(r"\d+", "0", text)
 
@@ -86,6 +115,14 @@ def main():
         ],
     )
     report("runs", in_fresh_process(time_runs, overlay="v1")["rows"])
+    report(
+        "interrupts",
+        [
+            {"tokens": kind, "text": f"`{unit}`" if unit else "comments"}
+            | in_fresh_process(time_interrupts, kind, unit)
+            for kind, unit in INTERRUPTED
+        ],
+    )
     cases = ("encode without the rule", "the rule alone", "encode with the rule")
     report(
         "custom-rule",

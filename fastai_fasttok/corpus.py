@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from fastai_fasttok import display
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native import compiled
-from fastai_fasttok.native.collector import collector_paused
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import NO_MARKERS, Markers
 
@@ -82,6 +81,13 @@ class TokenizedCorpus:
 
     def take(self, positions: NDArray[np.int64]) -> Ids:
         """`ids[positions]`, without joining the shards of a stored corpus."""
+        positions, size = np.asarray(positions), int(self.offsets[-1])
+        if positions.size and positions.dtype.kind not in "iu":
+            raise IndexError(f"Positions are whole numbers, not {positions.dtype}.")
+        for position in positions[(positions < -size) | (positions >= size)][:1]:
+            raise IndexError(f"Position {position} is out of range for {size:,} tokens.")
+        positions = positions.astype(np.int64)
+        positions[positions < 0] += size
         taken = np.empty(positions.shape, np.int32)
         start = 0
         for ids, _ in self.parts():
@@ -96,8 +102,7 @@ class TokenizedCorpus:
 
     def to_lists(self) -> list[list[str]]:
         """Every row as strings, which the rows share."""
-        with collector_paused():
-            return [row for part in self.parts() for row in spell_out(*part, self.itos)]
+        return spell_all((*part, self.itos) for part in self.parts())
 
     def counts(self) -> NDArray[np.int64]:
         """How often each token of `itos` occurs."""
@@ -178,12 +183,26 @@ def number_tokens(rows: Iterable[Sequence[str]]) -> tuple[Ids, Offsets, list[str
     return ids, offsets_of([len(row) for row in rows]), itos
 
 
+def own_tokens(ids: Ids, itos: list[str]) -> tuple[Ids, list[str]]:
+    """`ids` with a table of their tokens alone, in time that doesn't grow with `itos`."""
+    used, places = np.unique(ids, return_inverse=True)
+    return places.astype(np.int32), [itos[i] for i in used.tolist()]
+
+
 def spell_out(ids: Ids, offsets: Offsets, itos: list[str]) -> list[list[str]]:
+    return spell_all([(ids, offsets, itos)])
+
+
+def spell_all(parts: Iterable[tuple[Ids, Offsets, list[str]]]) -> list[list[str]]:
+    """The rows of all `parts`, as strings."""
+    rows: list[list[str]] = []
     if compiled.arrays:
-        rows: list[list[str]] = compiled.arrays.spell_out(ids, offsets, itos)
+        compiled.arrays.spell_out(parts, rows)
         return rows
-    tokens = list(map(itos.__getitem__, ids.tolist()))
-    return [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
+    for ids, offsets, itos in parts:
+        tokens = list(map(itos.__getitem__, ids.tolist()))
+        rows += [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
+    return rows
 
 
 def translate(ids: Ids, lookup: Ids, out: Ids) -> None:

@@ -7,6 +7,10 @@ import warnings
 class FastTokError(Exception):
     """Base of the errors that this package raises about data, settings and workers."""
 
+    def __str__(self) -> str:
+        # Users' texts and file names get into messages.
+        return printable(super().__str__())
+
 
 class InputError(FastTokError, ValueError):
     """A text, file or setting that can't be used. The message says where, and the remedy."""
@@ -39,9 +43,9 @@ class FastTokWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside this package and fastai."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("fastai"):
+    while frame and frame.f_globals.get("__name__", "").startswith(("fastai", "contextlib")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, FastTokWarning, stacklevel=level)
+    warnings.warn(printable(message), FastTokWarning, stacklevel=level)
 
 
 def require_version(what: str, found: object, newest: int) -> None:

@@ -115,9 +115,9 @@ def check_column(values: Any, missing_rows: list[int]) -> Column:
     if type(values) is not list:
         _refuse_non_column(values)
         arrow = _as_arrow(values)
-        if arrow is not None:
+        if arrow is not None and _is_utf8(arrow):
             return _check_arrow(arrow, missing_rows)
-        values = _as_list(values)
+        values = _as_list(values) if arrow is None else list(_decoded(arrow))
     characters = _count_characters(values)
     if characters is None:
         values = list(_as_strings(values, missing_rows))
@@ -159,9 +159,34 @@ def _as_arrow(values: Any) -> Any:
         values = pyarrow.array(values)
     if isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
-    if isinstance(values, pyarrow.ChunkedArray) and str(values.type) in ("string", "large_string"):
-        return values.cast(pyarrow.large_string())
-    return None
+    if not isinstance(values, pyarrow.ChunkedArray):
+        return None
+    if pyarrow.types.is_dictionary(values.type) and "view" not in str(values.type):
+        values = values.cast(values.type.value_type)
+    is_text = str(values.type) in ("string", "large_string", "string_view")
+    return values.cast(pyarrow.large_string()) if is_text else None
+
+
+def _is_utf8(column: Any) -> bool:
+    """Arrow takes its strings on trust, from Parquet too, and the compiled engines can't."""
+    try:
+        column.validate(full=True)
+    except ValueError:
+        return False
+    return True
+
+
+def _decoded(column: Any) -> Iterator[str | None]:
+    """Lone surrogates, which Arrow doesn't count as UTF-8, are ordinary characters here."""
+    for row, data in enumerate(column.cast("large_binary").to_pylist()):
+        try:
+            yield None if data is None else data.decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError as error:
+            around = data[max(error.start - 20, 0) : error.end + 20]
+            raise InputError(
+                f"Row {row} is not valid UTF-8, at {around!r}. Decode the column's bytes with "
+                "the encoding that they are really in."
+            ) from None
 
 
 def _as_list(values: Any) -> list[Any]:

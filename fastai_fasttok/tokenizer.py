@@ -21,7 +21,14 @@ from fastai_fasttok.engines.cubert.vocabulary import read_entries
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.engines.words.splitters import is_hugging_face, read_splitter
 from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer
-from fastai_fasttok.errors import InputError, InputTypeError, RuleError, require_version, warn
+from fastai_fasttok.errors import (
+    InputError,
+    InputTypeError,
+    RuleError,
+    printable,
+    require_version,
+    warn,
+)
 from fastai_fasttok.pipeline import Pipeline
 from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Texts
@@ -30,7 +37,7 @@ PICKLE_VERSION = 2
 PathLike = str | os.PathLike[str]
 _OWN_ATTRIBUTES = frozenset(
     {"tok_func", "lang", "pre_rules", "post_rules", "special_cases", "protect", "cache_dir"}
-    | {"_n_cpus", "_pipeline", "_built_from", "_as_tok", "_routed"}
+    | {"_n_cpus", "_built", "_as_tok", "_routed"}
 )
 
 
@@ -50,8 +57,8 @@ class FastTokenizer:
         fastai: Whose rules are the default ones: fastai 1's or fastai 2's.
     """
 
-    _pipeline: Pipeline
-    _built_from: list[Any]
+    # With the attributes that it was made of, in one value, which no interrupt can leave half set.
+    _built: tuple[Pipeline, list[Any]]
     # Made of the pipeline that each stands beside, when first needed: this tokenizer without
     # fastai's rules, and the pipeline that goes through a subclass's `process_text`.
     _as_tok: tuple[Pipeline, FastTokenizer] | None = None
@@ -217,16 +224,18 @@ class FastTokenizer:
 
     def _plain_pipeline(self) -> Pipeline:
         """The pipeline of the attributes as they stand now, since stock lets them be changed."""
-        old = self._pipeline
-        if self._arguments() != self._built_from:
+        old, arguments = self._built
+        if self._arguments() != arguments:
             if not old.is_prose:
                 raise InputError("This kind of tokenizer can't be changed. Make a new one.")
-            lists = dict(zip(STAGES, self._built_from[2:], strict=False))
+            lists = dict(zip(STAGES, arguments[2:], strict=False))
             fastai_rules = {s: [lists[s][i] for i in span] for s, span in old.fastai_rules.items()}
             self._build(old.fastai, fastai_rules)
-        if self._n_cpus != self._pipeline.n_cpus or self.cache_dir != self._pipeline.cache_dir:
-            self._pipeline = replace(self._pipeline, n_cpus=self._n_cpus, cache_dir=self.cache_dir)
-        return self._pipeline
+        pipeline, arguments = self._built
+        if self._n_cpus != pipeline.n_cpus or self.cache_dir != pipeline.cache_dir:
+            pipeline = replace(pipeline, n_cpus=self._n_cpus, cache_dir=self.cache_dir)
+            self._built = pipeline, arguments
+        return pipeline
 
     def _build(self, fastai: int, fastai_rules: dict[str, list[Rule]]) -> None:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
@@ -237,7 +246,7 @@ class FastTokenizer:
         self._start(Pipeline.of(recipe, fastai=fastai, fastai_rules=found))
         cases = [c for c in self.special_cases if c not in rules.defaults(fastai, "special_cases")]
         with contextlib.suppress(RuleError):  # a rule may rely on the shape of real texts
-            results = self._pipeline.to_lists(Texts.check([cases]), 1) if cases else []
+            results = self._built[0].to_lists(Texts.check([cases]), 1) if cases else []
             if lost := {c: row for c, row in zip(cases, results, strict=True) if c not in row}:
                 changes = "; ".join(f"{case!r} becomes {tokens}" for case, tokens in lost.items())
                 warn(
@@ -254,8 +263,7 @@ class FastTokenizer:
         self._start(pipeline)
 
     def _start(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._built_from = [list(a) if isinstance(a, list) else a for a in self._arguments()]
+        self._built = pipeline, [list(a) if isinstance(a, list) else a for a in self._arguments()]
 
     def _arguments(self) -> list[Any]:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
@@ -310,7 +318,7 @@ class FastTokenizer:
         return [(name, value) for name, value in details if value]
 
     def __repr__(self) -> str:
-        return "\n".join(["FastTokenizer", *(f"  {k}: {v}" for k, v in self._details())])
+        return "\n".join(["FastTokenizer", *(f"  {k}: {printable(v)}" for k, v in self._details())])
 
     def _repr_html_(self) -> str:
         return display.settings_table("FastTokenizer", self._details())

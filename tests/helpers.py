@@ -59,3 +59,10 @@ def uncovered(namespace, names, routes, fixed, unrelated):
 
 def route_id(value):
     return ",".join(value) if isinstance(value, dict) else value
+
+
+def unchecked_strings(rows):
+    """Arrow strings of any bytes, as a Parquet file or another library may give them."""
+    import pyarrow as pa
+
+    return pa.array(rows, pa.binary()).view(pa.string())

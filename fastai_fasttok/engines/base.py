@@ -74,6 +74,9 @@ class Engine(ABC):
     def expect(self, characters: int) -> None:  # noqa: B027
         """A hint that a job of about this size comes next."""
 
+    def renew(self) -> None:  # noqa: B027
+        """Forget what was made by calling the user's code, whose surroundings may have changed."""
+
     def decode(self, ids: Sequence[int]) -> str:
         """Readable text for ids of `vocabulary`."""
         raise NotImplementedError

@@ -1,10 +1,18 @@
 """Loops over a corpus's flat ids, for which numpy would widen every id first."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.object cimport PyObject_GenericSetAttr
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastai_fasttok.native.support cimport Array, prefetch
+
+cdef extern from "Python.h":
+    void PyObject_GC_Track(void* container)
+    void PyObject_GC_UnTrack(void* container)
+    int PyGC_Disable()
+    int PyGC_Enable()
 
 cdef enum:
     AHEAD = 24  # strings lie all over memory, so each is asked for this many turns early
@@ -33,8 +41,8 @@ def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] ou
 
 
 def number_new(const int32_t[::1] ids, int32_t[::1] lookup, int32_t[::1] out, int32_t number):
+    """Translate `ids`, numbering those that `lookup` lacks. Gives those, as the bytes of int32."""
     cdef Py_ssize_t i
-    cdef size_t k
     cdef Array[int32_t] new
     if out.shape[0] != ids.shape[0]:
         raise ValueError("out must be as long as ids.")
@@ -46,7 +54,7 @@ def number_new(const int32_t[::1] ids, int32_t[::1] lookup, int32_t[::1] out, in
                 lookup[ids[i]] = number + <int32_t>new.size
                 new.push(ids[i])
             out[i] = lookup[ids[i]]
-    return [new[k] for k in range(new.size)]
+    return (<char*>new.data)[: new.size * sizeof(int32_t)] if new.size else b""
 
 
 def count_characters(list values not None, int64_t[::1] out):
@@ -61,15 +69,34 @@ def count_characters(list values not None, int64_t[::1] out):
     return True
 
 
-def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not None):
+def spell_out(parts, list rows not None):
+    """Add the rows of each part's ids, offsets and tokens to `rows`, which must be empty.
+
+    They are hidden from the garbage collector until the last is made. It would walk through them
+    all again and again, and pausing it would affect other threads and forks.
+    """
+    try:
+        for ids, offsets, itos in parts:
+            add_hidden_rows(ids, offsets, itos, rows)
+    finally:
+        for row in rows:
+            PyObject_GC_Track(<void*>row)
+
+
+cdef add_hidden_rows(const int32_t[::1] ids, const int64_t[::1] offsets, list itos, list rows):
     cdef Py_ssize_t row, i, start, stop
-    cdef list rows = [], tokens
+    cdef list tokens
+    if itos is None:
+        raise TypeError("Expected a list of tokens, got None")
     for row in range(offsets.shape[0] - 1):
         start, stop = offsets[row], offsets[row + 1]
         if not 0 <= start <= stop <= ids.shape[0]:
             raise IndexError(OUT_OF_RANGE)
         tokens = PyList_New(stop - start)
+        PyObject_GC_UnTrack(<void*>tokens)
         for i in range(start, stop):
+            if i & 0xFFFFF == 0xFFFFF:
+                PyErr_CheckSignals()
             if <uint32_t>ids[i] >= len(itos):
                 raise IndexError(OUT_OF_RANGE)
             if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
@@ -78,4 +105,23 @@ def spell_out(const int32_t[::1] ids, const int64_t[::1] offsets, list itos not 
             Py_INCREF(token)
             PyList_SET_ITEM(tokens, i - start, token)
         rows.append(tokens)
-    return rows
+
+
+def numbered_objects(type kind not None, Py_ssize_t count, str number, dict shared not None):
+    """Instances of a plain class, each with its place as `number` and the attributes `shared`."""
+    cdef Py_ssize_t i
+    cdef list made = [], attributes = list(shared.items())
+    new = object.__new__
+    # No Python code runs in between, so no other thread, and no fork, finds the collector off.
+    cdef bint was_collecting = PyGC_Disable()
+    try:
+        for i in range(count):
+            instance = new(kind)
+            PyObject_GenericSetAttr(instance, number, i)
+            for name, value in attributes:
+                PyObject_GenericSetAttr(instance, name, value)
+            made.append(instance)
+    finally:
+        if was_collecting:
+            PyGC_Enable()
+    return made

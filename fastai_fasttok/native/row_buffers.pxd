@@ -26,3 +26,13 @@ cdef class IdRows:
 
 cdef str to_str(const uint8_t* data, size_t size)
 cdef int append_str(Bytes* out, str text) except -1
+cdef int check_interrupts() except -1 nogil
+
+
+cdef inline int tick(size_t* steps, size_t count) except -1 nogil:
+    """Count steps of up to a tenth of a microsecond, so that Ctrl-C never waits long for a text."""
+    steps[0] += count
+    if steps[0] < 1 << 20:
+        return 0
+    steps[0] = 0
+    return check_interrupts()

@@ -9,6 +9,8 @@ from fastai_fasttok.native.support cimport prefetch
 
 import numpy as np
 
+from fastai_fasttok.native import interrupts
+
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
@@ -20,6 +22,12 @@ cdef str to_str(const uint8_t* data, size_t size):
 cdef int append_str(Bytes* out, str text) except -1:
     cdef bytes encoded = text.encode("utf-8", "surrogatepass")
     out.append(encoded, len(encoded))
+    return 0
+
+
+cdef int check_interrupts() except -1 nogil:
+    with gil:
+        interrupts.check()
     return 0
 
 
@@ -80,7 +88,7 @@ cdef class Utf8Rows:
         out.append(self.before.data, self.before.size)
         out.append(self.spans[row].data, self.spans[row].size)
         out.append(self.after.data, self.after.size)
-        return 0
+        return check_interrupts() if out.size >> 24 else 0
 
 
 @cython.final

@@ -52,7 +52,7 @@ cdef class TokenTable:
     cdef list itos
     cdef char _apart[64]
     cdef Bytes unspelled  # sizes and bytes of the tokens that have no str yet
-    cdef size_t string_bytes
+    cdef size_t first_unspelled, string_bytes
     cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
 

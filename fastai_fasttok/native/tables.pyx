@@ -1,8 +1,10 @@
 """Hash tables from bytes to ids, which threads share without the GIL."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memmove
 
 from fastai_fasttok.native.row_buffers cimport append_str, to_str
 from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
@@ -48,19 +50,25 @@ cdef class IdMap:
 
     @property
     def nbytes(self):
-        return self.allocated + (self.current.mask + 1) * sizeof(Slot)
+        self.lock.acquire()
+        cdef size_t size = self.allocated + (self.current.mask + 1) * sizeof(Slot)
+        self.lock.release()
+        return size
 
     @property
     def full(self):
-        return is_full(self)
+        self.lock.acquire()
+        cdef bint full = is_full(self)
+        self.lock.release()
+        return full
 
     def reserve(self, size_t count):
         """Make room for `count` keys in all, within the limit. Growing later stalls every thread."""
         cdef size_t slots = FIRST_SLOTS
-        while crowded(count, slots) and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
-            slots *= 2
         with nogil:
             self.lock.acquire()
+            while crowded(count, slots) and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
+                slots *= 2
             if slots > self.current.mask + 1:
                 self._resize(slots)  # only a hint, so a failure can wait until room is needed
             self.lock.release()
@@ -259,19 +267,38 @@ cdef class TokenTable:
         return slot.ids[0]
 
     def strings(self):
-        """The tokens by id. Always the same list, which grows."""
+        """The tokens by id. Always the same list, which grows.
+
+        Making a string may fail, or run a finalizer or another thread that calls this again. So
+        bytes are dropped only once their strings are in the list, and each goes in at its own id.
+        """
         cdef Bytes pending
-        cdef size_t position = 0
+        cdef size_t first, number, position = 0
         cdef uint32_t size
         # Waiting with the GIL is safe: nothing that holds this lock ever asks for the GIL.
         self.ids.lock.acquire()
-        pending.swap(self.unspelled)
+        first = number = self.first_unspelled
+        cdef bint copied = self.unspelled.size == 0 or pending.try_reserve(self.unspelled.size)
+        if copied and self.unspelled.size:
+            pending.size = self.unspelled.size
+            memcpy(pending.data, self.unspelled.data, pending.size)
         self.ids.lock.release()
+        if not copied:
+            raise MemoryError()
         while position < pending.size:
+            if number & 0xFFFF == 0xFFFF:
+                PyErr_CheckSignals()
             memcpy(&size, pending.data + position, 4)
-            # No Python code runs in this loop, so no other thread can append out of turn.
             token = to_str(pending.data + position + 4, size)
-            self.itos.append(token)
-            self.string_bytes += STRING_OVERHEAD + len(token) * (1 if len(token) == size else 4)
+            if number == <size_t>len(self.itos):
+                self.itos.append(token)
+                self.string_bytes += STRING_OVERHEAD + len(token) * (1 if len(token) == size else 4)
+            number += 1
             position += 4 + size
+        self.ids.lock.acquire()
+        if position and self.first_unspelled == first:
+            self.first_unspelled = number
+            self.unspelled.size -= position
+            memmove(self.unspelled.data, self.unspelled.data + position, self.unspelled.size)
+        self.ids.lock.release()
         return self.itos

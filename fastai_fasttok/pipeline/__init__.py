@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, spell_out
+from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, spell_all, spell_out
 from fastai_fasttok.engines import build_engine, rules
 from fastai_fasttok.engines.base import Engine, ModelVocabulary
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.native.collector import collector_paused
 from fastai_fasttok.pipeline.numbering import merge
 from fastai_fasttok.pipeline.runner import available_cpus, encode_chunks
 from fastai_fasttok.recipe import Recipe
@@ -142,6 +141,7 @@ class Pipeline:
             return self.compute(texts)
         from fastai_fasttok.storage import cached_corpus
 
+        self.engine.renew()  # the key describes the user's code as it stands now
         return cached_corpus(
             self.cache_dir, self.recipe, texts, lambda: self.compute(texts), self.engine.versions
         )
@@ -159,10 +159,8 @@ class Pipeline:
             ids, offsets, itos, faulty_rows = self.engine.encode(texts)
             if not faulty_rows:
                 return spell_out(ids, offsets, itos)
-        all_compiled = self.engine.concurrency == "threads"
-        pause = collector_paused() if all_compiled else contextlib.nullcontext()
-        with pause, encode_chunks(self.engine, self.recipe, texts, n_cpus or self.cores) as chunks:
-            return [row for chunk in chunks for row in spell_out(*chunk[:3])]
+        with encode_chunks(self.engine, self.recipe, texts, n_cpus or self.cores) as chunks:
+            return spell_all(chunk[:3] for chunk in chunks)
 
     def encode_padded(self, texts: Texts, **options: Any) -> dict[str, Any]:
         def run(engine: Engine, column: Texts) -> tuple[Ids, Offsets]:

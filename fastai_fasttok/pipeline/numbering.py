@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fastai_fasttok.corpus import Ids, Offsets, offsets_of, translate
+from fastai_fasttok.corpus import Ids, Offsets, offsets_of, own_tokens, translate
 from fastai_fasttok.engines.base import Encoded
 from fastai_fasttok.native import compiled
 
 _MOST_RESERVED = 1 << 28
+# A job with this many times fewer ids than the cache has tokens shouldn't pay for them all.
+_SPARSE = 100
 
 
 class FirstSeenNumbering:
@@ -30,8 +32,9 @@ class FirstSeenNumbering:
             self._engine_itos, self._lookup = engine_itos, self._lookup[:0]
             if self.itos and self._numbers is None:
                 self._numbers = {token: i for i, token in enumerate(self.itos)}
-        unknown = np.full(len(engine_itos) - len(self._lookup), -1, np.int32)
-        self._lookup = np.concatenate([self._lookup, unknown])
+        if (missing := len(engine_itos) - len(self._lookup)) > 0:
+            unknown = np.full(max(missing, len(self._lookup)), -1, np.int32)
+            self._lookup = np.concatenate([self._lookup, unknown])
         new = _number_new(ids, self._lookup, out, len(self.itos))
         tokens = list(map(engine_itos.__getitem__, new))
         if (numbers := self._numbers) is not None and new:
@@ -45,7 +48,8 @@ class FirstSeenNumbering:
 def _number_new(ids: Ids, lookup: Ids, out: Ids, first_number: int) -> list[int]:
     """Translate `ids`, giving those that `lookup` lacks the next numbers. Returns those ids."""
     if compiled.arrays:
-        return list(compiled.arrays.number_new(ids, lookup, out, first_number))
+        found = compiled.arrays.number_new(ids, lookup, out, first_number)
+        return memoryview(found).cast("i").tolist()
     new = list(dict.fromkeys(ids[lookup[ids] < 0].tolist()))
     lookup[new] = np.arange(first_number, first_number + len(new))
     translate(ids, lookup, out)
@@ -70,10 +74,12 @@ def merge(
             ids = np.empty(max(size, min(expected * 5 // 4, _MOST_RESERVED)), np.int32)
         elif size > len(ids):
             ids.resize(size, refcheck=False)
-        if model_itos is None:
-            numbering.renumber(chunk.ids, chunk.itos, ids[start:size])
-        else:
+        if model_itos is not None:
             ids[start:size] = chunk.ids
+        elif len(lengths[-1]) == total_rows and _SPARSE * size + 10_000 < len(chunk.itos):
+            numbering.renumber(*own_tokens(chunk.ids, chunk.itos), ids[start:size])
+        else:
+            numbering.renumber(chunk.ids, chunk.itos, ids[start:size])
     ids.resize(size, refcheck=False)
     itos = numbering.itos if model_itos is None else model_itos
     return ids, offsets_of(np.concatenate(lengths)), itos

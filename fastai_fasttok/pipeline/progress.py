@@ -3,8 +3,13 @@
 import contextlib
 import importlib.util
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
+
+import tqdm
 
 DELAY_SECONDS = 1.0
 # Up to this a job is too short for a bar, which costs more than a short text does.
@@ -16,31 +21,33 @@ _current: ContextVar[Callable[[int], object] | None] = ContextVar("progress", de
 @contextlib.contextmanager
 def progress_bar(total_rows: int | None) -> Iterator[None]:
     """Within this block `advance` moves one bar. Nested blocks share the outermost one's."""
-    if _current.get() is not None or (total_rows is not None and total_rows <= _FEW_ROWS):
+    in_jupyter = "ipykernel" in sys.modules
+    is_short = total_rows is not None and total_rows <= _FEW_ROWS
+    if is_short or _current.get() is not None or not (in_jupyter or _on_a_terminal()):
         yield
         return
-    in_jupyter = "ipykernel" in sys.modules
-    if in_jupyter and importlib.util.find_spec("ipywidgets"):
-        from tqdm.auto import tqdm
-    else:
-        from tqdm import tqdm
-    with tqdm(
-        total=total_rows,
-        desc="Tokenizing",
-        unit=" rows",
-        unit_scale=True,
-        delay=DELAY_SECONDS,
-        leave=False,
-        disable=False if in_jupyter else None,  # None: only on a terminal
-    ) as bar:
-        token = _current.set(bar.update)
+    options = {"desc": "Tokenizing", "unit": " rows", "unit_scale": True, "leave": False}
+    with _bar_class(in_jupyter)(total=total_rows, delay=DELAY_SECONDS, **options) as bar:
         try:
+            _current.set(bar.update)
             yield
         finally:
-            _current.reset(token)
+            _current.set(None)
 
 
 def advance(rows: int) -> None:
     update = _current.get()
     if update is not None:
         update(rows)
+
+
+def _on_a_terminal() -> bool:
+    return bool(getattr(sys.stderr, "isatty", bool)())
+
+
+def _bar_class(in_jupyter: bool) -> Any:
+    """A class for one bar. tqdm's own has a lock that forks share, and can leave held for ever."""
+    has_widgets = in_jupyter and importlib.util.find_spec("ipywidgets")
+    base = importlib.import_module("tqdm.auto").tqdm if has_widgets else tqdm.tqdm
+    unshared = {"_lock": threading.RLock(), "_instances": WeakSet(), "monitor_interval": 0}
+    return type("Bar", (base,), unshared)

@@ -6,8 +6,9 @@ import os
 import pickle
 import threading
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextvars import Context
 from typing import Any
 
 import joblib
@@ -16,6 +17,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from fastai_fasttok.engines import build_engine
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.errors import WorkerError, warn
+from fastai_fasttok.native import interrupts
 from fastai_fasttok.pipeline.numbering import merge
 from fastai_fasttok.pipeline.progress import advance, progress_bar
 from fastai_fasttok.recipe import Recipe
@@ -30,7 +32,8 @@ class _Workers:
     """The state of joblib's one pool of processes, which it keeps alive between calls."""
 
     started = False
-    # Held by the job that uses the pool: joblib kills every worker when any job fails.
+    # joblib kills every worker when any job fails, so one job has them at a time. Nothing ever
+    # waits for this: a job that finds the pool taken goes on in its own process.
     lock = threading.Lock()
 
     @classmethod
@@ -65,14 +68,14 @@ def run_tasks(
     run = joblib.Parallel(batch_size=1, return_as="generator" if streams else "list", **where)
     try:
         results = run(joblib.delayed(function)(*task) for task in tasks)
-        # Not `yield from`, which would close `results` before the filter below is in place.
+        # Not `yield from`, which would close `results` before the handler below runs.
         for result in results:  # noqa: UP028
             yield result
     except GeneratorExit:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # joblib's advice about unused results
+        # Not close(), which would warn of unused results.
+        with contextlib.suppress(CancelledError, StopIteration):
             if streams:
-                results.close()
+                results.throw(CancelledError())
         raise
     except Exception as error:
         # Dask has by now tried the task on several workers.
@@ -87,12 +90,14 @@ def encode_chunks(
 ) -> Iterator[Iterator[Encoded]]:
     """Encode `texts` chunk by chunk. Leaving the block stops any workers at once."""
     chunks = texts.chunks(engine.chunk_size)
+    if len(chunks) > 1:
+        engine.renew()  # or it might differ from the workers', which are made now
     if len(chunks) > 2:
         engine.expect((len(chunks) - 1) * engine.chunk_size)
     if n_cpus <= 1 or len(chunks) == 1 or engine.concurrency == "none":
         results = (engine.encode(chunk) for chunk in chunks)
     elif engine.concurrency == "threads":
-        results = run_tasks(engine.encode, zip(chunks), backend="threading", n_jobs=n_cpus)
+        results = _on_threads(engine, chunks, n_cpus)
     else:
         results = _here_or_in_processes(engine, recipe, chunks, n_cpus)
     faults = [] if faulty_rows is None else faulty_rows
@@ -106,6 +111,21 @@ def encode_chunks(
         yield map(counted, results)
     if faults and faulty_rows is None:
         warn(engine.describe_faults(len(faults), faults[0]))
+
+
+def _on_threads(engine: Engine, chunks: list[Texts], n_cpus: int) -> Generator[Encoded, None, None]:
+    is_over = False
+
+    def encode(chunk: Texts) -> Encoded:
+        interrupts.is_abandoned.set(lambda: is_over)
+        return engine.encode(chunk)
+
+    # Each in a context of its own, since joblib may choose to run them on this very thread.
+    tasks = ((Context(), encode, chunk) for chunk in chunks)
+    try:
+        yield from run_tasks(Context.run, tasks, backend="threading", n_jobs=n_cpus)
+    finally:
+        is_over = True
 
 
 def _here_or_in_processes(

@@ -16,7 +16,7 @@ import xxhash
 
 from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Column, Texts
-from fastai_fasttok.version import __version__
+from fastai_fasttok.version import TOKEN_REVISION, __version__
 
 # Their results depend on their arguments and on Python's version only.
 _PURE_MODULES = frozenset(
@@ -49,7 +49,13 @@ def recipe_key(recipe: Recipe, libraries: Sequence[str] = ()) -> str:
             code.append(_Describer().describe(item))
         except (NoFingerprint, RecursionError) as error:
             raise NoFingerprint(f"{name_of(item)} can't be fingerprinted safely: {error}") from None
-    versions = [__version__, sys.implementation.name, *sys.version_info[:3], *libraries]
+    versions = [
+        __version__,
+        TOKEN_REVISION,
+        sys.implementation.name,
+        *sys.version_info[:3],
+        *libraries,
+    ]
     described = json.dumps([versions, recipe.kind, recipe.settings, code])
     return xxhash.xxh3_128_hexdigest(described.encode())
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -118,12 +118,11 @@ def _from_df(original: Callable[..., Any], call: Arguments) -> Any:
             missing[name] = rows
     for name, rows in list(missing.items())[:1]:
         warn_of_missing(rows, name, sum(map(len, missing.values())))
-    token = _in_our_from_df.set(True)
-    try:
-        with progress_bar(sum(len(given[name]) for name in names)):
-            return original(*call.args, **call.kwargs)
-    finally:
-        _in_our_from_df.reset(token)
+    with progress_bar(sum(len(given[name]) for name in names)):
+        # A context of its own, so that the flag can't outlive the call, however that ends.
+        context = copy_context()
+        context.run(_in_our_from_df.set, True)
+        return context.run(original, *call.args, **call.kwargs)
 
 
 def _list_from_df(original: Callable[..., Any], call: Arguments) -> Any:

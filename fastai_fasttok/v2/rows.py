@@ -1,7 +1,7 @@
 """The cells that stand for tokenized texts in fastai's items."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, repeat
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import TokenizedCorpus
-from fastai_fasttok.native.collector import collector_paused
+from fastai_fasttok.native import compiled
 
 from fastai.text.core import L
 
@@ -63,10 +63,11 @@ class TokenRow(L):  # type: ignore[misc]
 
 
 def token_rows(corpus: TokenizedCorpus) -> NDArray[Any]:
-    # Not through L's metaclass, which would double the time.
-    rows = map(type.__call__, repeat(TokenRow), repeat(corpus), range(len(corpus)))
-    with collector_paused():
-        return np.fromiter(rows, object, len(corpus))
+    rows: Iterable[TokenRow] = map(TokenRow, repeat(corpus), range(len(corpus)))
+    if compiled.arrays:
+        shared = {"_corpus": corpus, "_has_list": False}
+        rows = compiled.arrays.numbered_objects(TokenRow, len(corpus), "_row", shared)
+    return np.fromiter(rows, object, len(corpus))
 
 
 def corpus_rows(cells: list[Any]) -> tuple[TokenizedCorpus, NDArray[np.int64]] | None:

@@ -4,16 +4,18 @@ import functools
 import re
 
 import pyarrow
+import pytest
 import spacy
 from spacy.tokenizer import Tokenizer
 
-from fastai_fasttok import FastTokenizer
+from fastai_fasttok import FastTokenizer, FastTokError
 from fastai_fasttok.corpus import spell_out
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.awkward import PIECES, random_text
-from tests.helpers import general_engine
+from tests.helpers import general_engine, unchecked_strings
+from tests.released import small_model
 
 LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "ru", "tr"]
 
@@ -104,8 +106,33 @@ def check_patterns(rng):
         assert tokens == [token.text for token in tokenizer(text)], (text, ours.pipeline.recipe)
 
 
+def check_raw_bytes(rng):
+    """Arrow holds any bytes. They give the tokens of their text, or an error if they have none."""
+    rows = [bytearray(random_text(rng).encode()) for _ in range(rng.randint(1, 4))]
+    for row in rows:
+        for _ in range(rng.choice([0, 0, 1, 3])):
+            place = rng.randint(0, len(row))
+            odd = rng.choice([rng.randbytes(1), b"\xff", b"\xf4\x90", b"\xed\xa0\x80", b""])
+            row[place : place + rng.randint(0, 2)] = odd
+    column, tokenizer = unchecked_strings(list(map(bytes, rows))), rng.choice(_every_kind())
+    try:
+        texts = [row.decode("utf-8", "surrogatepass") for row in rows]
+    except UnicodeDecodeError:
+        with pytest.raises(FastTokError, match="not valid UTF-8"):
+            tokenizer.process_all(column)
+    else:
+        assert tokenizer.process_all(column) == tokenizer.process_all(texts), texts
+
+
+@functools.cache
+def _every_kind():
+    return FastTokenizer(), FastTokenizer(fastai=2), FastTokenizer.from_cubert(), small_model()
+
+
 def check_one(rng):
-    if rng.random() < 0.15:
+    if (kind := rng.random()) < 0.15:
         check_patterns(rng)
+    elif kind < 0.3:
+        check_raw_bytes(rng)
     else:
         check_rules_and_languages(rng, orders=60)

@@ -45,3 +45,13 @@ def test_users_text_is_escaped_in_jupyter():
     for html in (tokenizer._repr_html_(), tokenizer.encode([markup + "\ud800"] * 9)._repr_html_()):
         assert "<script>" not in html
         assert b"&lt;script&gt;alert(1)" in html.encode()
+
+
+def test_take_indexes_as_numpy_does(corpus, tmp_path):
+    corpus.save(tmp_path / "c")
+    for each in (corpus, corpus.load(tmp_path / "c")):
+        for positions in ([-1, 0, -5, 4], [], np.array([[3], [1]], np.uint8)):
+            assert each.take(positions).tolist() == corpus.ids[positions].tolist()
+        for positions in ([-1, 99], [5], [-6], [0.5]):
+            with pytest.raises(IndexError, match="Position"):
+                each.take(positions)

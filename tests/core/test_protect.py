@@ -1,8 +1,13 @@
+import re
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
+from fastai_fasttok.engines.words.protect import Cutter
+from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
 
 PROTECTED = ["<ent>", "</ent>", "[CLS]", "[CLS]!", "New York", "####"]
@@ -56,3 +61,45 @@ def test_special_cases_that_the_rules_break_are_warned_of():
     with pytest.warns(FastTokWarning, match=r"pass protect=\['\[CLS\]', '</ent>'\]"):
         tokenizer = FastTokenizer(special_cases=["[CLS]", "<ent>", "</ent>"])
     assert tokenizer.process_text("[CLS] <ent>") == ["xxup", "[cls]", "<ent>"]
+
+
+@pytest.mark.parametrize("protected", ["os", "x", "s a", "ld 1", "xxb", " xxe"])
+def test_markers_are_never_cut(protected, tokenizer):
+    protecting, markers = FastTokenizer(protect=[protected]), Markers(True, True, True)
+    texts = Texts([["a"], ["b"]], markers)
+    wanted = tokenizer.pipeline.encode(texts).to_lists()
+    assert protecting.pipeline.encode(texts).to_lists() == wanted
+    assert protecting.process_all(texts.joined()) == wanted
+
+
+def test_a_marker_may_be_part_of_a_protected_string():
+    tokenizer = FastTokenizer(protect=["os", "xxbos A"])
+    assert tokenizer.process_text("xxbos A boss") == ["xxbos A", "b", "os", "s"]
+
+
+@given(st.lists(st.text("ab]^-\\é", min_size=1, max_size=6), min_size=1), st.text("ab]^-\\é "))
+def test_strings_are_found_as_a_plain_pattern_finds_them(protected, text):
+    pattern = "|".join(map(re.escape, sorted(protected, key=len, reverse=True)))
+    assert Cutter(protected).cut(text + protected[0]) == re.split(
+        f"({pattern})", text + protected[0]
+    )
+
+
+def test_very_many_strings_in_a_long_text_finish():
+    names = [f"n{number * 7919:x}_" for number in range(200_000)]
+    tokens = FastTokenizer(protect=names).process_text(" an ".join(names))
+    assert tokens[::2] == names
+
+
+@pytest.mark.parametrize("protect", [[], ["<ent>"]])
+def test_a_short_text_does_not_pay_for_a_full_cache(protect):
+    tokenizer = FastTokenizer(protect=protect)
+    tokenizer.encode([f"w{number}" for number in range(300_000)])
+    tracemalloc.start()
+    try:
+        corpus = tokenizer.encode(["w9 <ent> new w9"])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert corpus.itos == ["w9", *(protect or ["<", "ent", ">"]), "new"]
+    assert peak < 100_000

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
+from fastai_fasttok.storage import fingerprint
 from fastai_fasttok.storage.fingerprint import recipe_key, result_key
 from fastai_fasttok.texts import Markers, Texts
 from tests.storage.helpers import (
@@ -224,3 +225,24 @@ def test_a_cache_that_cannot_be_written_costs_no_result(tmp_path):
     (tmp_path / "file").touch()
     with pytest.warns(FastTokWarning, match="could not be kept"):
         assert splitter(cache_dir=tmp_path / "file").encode(["a b"]).tokens(0) == ["a", "b"]
+
+
+def test_a_global_that_a_tokenizer_class_read_has_changed(tmp_path):
+    made = defined(
+        "SEPARATOR = ','\nclass rule:\n def __init__(s, lang): s.at = SEPARATOR\n"
+        " def add_special_cases(s, c): pass\n def tokenizer(s, text): return text.split(s.at)"
+    )
+    early = FastTokenizer(made, cache_dir=tmp_path)
+    for separator, wanted in ((";", ["a,b", "c"]), (",", ["a", "b;c"])):
+        made.__init__.__globals__["SEPARATOR"] = separator
+        assert early.encode(["a,b;c"]).to_lists() == [wanted]
+        later = FastTokenizer(made, cache_dir=tmp_path).encode(["a,b;c"])
+        assert from_cache(later)
+        assert later.to_lists() == [wanted]
+
+
+def test_results_from_before_a_correction_are_not_served(tmp_path, monkeypatch):
+    splitter(cache_dir=tmp_path).encode(TEXTS)
+    assert from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))
+    monkeypatch.setattr(fingerprint, "TOKEN_REVISION", fingerprint.TOKEN_REVISION + 1)
+    assert not from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))

@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy
 from fastai_fasttok.engines.cubert.lexer cimport EOS, IDENTIFIER, Lexer, Token
 from fastai_fasttok.engines.cubert.pieces cimport cut
 from fastai_fasttok.engines.cubert.subwords cimport Subwords
-from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, to_str
+from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport Array, Bytes, char_size
 from fastai_fasttok.native.tables cimport (
     IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
@@ -73,11 +73,12 @@ cdef class ChunkEncoder:
 
     def encode(self, texts):
         """The ids, the offsets, and the rows that could not be lexed."""
-        cdef list columns = [Utf8Rows(values) for values in texts.columns]
+        cdef list columns = list(map(Utf8Rows, texts.columns))
         cdef size_t row, column, first_row = texts.first_row, rows = len(texts)
         cdef size_t width = len(columns)
         cdef Array[void*] sources  # borrowed from `columns`, which can't be indexed without the GIL
-        cdef Array[size_t] faulty_rows
+        cdef list faulty_rows = []
+        cdef Array[size_t] faults
         cdef bint lexed
         cdef IdRows markers = self._number_markers(texts.markers, width)
         for source in columns:
@@ -94,13 +95,15 @@ cdef class ChunkEncoder:
                 self._add_markers(markers, width)
                 self.out.end_row()
                 if not lexed:
-                    faulty_rows.push(self.row)
-        return *self.out.arrays(), [faulty_rows[row] for row in range(faulty_rows.size)]
+                    faults.push(self.row)
+        for row in range(faults.size):
+            faulty_rows.append(faults[row])
+        return *self.out.arrays(), faulty_rows
 
     cdef IdRows _number_markers(self, markers, size_t width):
         """The ids of fastai's markers before each column, and after the last."""
         cdef IdRows numbered = IdRows()
-        for text in [*map(markers.before, range(width)), markers.end]:
+        for text in list(map(markers.before, range(width))) + [markers.end]:
             if self.options.subwords is None:
                 for marker in text.split():
                     numbered.ids.push(self.tokens.add(marker))
@@ -162,6 +165,7 @@ cdef class ChunkEncoder:
         cdef const size_t* starts = self.queue_starts
         cdef const Slot* slot
         cdef size_t i
+        tick(&self.lexer.steps, self.queued)
         for i in range(self.queued):
             make_key(keys + i, self.queue.data + starts[i], starts[i + 1] - starts[i])
             prefetch_key(self.pieces, keys + i)
@@ -194,6 +198,7 @@ cdef class ChunkEncoder:
         cdef const Slot* replacement
         self.spelled.size = 0
         while at < size - continued:
+            tick(&self.lexer.steps, 1)
             width = char_size(piece[at])
             replacement = find_bytes(self.options.mappings, piece + at, width)
             if replacement == NULL:

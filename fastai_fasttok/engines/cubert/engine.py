@@ -23,7 +23,7 @@ class CubertEngine(Engine):
     def __init__(self, settings: CubertSettings, cache: WordCache | None = None) -> None:
         self._settings = settings
         self._options = NativeSettings(settings)
-        self._cache = cache or WordCache()
+        self.cache = cache or WordCache()
         if settings.vocabulary is not None:
             self.takes_markers = False
             self.vocabulary = ModelVocabulary(
@@ -31,7 +31,7 @@ class CubertEngine(Engine):
             )
 
     def encode(self, texts: Texts) -> Encoded:
-        with self._cache.use() as (pieces, tokens):
+        with self.cache.use() as (pieces, tokens):
             ids, offsets, faulty_rows = ChunkEncoder(self._options, pieces, tokens).encode(texts)
             itos = tokens.strings() if self.vocabulary is None else self.vocabulary.itos
         return Encoded(ids, offsets, itos, faulty_rows)

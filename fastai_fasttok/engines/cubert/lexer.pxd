@@ -21,7 +21,7 @@ cdef class Lexer:
     cdef Array[size_t] indents
     cdef Bytes labelled
     cdef const uint8_t* text
-    cdef size_t size
+    cdef size_t size, steps
     cdef Py_ssize_t depth
     cdef bint needs_backslash
     cdef size_t unclosed_until[2]

@@ -3,8 +3,9 @@
 cimport cython
 from libc.string cimport memchr, strlen
 
+from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport (
-    char_at, char_size, is_alnum, is_space, previous_char,
+    char_at, char_size, is_alnum, is_space, load_acquire, previous_char, store_release,
 )
 from fastai_fasttok.native.tables cimport IdMap, find_bytes
 
@@ -215,6 +216,7 @@ cdef class Lexer:
     cdef Py_ssize_t _emit(
         self, Kind kind, size_t start, size_t end, uint8_t label=NO_LABEL
     ) except -1 nogil:
+        tick(&self.steps, 1)
         self.tokens.push(Token(<uint32_t>start, <uint32_t>(end - start), <uint8_t>kind, label))
         return end
 
@@ -242,11 +244,13 @@ cdef inline size_t word_end(const uint8_t* text, size_t at, size_t size) noexcep
 
 
 cdef bint starts_name(uint32_t c) except -1 nogil:
-    if not STARTS_NAME[c]:
+    cdef uint8_t answer = load_acquire(&STARTS_NAME[c])
+    if not answer:
         # The C API has no public test for this.
         with gil:
-            STARTS_NAME[c] = 1 + chr(c).isidentifier()
-    return STARTS_NAME[c] == 2
+            answer = 1 + chr(c).isidentifier()
+        store_release(&STARTS_NAME[c], answer)
+    return answer == 2
 
 
 cdef inline bint is_string_prefix(const uint8_t* p, size_t size) noexcept nogil:

@@ -15,10 +15,13 @@ import numpy as np
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.errors import InputError, MissingDependency
+from fastai_fasttok.native.interrupts import interruptibly
 from fastai_fasttok.texts import Texts
 
 # For fewer texts than this, waking the library's threads costs more than it saves.
 _WORTH_A_BATCH = 32
+# Longer texts keep the library busy for so long that Ctrl-C must not wait for it.
+_LONG_TEXT = 1 << 18
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IMPORTED_BY = os.getpid()
 
@@ -150,10 +153,14 @@ class Backend:
         """The library's encodings of texts, or of pairs of them."""
         tokenizer = self.tokenizer
         options = {"add_special_tokens": add_special_tokens, **self._options}
-        if len(rows) >= _WORTH_A_BATCH and _threads_are_safe():
+        texts = chain.from_iterable(rows) if rows and isinstance(rows[0], tuple) else rows
+        is_long = max(map(len, texts), default=0) > _LONG_TEXT
+        if (is_long or len(rows) >= _WORTH_A_BATCH) and _threads_are_safe():
             fast = has_offsets() and not offsets
             batch = tokenizer.encode_batch_fast if fast else tokenizer.encode_batch
-            return list(batch(rows, **options))
+            return list(
+                interruptibly(batch, rows, **options) if is_long else batch(rows, **options)
+            )
         if rows and isinstance(rows[0], tuple) and has_offsets():
             return [tokenizer.encode(*row, **options) for row in rows]
         return [tokenizer.encode(row, **options) for row in rows]

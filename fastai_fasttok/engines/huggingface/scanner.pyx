@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from fastai_fasttok.engines.huggingface.subword_models cimport Scratch, WordModel
-from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, to_str
+from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
     Array, Bytes, bytes_between, bytes_equal, char_at, is_space, lowest_bit, previous_char,
 )
@@ -68,10 +68,11 @@ cdef class WordScanner:
         if self.gaps.size == 0:
             return self.out.arrays()
         cdef size_t* ends = self.deferred_ends.data
-        ids, offsets = fallback([
-            to_str(self.deferred_bytes.data + ends[i], ends[i + 1] - ends[i])
-            for i in range(self.deferred_ends.size - 1)
-        ])
+        # Not a comprehension: Cython 3.3 frees its item twice if the list can't grow.
+        words = []
+        for i in range(self.deferred_ends.size - 1):
+            words.append(to_str(self.deferred_bytes.data + ends[i], ends[i + 1] - ends[i]))
+        ids, offsets = fallback(words)
         return self._fill_gaps(ids, offsets).arrays()
 
     cdef int _add_row(self, const Span* row) except -1 nogil:
@@ -120,6 +121,7 @@ cdef class WordScanner:
         cdef const uint8_t* word = self.text.data + self.flushed
         cdef const Slot* slot
         cdef size_t i, row, end, start = 0, count = self.keys.size
+        tick(&self.work.ticks, count)
         for i in range(min(count, <size_t>AHEAD)):
             prefetch_key(self.cache, keys + i)
         for row in range(self.row_ends.size + 1):
@@ -142,6 +144,7 @@ cdef class WordScanner:
 
     cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:
         cdef int32_t number = self.deferred_ends.size - 1
+        tick(&self.work.ticks, 4)
         if self.model is not None and self.model.encode(word, key.size, self.work):
             self.out.ids.append(self.work.ids.data, self.work.ids.size)
             if key.size <= LONGEST_CACHED and self.work.worth_caching:

@@ -18,6 +18,7 @@ cdef class Scratch:
     cdef Array[Key] keys
     cdef Array[int32_t] ids
     cdef bint worth_caching
+    cdef size_t ticks
 
 
 cdef class WordModel:

@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, uint64_t
 
+from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.tables cimport (
     SHORT_KEY, Slot, append_ids, count_of, find, find_bytes, longest_match, make_key, make_trie,
     prefetch_key,
@@ -105,6 +106,7 @@ cdef class WordPiece(WordModel):
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         cdef size_t end, start = 0
         while start < size:
+            tick(&work.ticks, 1)
             end = start + 1
             if KINDS[word[start]] == LETTER or KINDS[word[start]] == DIGIT:
                 while end < size and (KINDS[word[end]] == LETTER or KINDS[word[end]] == DIGIT):
@@ -208,6 +210,7 @@ cdef class BytePairs(WordModel):
             size += 1
         work.keys.size = 0
         while start < size:
+            tick(&work.ticks, 1)
             end = end_of_gpt2_match(word, start, size)
             if end - start > LONGEST_MERGED:
                 return False
@@ -222,6 +225,7 @@ cdef class BytePairs(WordModel):
         # Such as a URL: it is unlikely to come again, and its pieces are cached anyway.
         work.worth_caching = size <= SHORT_KEY
         for i in range(work.keys.size):
+            tick(&work.ticks, 1)
             key = work.keys.data + i
             # A piece has the ids that it would have as a word, unless a word would gain a space.
             cacheable = key.size > SHORT_PIECE and (word[0] == SPACE_BYTE or not self.adds_space)
@@ -356,6 +360,7 @@ cdef class Unigram(WordModel):
             steps[end] = Step(-INFINITY, -INFINITY, 0, 0)
         steps[0].score = 0
         for start in range(size):
+            tick(&work.ticks, 1)
             for end in range(start + 1, size + 1):
                 slot = find_bytes(self.pieces, piece + start, end - start)
                 if slot != NULL and count_of(slot):

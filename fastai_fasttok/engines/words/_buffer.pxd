@@ -3,6 +3,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, strlen
 
+from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport Array, Bytes, bytes_equal, lowest_bit
 
 
@@ -10,6 +11,7 @@ cdef class TextBuffer:
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
     cdef Array[uint32_t] edges
+    cdef size_t steps
     cdef char _apart_from_the_next[64]
 
 
@@ -17,7 +19,7 @@ cdef inline int cut(TextBuffer buffer, size_t start, size_t stop) except -1 nogi
     """Drop text[start:stop]; what is written next takes its place."""
     buffer.revised.append(buffer.text.data + buffer.copied, start - buffer.copied)
     buffer.copied = stop
-    return 0
+    return tick(&buffer.steps, 1)
 
 
 cdef inline int write(TextBuffer buffer, const char* literal) except -1 nogil:
@@ -35,7 +37,7 @@ cdef inline int commit(TextBuffer buffer) except -1 nogil:
         quote(buffer, buffer.copied, buffer.text.size)
         buffer.text.swap(buffer.revised)
         buffer.revised.size = buffer.copied = 0
-    return 0
+    return tick(&buffer.steps, buffer.text.size >> 6)
 
 
 cdef inline size_t locate(TextBuffer buffer, size_t start, const char* needle, size_t size) noexcept nogil:

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport (
     char_at, char_size, is_lower, is_title, is_upper, push_char, to_lower,
 )
@@ -33,7 +33,7 @@ cdef class PostRules:
             self.marker = tokens.add("xxup" if self.rule == ALL_CAPS else "xxmaj")
 
     cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil:
-        cdef size_t i, first = char_size(token[0]) if size else 0
+        cdef size_t i, steps = 0, first = char_size(token[0]) if size else 0
         self.changed.size = 0
         if self.rule == NUMBER:
             ids.push(self.tokens.intern(token, size))
@@ -52,6 +52,7 @@ cdef class PostRules:
         else:
             self.changed.reserve(size)
             for i in range(size):
+                tick(&steps, i & 15 == 0)
                 if token[i] == b" ":
                     push_char(&self.changed, 0x2581)
                 else:
@@ -59,9 +60,9 @@ cdef class PostRules:
         return self.rest.apply(self.changed.data, self.changed.size, ids)
 
 
-cdef int cases_in(const uint8_t* text, size_t size) noexcept nogil:
+cdef int cases_in(const uint8_t* text, size_t size) except -1 nogil:
     """The cases that occur. `isupper()` means UPPER alone, and `islower()` LOWER alone."""
-    cdef size_t position = 0
+    cdef size_t position = 0, steps = 0
     cdef int cases = 0
     cdef uint32_t c
     while position < size:
@@ -69,6 +70,7 @@ cdef int cases_in(const uint8_t* text, size_t size) noexcept nogil:
         if c < 0x80:
             cases |= UPPER * (c - 65 < 26u) | LOWER * (c - 97 < 26u)
         else:
+            tick(&steps, 1)
             cases |= LOWER if is_lower(c) else UPPER if is_upper(c) else TITLE if is_title(c) else 0
         position += char_size(text[position])
     return cases
@@ -76,7 +78,7 @@ cdef int cases_in(const uint8_t* text, size_t size) noexcept nogil:
 
 cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 nogil:
     """Append what `str.lower` gives."""
-    cdef size_t position, before = out.size
+    cdef size_t position, before = out.size, word = 0, steps = 0
     cdef uint8_t seen = 0
     cdef uint32_t c
     out.reserve(size)
@@ -89,10 +91,16 @@ cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 
         return 0
     position = 0
     while position < size:
+        tick(&steps, 1)
         c = char_at(text + position)
-        if c == 0x3A3:
+        if c == b" ":
+            word, before = position, out.size
+        elif c == 0x3A3:
+            while position < size and text[position] != b" ":
+                position += 1
             out.size = before
-            return append_lowered_by_python(out, text, size)
+            append_lowered_by_python(out, text + word, position - word)
+            continue
         push_char(out, to_lower(c))
         if c == 0x130:  # İ, the one letter that lowers to two
             push_char(out, 0x307)
@@ -101,5 +109,5 @@ cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 
 
 
 cdef int append_lowered_by_python(Bytes* out, const uint8_t* text, size_t size) except -1 with gil:
-    """Σ lowers by its context, from tables that Python keeps to itself."""
+    """Σ lowers by the word that it is in, from tables that Python keeps to itself."""
     return append_str(out, to_str(text, size).lower())

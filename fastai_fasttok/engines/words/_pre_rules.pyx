@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp
 
-from fastai_fasttok.native.row_buffers cimport Utf8Rows, to_str
+from fastai_fasttok.native.row_buffers cimport Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
     bytes_alike, bytes_equal, bytes_not_ascii, char_at, char_size, is_space, lowest_bit,
     previous_char,
@@ -143,6 +143,7 @@ cdef int count_characters(TextBuffer buffer, size_t least) except -1 nogil:
         start += lowest_bit(candidates)
         if start >= end:
             break
+        tick(&buffer.steps, 1)
         width = char_size(text[start])
         stop = start + width
         while stop < end and char_at(text + stop) == char_at(text + start):

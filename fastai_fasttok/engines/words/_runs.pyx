@@ -2,6 +2,7 @@
 
 from libc.stdint cimport uint8_t, uint64_t
 
+from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport (
     bytes_between, bytes_equal, bytes_not_ascii, char_at, is_alnum, is_space, lowest_bit,
 )
@@ -21,7 +22,7 @@ cdef inline uint32_t ascii_members(const uint8_t* p, RunKind kind) noexcept nogi
 
 cdef int find_runs(const Bytes* text, RunKind kind, Array[uint32_t]* edges) except -1 nogil:
     """Set `edges` to the start and the end of each run."""
-    cdef size_t base, part, bit
+    cdef size_t base, part, bit, steps = 0
     cdef uint64_t members, wide, valid, changes, inside = 0, wide_member = 0
     cdef uint32_t c
     cdef uint32_t* out
@@ -29,6 +30,7 @@ cdef int find_runs(const Bytes* text, RunKind kind, Array[uint32_t]* edges) exce
     edges.size = 0
     # One block more than the text fills, if need be, so that the last run ends.
     for base in range(0, text.size + 1, 64):
+        tick(&steps, 4)
         block = text.data + base
         members = wide = 0
         for part in range(0, 64, 16):

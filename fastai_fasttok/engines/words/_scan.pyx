@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from fastai_fasttok.native.row_buffers cimport IdRows, Utf8Rows
+from fastai_fasttok.native.row_buffers cimport IdRows, Utf8Rows, tick
 from fastai_fasttok.native.support cimport Array
 from fastai_fasttok.native.tables cimport (
     IdMap, Key, Slot, TokenTable, append_ids, find, make_key, tag_of, prefetch_key,
@@ -77,6 +77,7 @@ cdef class Scan:
         cdef const uint32_t* edges = self.buffer.edges.data
         cdef size_t edge_count = self.buffer.edges.size
         while edge < edge_count:
+            tick(&self.buffer.steps, BATCH)
             count = 0
             while count < BATCH and edge < edge_count:
                 start, stop = edges[edge], edges[edge + 1]
@@ -130,6 +131,7 @@ cdef class Scan:
         cdef Range token
         self.splitter.split(self.buffer.text.data, span.start, span.stop)
         for i in range(self.splitter.tokens.size):
+            tick(&self.buffer.steps, 4)
             token = self.splitter.tokens[i]
             self.post_rules.apply(self.buffer.text.data + token.start, token.stop - token.start, ids)
         return 0

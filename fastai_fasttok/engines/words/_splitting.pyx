@@ -7,7 +7,7 @@ blocks shorter ones even when it replaces nothing.
 
 cimport cython
 
-from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport char_at, char_size, is_space
 from fastai_fasttok.native.tables cimport (
     Key, Slot, count_of, find_bytes, ids_of, make_key, tag_of,
@@ -127,6 +127,7 @@ cdef int split_words(
         end = start
         while end < stop and (is_space(char_at(text + end)) != 0) == space:
             end += char_size(text[end])
+        tick(&self.matcher.steps, 1)
         split_word(self, start, end, with_exceptions)
         start = end + (end < stop and text[end] == b" ")
     return 0
@@ -166,6 +167,7 @@ cdef int split_word(
     elif start < stop:
         split_core(self, start, stop)
     while self.suffixes.size:
+        tick(&self.matcher.steps, 1)
         self.suffixes.size -= 1
         self.tokens.push(self.suffixes[self.suffixes.size])
     return 0
@@ -228,6 +230,7 @@ cdef int find_matches(WordSplitter self) except -1 nogil:
     cdef int32_t[4] step = [0, 0, 0, 0]
     self.numbers.size = self.matches.size = self.tag = 0
     for first in range(count):
+        tick(&self.matcher.steps, 1)
         slot = look_up(self, self.grammar.phrase_tokens, self.tokens[first])
         self.numbers.push(NO_NUMBER if slot == NULL else slot.ids[0])
         if slot != NULL and first == 0:
@@ -235,6 +238,7 @@ cdef int find_matches(WordSplitter self) except -1 nogil:
     if slot != NULL:
         self.tag |= tag_of(slot) & ~LINK_MASK
     for first in range(count):
+        tick(&self.matcher.steps, 1)
         step[0] = 0
         for last in range(first, count):
             step[1] = self.numbers[last]
@@ -260,6 +264,7 @@ cdef int choose_matches(WordSplitter self) except -1 nogil:
     for i in range(self.matches.size):
         length = max(length, self.matches[i].stop - self.matches[i].start)
     while length:
+        tick(&self.matcher.steps, self.matches.size)
         for i in range(self.matches.size):
             match = self.matches[i]
             if match.stop - match.start == length:
@@ -276,6 +281,7 @@ cdef int replace_matches(WordSplitter self) except -1 nogil:
     cdef const Slot* exception
     self.merged.size = 0
     while start < self.tokens.size:
+        tick(&self.matcher.steps, 1)
         stop = self.match_ends[start]
         exception = NULL
         if stop:

@@ -1,6 +1,7 @@
 """The general engine: calls any rules and any tokenizer, one text at a time."""
 
 import functools
+import importlib
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -24,15 +25,23 @@ class GeneralEngine(Engine):
         self._pre_rules = resolve_rules(settings["pre_rules"], code)
         self._post_rules = resolve_rules(settings["post_rules"], code)
         self._make_splitter = functools.partial(splitter.build, settings["special_cases"])
+        self._runs_a_class = splitter.settings["type"] == "class"
+        if "spacy_version" in splitter.settings:
+            self.versions = (importlib.import_module("spacy").__version__,)
         # One splitter per thread, since nothing says that the user's class is safe to share.
         self._local = threading.local()
         self._local.split = self._make_splitter()
 
+    def renew(self) -> None:
+        if self._runs_a_class:
+            self._local = threading.local()
+
     def encode(self, texts: Texts) -> Encoded:
-        if not hasattr(self._local, "split"):
-            self._local.split = self._make_splitter()
+        local = self._local
+        if not hasattr(local, "split"):
+            local.split = self._make_splitter()
         rows = apply_rules(self._pre_rules, texts.joined(), texts.first_row, str)
-        rows = apply_rules([self._local.split], rows, texts.first_row, list)
+        rows = apply_rules([local.split], rows, texts.first_row, list)
         return finish_rows(self._post_rules, rows, texts.first_row)
 
 

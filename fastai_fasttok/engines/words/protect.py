@@ -1,30 +1,77 @@
 """Keeps chosen strings whole, by cutting them out before another engine sees the text."""
 
-import functools
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from fastai_fasttok.corpus import offsets_of
+from fastai_fasttok.corpus import offsets_of, own_tokens
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.errors import RuleError
 from fastai_fasttok.texts import Texts
+
+# fastai writes these into texts, in some routes before we see them.
+_MARKER = re.compile(r"(?<!\S)xx(?:bos|eos|fld \d+)(?!\S)")
+_LONGEST_MARKER = 16
+# So many characters tell where a protected string may start.
+_HEAD = 4
+
+
+class Cutter:
+    """Finds protected strings in time that doesn't grow with their number."""
+
+    def __init__(self, protected: Sequence[str]) -> None:
+        self._strings = set(protected)
+        self._head = min(_HEAD, *map(len, protected))
+        sizes: dict[str, set[int]] = {}
+        for string in protected:
+            sizes.setdefault(string[: self._head], set()).add(len(string))
+        self._sizes = {head: sorted(each, reverse=True) for head, each in sizes.items()}
+        classes = ("".join(map(re.escape, set(place))) for place in zip(*sizes, strict=True))
+        self._find_head = re.compile("".join(f"[{members}]" for members in classes)).search
+
+    def cut(self, text: str) -> list[str]:
+        """Text and protected strings in turn, as `re.split` gives them. The longest wins."""
+        parts: list[str] = []
+        done = start = 0
+        while head := self._find_head(text, start):
+            start = head.start()
+            for size in self._sizes.get(head[0], ()):
+                string = text[start : start + size]
+                if string in self._strings and not _cuts_marker(text, start, start + len(string)):
+                    parts += text[done:start], string
+                    done = start = start + len(string)
+                    break
+            else:
+                start += 1
+        return [*parts, text[done:]]
+
+
+def _cuts_marker(text: str, start: int, stop: int) -> bool:
+    # Not to the end of the text, or many protected strings in it would take quadratic time.
+    first, last = max(start - _LONGEST_MARKER, 0), stop + _LONGEST_MARKER
+    if text.find("xx", first, last) < 0:
+        return False
+    spans = (marker.span() for marker in _MARKER.finditer(text, first, last))
+    return any(left < edge < right for left, right in spans for edge in (start, stop))
 
 
 class ProtectingEngine(Engine):
     """The text between protected strings is tokenized as if a word stood on either side."""
 
     def __init__(self, inner: Engine, protected: Sequence[str]) -> None:
-        self.name, self.reason = inner.name, inner.reason
+        self.name, self.reason, self.versions = inner.name, inner.reason, inner.versions
         self.concurrency, self.chunk_size = inner.concurrency, inner.chunk_size
         self._inner = inner
-        longest_first = sorted(protected, key=len, reverse=True)
-        self._cut = re.compile("(" + "|".join(map(re.escape, longest_first)) + ")").split
+        self._cut = Cutter(protected).cut
+        self._boundary_tokens: set[str] | None = None
 
     def expect(self, characters: int) -> None:
         self._inner.expect(characters)
+
+    def renew(self) -> None:
+        self._inner.renew()
 
     def encode(self, texts: Texts) -> Encoded:
         rows = [self._cut(text) for text in texts.joined()]
@@ -41,17 +88,15 @@ class ProtectingEngine(Engine):
             raise
         return self._reassemble(rows, encoded)
 
-    @functools.cached_property
-    def _boundary_tokens(self) -> set[str]:
-        """fastai 2's rule `lowercase` adds these to every text, and so to every piece."""
-        empty = self._inner.encode(Texts([[""]]))
-        return {empty.itos[i] for i in empty.ids}
-
     def _reassemble(self, rows: list[list[str]], encoded: Encoded) -> Encoded:
-        ids, itos = encoded.ids, list(encoded.itos)
+        if self._boundary_tokens is None:
+            # fastai 2's rule `lowercase` adds these to every text, and so to every piece.
+            empty = self._inner.encode(Texts([[""]]))
+            self._boundary_tokens = {empty.itos[i] for i in empty.ids}
+        ids, itos = own_tokens(encoded.ids, encoded.itos)
         adds_bos, adds_eos = ("xxbos" in self._boundary_tokens, "xxeos" in self._boundary_tokens)
         pieces = pairwise(encoded.offsets.tolist())
-        numbers = {itos[i]: i for i in np.unique(ids).tolist()}
+        numbers = {token: i for i, token in enumerate(itos)}
         keep = np.zeros(len(ids), bool)
         places: list[int] = []
         inserted: list[int] = []

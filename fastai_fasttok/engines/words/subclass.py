@@ -22,13 +22,17 @@ class SubclassEngine(Engine):
         self._make_tok = make_tok if takes_arguments(process_text, 2) else None
         self._local = threading.local()
 
+    def renew(self) -> None:
+        self._local = threading.local()
+
     def encode(self, texts: Texts) -> Encoded:
-        if not hasattr(self._local, "arguments"):
-            self._local.arguments = [self._make_tok()] if self._make_tok else []
+        local = self._local
+        if not hasattr(local, "arguments"):
+            local.arguments = [self._make_tok()] if self._make_tok else []
 
         @functools.wraps(self._process_text)
         def process(text: str) -> Any:
-            return self._process_text(text, *self._local.arguments)
+            return self._process_text(text, *local.arguments)
 
         rows = apply_rules([process], texts.joined(), texts.first_row, list)
         return finish_rows([], rows, texts.first_row)

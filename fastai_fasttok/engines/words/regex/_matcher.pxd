@@ -31,6 +31,7 @@ cdef class Matcher:
     cdef Array[Attempt] pending
     cdef Bytes visited
     cdef int first_visited, last_visited
+    cdef size_t steps
     cdef int start, stop, lowest, highest
     cdef bint prefix_anchored
     cdef Failure no_token, no_prefix, no_suffix

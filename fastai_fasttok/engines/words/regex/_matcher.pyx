@@ -3,6 +3,7 @@
 cimport cython
 from libc.string cimport memset
 
+from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport char_at, char_size
 
 cdef enum:
@@ -60,6 +61,8 @@ cdef class Matcher:
             self.classes[length] = self.patterns.class_of[char_at(text + start)]
             start += char_size(text[start])
             length += 1
+            if length & 0xFFFF == 0:
+                tick(&self.steps, 0x10000)
         self.byte_offsets[length] = stop
         self.padded_classes[0] = self.classes[length] = EDGE
         self.prefix_anchored = self.patterns.loose_prefix_needs == ABSENT or not holds(
@@ -220,7 +223,12 @@ cdef int run(Matcher self, int entry, int origin, int step, Goal goal) except -2
     cdef int position = origin, farthest = NO_MATCH, found
     cdef uint16_t char_class
     cdef bint alive
+    cdef uint8_t turn = 0
+    tick(&self.steps, 1)
     while True:
+        turn += 1
+        if turn == 0:
+            tick(&self.steps, 16)
         char_class = ahead[position]
         alive = masks[current.guard + char_class]
         if not alive:

@@ -1,0 +1,44 @@
+"""Threads share each compiled engine and its cache, which is small, so that it grows and fills."""
+
+import functools
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import tokenizers
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.native.word_cache import WordCache
+from fastai_fasttok.texts import Texts
+from tests.awkward import random_text
+from tests.huggingface.fuzzing import random_config
+
+
+@functools.cache
+def _twins(make):
+    return make().pipeline.engine, make().pipeline.engine
+
+
+def _v2():
+    return FastTokenizer(lang="xx", fastai=2)
+
+
+def check_one(rng):
+    make = rng.choice([FastTokenizer, _v2, FastTokenizer.from_cubert, None])
+    if make:
+        shared, alone = _twins(make)
+    else:
+        source = tokenizers.Tokenizer.from_str(json.dumps(random_config(rng)))
+        shared, alone = (FastTokenizer(source).pipeline.engine for _ in range(2))
+    getattr(shared, "encoder", shared).cache = WordCache(rng.choice([1 << 17, 1 << 19, 1 << 24]))
+    texts = [random_text(rng) for _ in range(8)] + [f"w{rng.randrange(5000)}" for _ in range(3000)]
+    # Overlapping, so that threads learn the same words at once. Few rows, for one library thread.
+    chunks = [Texts([[" ".join(rng.sample(texts, 300)) for _ in range(4)]]) for _ in range(8)]
+
+    def tokens(engine, chunk):
+        engine.expect(len(chunk.strings()[0]) * 20)
+        return spell_out(*engine.encode(chunk)[:3])
+
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(functools.partial(tokens, shared), chunks))
+    assert got == [tokens(alone, chunk) for chunk in chunks]
