@@ -107,7 +107,7 @@ cdef add_hidden_rows(const int32_t[::1] ids, const int64_t[::1] offsets, list it
         rows.append(tokens)
 
 
-def numbered_objects(type kind not None, Py_ssize_t count, str number, dict shared not None):
+def numbered_objects(kind, Py_ssize_t count, str number, dict shared not None):
     """Instances of a plain class, each with its place as `number` and the attributes `shared`."""
     cdef Py_ssize_t i
     cdef list made = [], attributes = list(shared.items())
