@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastai_fasttok.v2.steps import working_steps
 from fastai_fasttok.v2.transforms import Tokenizer
 
 from fastai.data.core import Pipeline, TfmdLists
@@ -34,7 +35,14 @@ def prepare(dataset: Any) -> Any:
         if len(each) == 0:
             steps = [tokenizer.without_training_data() if s is tokenizer else s for s in each.fs]
             each.tfms = Pipeline(steps, each.tfms.split_idx)
-        elif (frame := tokenizer.tokenized(each.items)) is not None:
+        elif (tokenized := _tokenized(each, tokenizer)) is not None:
             each.__class__ = NewItems
-            each._copy = each.items, TfmdLists(frame, each.tfms, split_idx=each.tfms.split_idx)  # noqa: SLF001
+            each._copy = each.items, TfmdLists(tokenized, each.tfms, split_idx=each.tfms.split_idx)  # noqa: SLF001
     return lists[0]
+
+
+def _tokenized(lists: Any, tokenizer: Tokenizer) -> Any:
+    table = tokenizer.tokenized_table(lists.items)
+    if table is None and working_steps(lists.fs)[0] is tokenizer and type(tokenizer) is Tokenizer:
+        return tokenizer.tokenized_texts(lists.items)
+    return table

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,25 +11,58 @@ import torch
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, TokenizedCorpus, offsets_of
+from fastai_fasttok.v2.batches import FlatTexts, label_reader
 from fastai_fasttok.v2.items import NewItems, prepare
-from fastai_fasttok.v2.rows import corpus_rows
-from fastai_fasttok.v2.steps import columns_read_by, function_of
-from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
+from fastai_fasttok.v2.steps import working_steps
+from fastai_fasttok.v2.transforms import Tokenizer
 
-from fastai.data.core import show_results
+from fastai.data.core import Datasets, show_results
 from fastai.data.transforms import ToTensor
-from fastai.imports import noop
 from fastai.text import data
 from fastai.text.core import L
 from fastai.torch_core import display_df, get_empty_df
 
 
 class SortedDL(data.SortedDL):  # type: ignore[misc]
+    """Falls back on fastai's item-by-item way wherever the user's own transforms take part."""
+
     def __init__(self, dataset: Any, sort_func: Any = None, res: Any = None, **kwargs: Any) -> None:
         inputs = prepare(dataset)
-        if res is None and sort_func is None:
+        if res is None and sort_func is None and FlatTexts.of(inputs):
             res = _new_lengths(inputs)
         super().__init__(dataset, sort_func, res, **kwargs)
+
+    def __iter__(self) -> Iterator[Any]:
+        batches = super().__iter__()
+        if self._flat_sources() and "wif" not in vars(self):
+            # Receiving a batch from a worker takes longer than cutting it here.
+            with self.fake_l.no_multiproc():
+                batches = chain(list(islice(batches, 1)), batches)
+        yield from batches
+
+    def _flat_sources(self) -> tuple[FlatTexts, list[Any], Any] | None:
+        """The texts, what reads each label, and the padding, if nothing else makes a batch."""
+        if type(self.dataset) is not Datasets or _has_item_hooks(self, SortedDL):
+            return None
+        inputs, *targets = self.dataset.tls
+        texts, readers = FlatTexts.of(inputs), [label_reader(lists) for lists in targets]
+        steps = working_steps(self.before_batch.fs)
+        only_pads = list(map(type, steps)) == [data.Pad_Chunk]
+        return (texts, readers, steps[0]) if texts and all(readers) and only_pads else None
+
+    def create_batches(self, samps: Iterable[int]) -> Iterator[Any]:
+        if (sources := self._flat_sources()) is None:
+            yield from super().create_batches(samps)
+            return
+        texts, readers, padding = sources
+        for batch in self.chunkify(samps):
+            places = np.array(batch, np.int64)
+            if (ids := texts.padded(places, padding)) is None:
+                yield self.do_batch(list(map(self.do_item, batch)))
+            elif labels := list(zip(*(read(places) for read in readers), strict=True)):
+                yield ids, *self.retain(self.create_batch(labels), labels)
+            else:
+                yield (ids,)
 
     def show_results(
         self, b: Any, out: Any, max_n: int = 9, ctxs: Any = None, show: bool = True, **kwargs: Any
@@ -60,7 +94,7 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         inputs = prepare(dataset)
-        self._stream = _Stream.of(inputs.source if isinstance(inputs, NewItems) else inputs)
+        self._stream = _Stream.of(inputs)
         if lens is None and self._stream is not None:
             lens = _new_lengths(inputs)
         super().__init__(dataset, lens, cache, bs, seq_len, num_workers, **kwargs)
@@ -79,7 +113,8 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
         return idxs
 
     def create_batches(self, samps: Iterable[int]) -> Iterator[Any]:
-        if self._stream is None or self._has_item_hooks():
+        has_hooks = _has_item_hooks(self, LMDataLoader) or working_steps(self.before_batch.fs)
+        if self._stream is None or has_hooks:
             yield from super().create_batches(samps)
             return
         for batch in self.chunkify(samps):
@@ -88,15 +123,6 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
             starts = row * self.bl + step * self.seq_len
             ids = torch.from_numpy(self._stream.take(starts[:, None] + np.arange(length + 1)))
             yield data.LMTensorText(ids[:, :-1].clone()), data.TensorText(ids[:, 1:].clone())
-
-    def _has_item_hooks(self) -> bool:
-        hooks = [*self.after_item.fs, *self.before_batch.fs]
-        replaced = {"create_item", "create_batch", "do_batch", "retain"}.intersection(vars(self))
-        return (
-            type(self) is not LMDataLoader
-            or bool(replaced)
-            or not all(type(hook) is ToTensor or function_of(hook) is noop for hook in hooks)
-        )
 
 
 class _Stream:
@@ -110,24 +136,9 @@ class _Stream:
     @classmethod
     def of(cls, inputs: Any) -> "_Stream | None":
         """The stream of `inputs`, if they are rows of one corpus and no more than that."""
-        steps = [step for step in getattr(inputs, "fs", ()) if function_of(step) is not noop]
-        backwards = bool(steps) and function_of(steps[-1]) is data.reverse_text
-        match steps[:-1] if backwards else steps:
-            case [Tokenizer() as tokenizer, Numericalize() as numericalize] if tokenizer.files:
-                cells: list[Any] = [tokenizer.files.get(item) for item in inputs.items]
-            case [reader, Tokenizer() as tokenizer, Numericalize() as numericalize]:
-                column = tokenizer.tok_text_col
-                in_frame = isinstance(inputs.items, pandas.DataFrame) and column in inputs.items
-                if not in_frame or columns_read_by(reader) != [column]:
-                    return None
-                cells = inputs.items[column].tolist()
-            case _:
-                return None
-        # A subclass may change what these steps give.
-        if (type(tokenizer), type(numericalize)) != (Tokenizer, Numericalize):
-            return None
-        found = corpus_rows(cells)
-        return found and cls(*found, numericalize.lookup(found[0]), backwards)
+        texts = FlatTexts.of(inputs)
+        found = texts and texts.rows_at(np.arange(len(inputs)))
+        return cls(*found, texts.backwards) if texts and found else None
 
     def reorder(self, order: NDArray[np.int64]) -> None:
         rows, offsets = self._rows[order], self._corpus.offsets
@@ -143,6 +154,13 @@ class _Stream:
     def __getitem__(self, span: slice) -> Any:
         positions = np.arange(*span.indices(int(self._starts[-1])))
         return data.TensorText(torch.from_numpy(self.take(positions)))
+
+
+def _has_item_hooks(loader: Any, kind: type) -> bool:
+    """Whether anything of the user's sees single items, or makes batches of them."""
+    replaced = {"create_item", "create_batch", "do_batch", "retain"}.intersection(vars(loader))
+    steps = {type(step) for step in working_steps(loader.after_item.fs)}
+    return bool(loader.prebatched or replaced or steps - {ToTensor} or type(loader) is not kind)
 
 
 def _new_lengths(inputs: Any) -> Any:

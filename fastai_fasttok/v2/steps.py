@@ -1,9 +1,11 @@
 """Tells what the steps of a fastai pipeline do, where that can be known without running them."""
 
+from collections.abc import Iterable
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from fastai.data.transforms import ColReader
+from fastai.imports import noop
 
 
 def function_of(step: Any) -> Any:
@@ -11,6 +13,10 @@ def function_of(step: Any) -> Any:
     methods = getattr(vars(step).get("encodes"), "methods", ())
     functions = {method.implementation for method in methods}
     return functions.pop() if len(functions) == 1 else None
+
+
+def working_steps(steps: Iterable[Any]) -> list[Any]:
+    return [step for step in steps if function_of(step) is not noop]
 
 
 def columns_read_by(step: Any) -> list[Any]:

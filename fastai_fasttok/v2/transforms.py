@@ -34,6 +34,7 @@ from fastai.text.core import L
 
 TOKENIZER_VERSION = 2
 NUMERICALIZE_VERSION = 1
+_FIRST_FIELD = f"{core.FLD} 1 "
 # fastai's own function for each of ours, so that `rules` can be compared and edited as in stock.
 _STOCK_RULES = {rule: getattr(core, name[3:]) for name, rule in PRE_RULES.items() if "v2" in name}
 
@@ -163,8 +164,19 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
                     f"Write get_x=ColReader({self.tok_text_col!r})."
                 )
 
-    def tokenized(self, items: Any) -> Any:
-        """New items, such as `test_dl`'s, tokenized as in training. None if that isn't needed."""
+    def tokenized_texts(self, items: Any) -> list[TokenRow] | None:
+        """Strings, all at once. None where they are better taken one by one, or are no strings."""
+        # The user's own rules may be meant to give other tokens at each epoch.
+        if len(items) < 2 or self.tok.pipeline.recipe.code or hasattr(items, "columns"):
+            return None
+        if not all(type(item) is str for item in items):
+            return None
+        if self.markers.fields and any(text.startswith(_FIRST_FIELD) for text in items):
+            return None
+        return list(token_rows(self.tok.pipeline.compute(Texts.check([items], self.markers))))
+
+    def tokenized_table(self, items: Any) -> Any:
+        """New rows, such as `test_dl`'s, tokenized as in training. None if that isn't needed."""
         if isinstance(items, list) and items and isinstance(items[0], pandas.Series):
             items = pandas.DataFrame(items)
         if self.mode != "df" or not isinstance(items, pandas.DataFrame) or items.empty:
@@ -188,7 +200,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         return self.files[o] if o in self.files else self._tokenize1(self._read(o))
 
     def _tokenize1(self, text: str) -> Any:
-        marked_by_hand = text.startswith(f"{core.FLD} 1 ")
+        marked_by_hand = text.startswith(_FIRST_FIELD)
         markers = self.markers._replace(fields=False) if marked_by_hand else self.markers
         return L(self.tok.pipeline.to_lists(Texts.check([[text]], markers), 1)[0])
 
@@ -205,6 +217,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         length_column = f"{self.tok_text_col}_length"
         if isinstance(items, pandas.DataFrame):
             return items[length_column].to_numpy() if length_column in items else None
+        if len(items) and all(type(item) is TokenRow for item in items):
+            return list(map(len, items))
         if self.files and all(isinstance(item, Path) and item in self.files for item in items):
             return [len(self.files[item]) for item in items]
         return None
