@@ -13,11 +13,13 @@ from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
+from fastai_fasttok.v1 import saving
 from fastai_fasttok.v1.frames import FrameRows, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, processor_of
 
 from fastai.core import listify
 from fastai.text import data, learner, transform
+from fastai.torch_core import rank_distrib
 
 Arguments = inspect.BoundArguments
 Hook = Callable[[Callable[..., Any], Arguments], Any]
@@ -37,6 +39,7 @@ def install() -> None:
     _wrap(data.TextList, "from_folder", _list_from_folder)
     _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
+    _wrap(data.DataBunch, "save", _save)
     _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
 
 
@@ -172,6 +175,16 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
     if check:
         bunch.sanity_check()
     return bunch
+
+
+def _save(original: Callable[..., Any], call: Arguments) -> None:
+    call.apply_defaults()
+    bunch = call.arguments["self"]
+    lists = vars(bunch).get("label_list")
+    if lists is None or processor_of(lists.train.x) is None or rank_distrib():
+        original(*call.args, **call.kwargs)
+    else:
+        saving.save(lists, bunch.path, call.arguments["file"])
 
 
 def _begin_epoch(original: Callable[..., Any], call: Arguments) -> None:

@@ -11,6 +11,7 @@ from fastai_fasttok.errors import InputError, require_version
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer, overrides
 from fastai_fasttok.v1.frames import FrameRows, as_fastai_spells
+from fastai_fasttok.v1.saving import row_views
 from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for
 
 from fastai.core import listify
@@ -58,7 +59,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         # In place, unless the ids are a cache's read-only file.
         ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
         translate(corpus.ids, lookup, ids)
-        ds.items = np.fromiter(TokenizedCorpus(ids, corpus.offsets, []), object, len(corpus))
+        ds.items = row_views(ids, corpus.offsets)
 
     def process_one(self, item: Any) -> NDArray[np.int64]:
         assert self.vocab is not None

@@ -15,7 +15,15 @@ from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpu
 from tests import samples, shared
 from tests.helpers import done_by
 
-from fastai.text import TextClasDataBunch, TextList, TextLMDataBunch, Tokenizer, Vocab, data
+from fastai.text import (
+    TextClasDataBunch,
+    TextList,
+    TextLMDataBunch,
+    Tokenizer,
+    Vocab,
+    data,
+    load_data,
+)
 
 BUNCHES = [TextLMDataBunch, TextClasDataBunch]
 
@@ -221,3 +229,23 @@ def test_a_stored_corpus_and_a_cache_give_the_same_data(bunch, frames, ours, tmp
     assert [from_df(FastTokenizer(cache_dir=tmp_path / "cache")) for _ in range(2)] == [wanted] * 2
     with pytest.raises(FastTokError, match=r"no column 'mood'; it has \['label'\]"):
         databunch_from_corpus(".", corpus, corpus, "mood")
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+@pytest.mark.parametrize("highest_id", [9, 70_000])
+def test_saved_data_holds_flat_arrays_and_comes_back_the_same(
+    bunch, highest_id, frames, ours, tmp_path
+):
+    vocab = Vocab([f"t{i}" for i in range(highest_id)] + ["the"])
+    made = bunch.from_df(tmp_path, *frames, frames[1][:3], tokenizer=ours, vocab=vocab)
+    made.valid_ds.x.items[0] = [1, 2, 3]  # no longer ours to pack
+    file = io.BytesIO()
+    made.save(file)
+    made.save("data.pkl")
+    assert file.getvalue().count(b"_unpack") == 1
+    file.seek(0)
+    for loaded in (load_data(tmp_path, file), load_data(tmp_path, "data.pkl")):
+        for name in ("train_ds", "valid_ds", "test_ds"):
+            got, wanted = (getattr(each, name).x for each in (loaded, made))
+            assert list(map(repr, got.items)) == list(map(repr, wanted.items))
+            assert got.inner_df.equals(wanted.inner_df)
