@@ -5,6 +5,8 @@ that changes what the folder holds. So a writer may die at any point.
 """
 
 import contextlib
+import errno
+import filecmp
 import json
 import os
 import re
@@ -23,7 +25,7 @@ from fastai_fasttok.texts import Markers
 FORMAT = "fastai_fasttok corpus"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-# Files wait here until all are written, out of sight of readers that open `shard-*.arrow`.
+# Files wait here until all are written.
 UNFINISHED = ".fasttok-unfinished"
 
 _MARK = ".fasttok"
@@ -43,7 +45,13 @@ def scratch_file(folder: Path) -> Iterator[Path]:
 def publish(scratch: Path, path: Path) -> None:
     with open(scratch, "r+b") as file:
         os.fsync(file.fileno())
-    os.replace(scratch, path)
+    _move(scratch, path)
+
+
+def _move(source: Path, target: Path) -> None:
+    # Windows can't replace a file that a reader has mapped, so one that is already right stays.
+    if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
+        os.replace(source, target)
 
 
 def write_json(path: Path, content: dict[str, Any], scratch_folder: Path) -> None:
@@ -92,11 +100,35 @@ def writing(folder: Path) -> Iterator[Path]:
     import filelock  # slow to import, and readers don't need it
 
     require_ours(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
-    with filelock.FileLock(folder / _LOCK):
-        (folder / UNFINISHED).mkdir(exist_ok=True)
-        yield folder / UNFINISHED
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _MARK).touch()
+        with filelock.FileLock(folder / _LOCK):
+            (folder / UNFINISHED).mkdir(exist_ok=True)
+            found = set(os.listdir(folder))
+            try:
+                yield folder / UNFINISHED
+            finally:
+                _remove_unlisted(folder, found)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            error.errno,
+            f"There is no room to store {folder} ({os.strerror(error.errno)}). Free some space or "
+            "choose a folder on another disk, and run this again.",
+        ) from error
+
+
+def _remove_unlisted(folder: Path, found: set[str]) -> None:
+    """Leave only the manifest's files: the new corpus's, or after a failure the old one's."""
+    try:
+        listed = _files_of(read_manifest(folder))
+    except (FormatError, InputError):
+        listed = found  # which may be all that is left of a corpus
+    for name in filter(_DATA_FILE.fullmatch, set(os.listdir(folder)) - listed):
+        with contextlib.suppress(OSError):  # Windows keeps a file that a reader has mapped
+            (folder / name).unlink()
 
 
 def require_ours(folder: Path) -> None:
@@ -133,15 +165,11 @@ def commit(
         # The user's code could only be stored as a pickle, and loading must run none.
         "recipe": None if recipe is None or recipe.code else recipe.to_state(),
     }
-    files = _files_of(manifest)
-    for name in files:
-        os.replace(folder / UNFINISHED / name, folder / name)
+    for name in _files_of(manifest):
+        _move(folder / UNFINISHED / name, folder / name)
     _sync(folder)
     write_json(folder / MANIFEST, manifest, folder / UNFINISHED)
     _sync(folder)
-    for name in filter(_DATA_FILE.fullmatch, set(os.listdir(folder)) - files):
-        with contextlib.suppress(OSError):  # Windows keeps a file that a reader has mapped
-            (folder / name).unlink()
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
 

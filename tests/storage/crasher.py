@@ -50,8 +50,8 @@ def main(way, failure, old, source, folder):
             arrange_failure(failure, step, path)
             try:
                 store(way, source, path)
-            except OSError:
-                os._exit(3)
+            except OSError as error:
+                os._exit(3 if "Free some space" in str(error) else 4)
             os._exit(0)
         status = os.waitstatus_to_exitcode(os.wait()[1])
         if status == 0:

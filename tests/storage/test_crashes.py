@@ -26,6 +26,8 @@ def test_nothing_is_lost_and_a_rerun_finishes(tmp_path, way, failure):
     assert switch > 5
     assert found == [old] * switch + [new] * (len(found) - switch)
     for path in failed:
+        if failure == "full":
+            assert contents(path) == contents(tmp_path / "old")
         crasher.store(way, source, path)
         assert contents(path) == contents(finished)
         assert not (path / ".fasttok-unfinished").exists()

@@ -229,3 +229,26 @@ def test_a_stored_corpus_of_version_1():
     tokenizer = from_recipe(corpus.recipe)
     assert tokenizer.process_text("xxbos Good café!") == corpus.tokens(0)
     assert contents(path) == before
+
+
+def test_storing_again_keeps_the_files_that_are_right(path):
+    def identities():
+        return {file.name: file.stat().st_ino for file in path.glob("*.arrow")}
+
+    mapped, before = TokenizedCorpus.load(path), identities()
+    damaged = min(path.glob("shard-*"))
+    flip_byte(damaged, 100)
+    corpus_of(ROWS).save(path, {"label": LABELS})
+    assert TokenizedCorpus.load(path).to_lists() == mapped.to_lists() == ROWS
+    del before[damaged.name]
+    assert before.items() < identities().items()
+
+
+def test_even_a_failed_save_removes_shards_that_are_not_listed(path):
+    before = contents(path)
+    corpus = corpus_of([["other"]])
+    corpus.markers = Markers(bos=np.zeros(2))  # which fails only when the manifest is made
+    (path / "shard-000009-0123456789abcdef.arrow").write_bytes(b"of a writer that was killed")
+    with pytest.raises(ValueError, match="ambiguous"):
+        corpus.save(path)
+    assert contents(path) == before
