@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import joblib
 
-from fastai_fasttok.cli.flags import add_input, positive, reading_options
+from fastai_fasttok.cli.flags import add_input, positive, reading_options, text_columns
 from fastai_fasttok.engines import rules
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.tokenizer import FastTokenizer
@@ -77,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.inputs,
             arguments.output,
             tokenizer,
+            text=text_columns(arguments),
             keep=arguments.keep,
             include_bos=False if arguments.no_bos else None,
             include_eos=arguments.eos,
@@ -123,5 +124,12 @@ def _cluster(address: str | None) -> Iterator[None]:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'fastai_fasttok[dask]'.") from None
-    with Client(address), joblib.parallel_config(backend="dask"):
+    try:
+        client = Client(address)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start `dask scheduler` and pass "
+            "the address that it prints, or leave --scheduler out to work on this machine."
+        ) from None
+    with client, joblib.parallel_config(backend="dask"):
         yield

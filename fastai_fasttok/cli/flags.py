@@ -15,7 +15,7 @@ def add_input(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="CSV, TSV, JSON Lines, Parquet or text files, gzipped or not, or folders of them",
+        help="CSV, TSV, JSON, Parquet or text files, compressed or not, or folders of them",
     )
     parser.add_argument(
         "--text",
@@ -23,8 +23,16 @@ def add_input(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the column to tokenize; repeat it to join several (default: text)",
     )
+    add_reading(parser)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading", "Needed only where the defaults fail.").add_argument
-    add("--format", help="csv, tsv, jsonl, parquet or text (default: as each file's name says)")
+    add(
+        "--format",
+        help="csv, tsv, json, jsonl, parquet, text, or lines for a text on each line (default: as "
+        "each file's name says)",
+    )
     add("--encoding", help="default: as a byte-order mark says, or UTF-8, or else Windows-1252")
     add(
         "--delimiter",
@@ -38,11 +46,19 @@ def add_input(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the header's line, from 1; with 0 there is none, and columns are named 0, 1, ...",
     )
+    add(
+        "--skip-bad-rows",
+        action="store_true",
+        help="skip and count rows with too many or too few fields, or invalid JSON",
+    )
     add("--suffix", help="how the names of text files end (default: .txt, or .py for CuBERT)")
 
 
 def reading_options(arguments: argparse.Namespace, usual_suffix: str = ".txt") -> dict[str, Any]:
-    names = "format", "encoding", "delimiter", "quotes", "header_line"
+    names = "format", "encoding", "delimiter", "quotes", "header_line", "skip_bad_rows"
     options = {name: getattr(arguments, name) for name in names}
-    text = tuple(arguments.text or ["text"])
-    return {**options, "text": text, "suffix": arguments.suffix or usual_suffix}
+    return {**options, "suffix": arguments.suffix or usual_suffix}
+
+
+def text_columns(arguments: argparse.Namespace) -> tuple[str, ...]:
+    return tuple(arguments.text or ["text"])

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from fastai_fasttok.cli.flags import add_input, positive, reading_options
-from fastai_fasttok.errors import FastTokError, InputError, warn
+from fastai_fasttok.cli.flags import add_input, positive, reading_options, text_columns
+from fastai_fasttok.errors import FastTokError, InputError
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
 
@@ -85,20 +85,21 @@ def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
     """Where each row is, and its texts. They are spread over the input without reading it all."""
     from fastai_fasttok.ingest import drafts, readers
     from fastai_fasttok.ingest.readers.common import InputOptions
+    from fastai_fasttok.ingest.remarks import Remarks
     from fastai_fasttok.storage import stored
 
-    options = InputOptions(**reading_options(arguments))
+    options = InputOptions(text_columns(arguments), **reading_options(arguments))
     parts = readers.find_parts(list(map(stored.absolute, arguments.inputs)), options)
-    sample = []
+    sample, remarks = [], Remarks()
     for part in _spread(parts, _BLOCKS_SAMPLED):
         for block in islice(part.read(), 1):
-            for notice in block.notices:
-                warn(notice)
+            remarks.note(block)
             texts = drafts.checked_texts(block, Markers(), [])
             columns = [texts.strings(column) for column in range(len(texts.columns))]
             for row in _spread(range(len(texts)), arguments.rows):
                 place = f"Row {row}, where row 0 is at {block.place!r}"
                 sample.append((place, [column[row] for column in columns]))
+    remarks.tell()
     if not sample:
         raise InputError("The input has no rows to compare.")
     return _spread(sample, arguments.rows)

@@ -17,8 +17,9 @@ import xxhash
 
 from fastai_fasttok.corpus import translate
 from fastai_fasttok.errors import FastTokError, FormatError, InputError
-from fastai_fasttok.ingest.labels import spelled_type
+from fastai_fasttok.ingest.labels import as_text, spelled_type
 from fastai_fasttok.ingest.readers.common import Block, Part
+from fastai_fasttok.ingest.remarks import Remarks
 from fastai_fasttok.pipeline import Pipeline, progress
 from fastai_fasttok.pipeline.runner import worker_engine
 from fastai_fasttok.storage import arrow_files, folder
@@ -46,13 +47,14 @@ class Draft(NamedTuple):
     shard: Entry
     vocabulary: Entry
     label_types: list[Any]
-    notices: list[str]
     # How many such rows there are, and the first.
     missing: tuple[int, int]
     faulty: tuple[int, int]
 
 
-def draft_in_worker(job: Job, number: int, part: Part, pickled_recipe: bytes) -> list[Draft]:
+def draft_in_worker(
+    job: Job, number: int, part: Part, pickled_recipe: bytes
+) -> tuple[list[Draft], Remarks]:
     if not job.drafts.is_dir():
         raise InputError(
             f"A worker can't see {job.unfinished.parent}. The input and the output must be on a "
@@ -61,12 +63,15 @@ def draft_in_worker(job: Job, number: int, part: Part, pickled_recipe: bytes) ->
     return draft_part(job, number, part, Pipeline(*worker_engine(pickled_recipe), n_cpus=1))
 
 
-def draft_part(job: Job, number: int, part: Part, pipeline: Pipeline) -> list[Draft]:
-    return [
-        _draft_block(job, f"{number}-{place}", block, pipeline)
-        for place, block in enumerate(part.read())
-        if len(block.texts[0])
-    ]
+def draft_part(
+    job: Job, number: int, part: Part, pipeline: Pipeline
+) -> tuple[list[Draft], Remarks]:
+    drafted, remarks = [], Remarks()
+    for place, block in enumerate(part.read()):
+        remarks.note(block)
+        if len(block.texts[0]):
+            drafted.append(_draft_block(job, f"{number}-{place}", block, pipeline))
+    return drafted, remarks
 
 
 def checked_texts(block: Block, markers: Markers, missing_rows: list[int]) -> Texts:
@@ -106,9 +111,7 @@ def _draft_block(job: Job, name: str, block: Block, pipeline: Pipeline) -> Draft
         folder.write_json(record_path, record, job.drafts)
     types = [spelled_type(column) if block.untyped else column.type for column in block.labels]
     files = record["shard"], record["vocabulary"]
-    return Draft(
-        block.place, *files, types, list(block.notices), _summary(missing_rows), record["faulty"]
-    )
+    return Draft(block.place, *files, types, _summary(missing_rows), record["faulty"])
 
 
 def _summary(rows: list[int]) -> tuple[int, int]:
@@ -141,6 +144,8 @@ def finish_shard(job: Job, number: int, entry: Entry, lookup: bytes | None, sche
 def _cast(column: Any, field: Any) -> Any:
     if column.null_count == len(column):
         return pa.nulls(len(column), field.type)
+    if pa.types.is_floating(column.type) and field.type == pa.large_string():
+        column = as_text(column.to_pylist())
     try:
         return column.cast(field.type)
     except pa.ArrowException as error:

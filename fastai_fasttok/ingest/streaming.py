@@ -17,12 +17,13 @@ from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.errors import InputError, WorkerError, warn
 from fastai_fasttok.ingest import drafts, readers
 from fastai_fasttok.ingest.drafts import Draft, Job
-from fastai_fasttok.ingest.labels import common_type
+from fastai_fasttok.ingest.labels import common_type, lossless_type
 from fastai_fasttok.ingest.readers.common import BLOCK_BYTES, InputOptions, Part
+from fastai_fasttok.ingest.remarks import Remarks
 from fastai_fasttok.pipeline import Pipeline, progress
 from fastai_fasttok.pipeline.runner import has_cluster, run_tasks
 from fastai_fasttok.storage import arrow_files, folder
-from fastai_fasttok.storage.arrow_files import Entry, VocabularyFile
+from fastai_fasttok.storage.arrow_files import Entry, Shard, VocabularyFile
 from fastai_fasttok.storage.fingerprint import NoFingerprint, recipe_key
 from fastai_fasttok.storage.stored import absolute, load_corpus, require_free_names
 from fastai_fasttok.texts import warn_of_missing
@@ -52,6 +53,7 @@ def encode_files(
     header_line: int | None = None,
     suffix: str = ".txt",
     block_bytes: int = BLOCK_BYTES,
+    skip_bad_rows: bool = False,
 ) -> TokenizedCorpus:
     """Tokenize files of any size into the stored corpus `output`, and open it.
 
@@ -59,7 +61,7 @@ def encode_files(
     `joblib.parallel_config(backend="dask")`, the cluster's workers do the work.
 
     Args:
-        inputs: CSV, TSV, JSON Lines, Parquet or text files, gzipped or not, or folders of them.
+        inputs: CSV, TSV, JSON, Parquet or text files, compressed or not, or folders of them.
         tokenizer: By default `FastTokenizer()`.
         text: The column or columns to tokenize.
         keep: Columns to store with the rows. For text files, by default "label" and "path".
@@ -70,19 +72,23 @@ def encode_files(
         include_eos: End rows with `xxeos`.
         mark_fields: Put `xxfld 1`, `xxfld 2`, ... before the text columns. By default only for
             fastai 2 with several columns.
-        format: "csv", "tsv", "jsonl", "parquet" or "text". By default as each file's name says.
+        format: "csv", "tsv", "json", "jsonl", "parquet", "text", or "lines" for a text on each
+            line. By default as each file's name says.
         encoding: By default as a byte-order mark says, or else UTF-8, or else Windows-1252.
-        delimiter: By default the comma, semicolon, tab or bar that the header has.
+        delimiter: By default the comma, semicolon, tab or bar that the header has, or with no
+            header the one that the name gives.
         quotes: Whether a `"` at the start of a field quotes it.
         header_line: The header's line, from 1. With 0, columns are named "0", "1", ...
         suffix: How the names of text files end.
         block_bytes: About how much input is held at once, and goes into one shard.
+        skip_bad_rows: Leave out rows with too many or too few fields, and lines that are no JSON
+            object. A warning counts them.
     """
     paths = list(map(absolute, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
     if not paths:
         raise InputError("There are no input files. Pass at least one file or folder.")
     reading = format, encoding, delimiter, quotes, header_line, suffix, max(block_bytes, 1)
-    options = InputOptions(_names(text), _names(keep or ()), *reading)
+    options = InputOptions(_names(text), _names(keep or ()), *reading, skip_bad_rows)
     if keep is None and readers.only_documents(paths, options):
         options = dataclasses.replace(options, keep=("label", "path"))
     require_free_names(list(options.keep))
@@ -96,8 +102,9 @@ def encode_files(
     with folder.writing(output) as unfinished:
         job = Job(unfinished, _key_of(pipeline, unfinished), markers, options.keep)
         job.drafts.mkdir(exist_ok=True)
-        drafted = _draft_all(job, parts, pipeline)
+        drafted, remarks = _draft_all(job, parts, pipeline)
         folder.commit(output, *_finish_all(job, drafted, engine), recipe, markers)
+    remarks.tell()
     _warn_of_oddities(drafted, engine)
     return load_corpus(output)
 
@@ -147,29 +154,35 @@ def _call(pickled_call: bytes) -> Any:
     return function(*task)
 
 
-def _draft_all(job: Job, parts: list[Part], pipeline: Pipeline) -> list[Draft]:
+def _draft_all(job: Job, parts: list[Part], pipeline: Pipeline) -> tuple[list[Draft], Remarks]:
     known = [part.rows for part in parts if part.rows is not None]
-    drafted = []
+    drafted, remarks, elsewhere = [], Remarks(), has_cluster()
+    work = drafts.draft_in_worker if elsewhere else drafts.draft_part
+    tokenizer = pickle.dumps(pipeline.recipe.to_state()) if elsewhere else pipeline
     with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
-        if not has_cluster():
-            for number, part in enumerate(parts):
-                drafted += drafts.draft_part(job, number, part, pipeline)
-            return drafted
-        pickled_recipe = pickle.dumps(pipeline.recipe.to_state())
-        tasks = [(job, *task, pickled_recipe) for task in enumerate(parts)]
-        for of_part in _run(drafts.draft_in_worker, tasks):
+        for of_part, told in _run(work, [(job, *task, tokenizer) for task in enumerate(parts)]):
             drafted += of_part
-            progress.advance(sum(draft.shard["rows"] for draft in of_part))
-    return drafted
+            remarks.merge(told)
+            if elsewhere:
+                progress.advance(sum(draft.shard["rows"] for draft in of_part))
+    return drafted, remarks
+
+
+def _label_schema(job: Job, drafted: list[Draft]) -> Any:
+    places, fields = [draft.place for draft in drafted], []
+    types = zip(*(draft.label_types for draft in drafted), strict=True)
+    for name, of_blocks in zip(job.keep, types, strict=False):
+        kind = common_type(name, of_blocks, places)
+        if pa.types.is_floating(kind):
+            blocks = [Shard(job.drafts, draft.shard).columns[name] for draft in drafted]
+            kind = lossless_type(name, kind, blocks)
+        fields.append((name, kind))
+    return pa.schema(fields)
 
 
 def _finish_all(job: Job, drafted: list[Draft], engine: Engine) -> tuple[list[Entry], Entry]:
     """Give every token its final id, and have the shards and the vocabulary written."""
-    places = [draft.place for draft in drafted]
-    types = zip(*(draft.label_types for draft in drafted), strict=True)
-    schema = pa.schema(
-        [(n, common_type(n, t, places)) for n, t in zip(job.keep, types, strict=False)]
-    )
+    schema = _label_schema(job, drafted)
     tokens = arrow_files.token_bytes(engine.vocabulary.itos if engine.vocabulary else [])
     counts = np.zeros(len(tokens), np.int64)
     shards: list[Entry] = []
@@ -213,9 +226,6 @@ def _number(known: Any, tables: list[Any]) -> tuple[Any, list[NDArray[np.int32]]
 
 
 def _warn_of_oddities(drafted: list[Draft], engine: Engine) -> None:
-    for notice in dict.fromkeys(notice for draft in drafted for notice in draft.notices):
-        warn(notice)
-
     if missing := [draft for draft in drafted if draft.missing[0]]:
         count, first = sum(draft.missing[0] for draft in missing), missing[0]
         warn_of_missing([first.missing[1]], f"the rows that start at {first.place}", count)

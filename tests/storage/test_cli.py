@@ -88,6 +88,12 @@ def test_a_mistake_gets_one_line(encode, capsys, arguments, message):
     assert message in line
 
 
+def test_bad_rows_are_counted_even_where_a_block_has_no_others(encode, capsys):
+    Path("b.csv").write_text("text,label\nshort\n1,2,3\n")
+    assert len(encode("--skip-bad-rows", "b.csv")) == 0
+    assert re.search(r"Skipped 2 bad row.*b\.csv, line 2", capsys.readouterr().err)
+
+
 def test_a_warning_is_one_line_and_cannot_drive_the_terminal(encode, capsys):
     Path("\x1b[2J.csv").write_text("Title\ntext\na\n")
     assert len(encode("", "\x1b[2J.csv")) == 1

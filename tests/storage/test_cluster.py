@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,6 +91,17 @@ def test_the_command_joins_a_cluster(client, source, tmp_path):
         )
     assert tasks.data
     assert_same(TokenizedCorpus.load(tmp_path / "out"), encode_files(source, tmp_path / "here"))
+
+
+def test_a_scheduler_that_is_not_there(source, tmp_path, capsys):
+    import dask
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        assert main(["encode", str(source), "-o", str(tmp_path / "o"), "--scheduler", address]) == 2
+    assert f"No Dask scheduler answers at {address}" in capsys.readouterr().err
 
 
 def test_joblibs_own_processes_and_their_death(source, tmp_path):

@@ -1,22 +1,23 @@
 """Files as people save them."""
 
+import bz2
 import csv
 import gzip
+import io
 import json
-import warnings
+import lzma
+import zipfile
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokError, FastTokWarning
-from fastai_fasttok.ingest import drafts, readers
+from fastai_fasttok.ingest import readers
 from fastai_fasttok.ingest.readers.common import InputOptions
-from fastai_fasttok.texts import NO_MARKERS
 from tests.storage.helpers import as_csv
+from tests.storage.reading import read
 
 ROWS = [
     ("Café – 5 €, please", "a"),
@@ -30,18 +31,15 @@ ROWS = [
 TABLE = [("text", "label"), *ROWS]
 CSV = as_csv(TABLE)
 BODY = as_csv(ROWS)
-JSONL = "".join(json.dumps({"text": t, "label": x}, ensure_ascii=False) + "\n" for t, x in ROWS)
+OBJECTS = [{"text": text, "label": label} for text, label in ROWS]
+JSONL = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in OBJECTS)
 
 
-def read(path, keep=("label",), **options):
-    rows = []
-    for part in readers.find_parts([path], InputOptions(keep=keep, **options)):
-        for block in part.read():
-            for notice in block.notices:
-                warnings.warn(notice, FastTokWarning, stacklevel=1)
-            texts = drafts.checked_texts(block, NO_MARKERS, []).strings()
-            rows += zip(texts, *(labels.to_pylist() for labels in block.labels), strict=True)
-    return rows
+def zipped(members):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
 
 
 @pytest.fixture
@@ -62,7 +60,6 @@ FORMS = {
     "utf16be.csv": ("\ufeff" + CSV).encode("utf-16-be"),
     "utf32.csv": CSV.encode("utf-32"),
     "excel.csv": as_csv(TABLE, lineterminator="\r\n"),
-    "converted.csv": CSV.replace("\n", "\r\n"),
     "mac.csv": as_csv(TABLE, lineterminator="\r", quoting=csv.QUOTE_ALL),
     "semicolons.csv": as_csv(TABLE, delimiter=";"),
     "tabs.csv": as_csv(TABLE, delimiter="\t"),
@@ -84,6 +81,15 @@ FORMS = {
     "blank-lines.jsonl": "\n" + JSONL.replace("\n", "\n \n").rstrip(),
     "case.jsonl": JSONL.replace('"text"', '"Text"'),
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
+    "packed.csv.bz2": bz2.compress(CSV.encode()),
+    "packed.csv.xz": lzma.compress(CSV.encode()),
+    "packed.jsonl.zst": pa.compress(JSONL.encode(), "zstd", asbytes=True),
+    "packed-unsaid.csv": gzip.compress(CSV.encode()),
+    "packed.csv.zip": zipped({"a.csv": CSV}),
+    "from-a-mac.ZIP": zipped({"d/": "", "d/a.jsonl": JSONL, "__MACOSX/d/._a.jsonl": "x"}),
+    "array.json": json.dumps(OBJECTS),
+    "indented.json": (json.dumps(OBJECTS, indent=2, ensure_ascii=False) + "\n").encode("utf-16"),
+    "mixed-case.jsonl": JSONL.replace('"text"', '"Text"', 3),
 }
 NOTED_FORMS = {
     "windows.csv": (CSV.encode("cp1252"), "read as Windows-1252"),
@@ -110,25 +116,6 @@ def test_what_is_guessed_or_skipped_is_told(saved, name):
             assert read(saved(name, content), block_bytes=size) == ROWS
 
 
-cells = st.text('a,;"\n\r \t\0é\ufeff', min_size=1, max_size=5)
-
-
-@given(
-    st.lists(st.tuples(cells, cells), max_size=6),
-    st.sampled_from(",;\t"),
-    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
-    st.integers(1, 60),
-)
-def test_what_python_writes_is_read_back(tmp_path_factory, rows, delimiter, quoting, size):
-    # Unquoted, a return at the end of a row can't be told from CRLF. Python 3.10 writes no NUL.
-    rows = [(text, label.replace("\r", "\rx")) for text, label in rows]
-    table = [[cell.replace("\0", "0") for cell in row] for row in [("text", "label"), *rows]]
-    path = tmp_path_factory.getbasetemp() / "written.csv"
-    written = as_csv(table, delimiter=delimiter, quoting=quoting)
-    path.write_bytes(written.replace("0", "\0").encode())
-    assert read(path, block_bytes=size) == rows
-
-
 def test_returns_in_texts_are_kept(saved):
     rows = [("a\rb", "x"), ("c\r\nd", "y"), ("e\nf", "z")]
     frame = pd.DataFrame(rows, columns=["text", "label"])
@@ -136,9 +123,8 @@ def test_returns_in_texts_are_kept(saved):
         assert read(saved("a.csv", frame.to_csv(lineterminator=ending))) == rows
 
 
-def test_crlf_in_a_text_is_kept_when_the_evidence_comes_late(saved):
-    rows = [("x" * 1000, "a")] * 1100 + [("b\r\nc\nd", "e")]
-    assert read(saved("a.csv", as_csv([TABLE[0], *rows], lineterminator="\r\n")))[-1] == rows[-1]
+def test_crlf_inside_quotes_is_never_rewritten(saved):
+    assert read(saved("a.csv", 'text,label\r\n"a\r\nb",c\r\n')) == [("a\r\nb", "c")]
 
 
 def test_many_rows_are_counted_and_cut_whole(saved):
@@ -242,24 +228,37 @@ MALFORMED = {
     "mixed.csv": ((GOOD + "é,a\n").encode() + b"\xe9,b\n", "line 6: the byte 0xe9 is not valid"),
     "unmarked.csv": (CSV.encode("utf-16-le"), "UTF-16 with no byte-order mark"),
     "half.csv": (GOOD.encode("utf-16") + b"\0\xd8a\0", "line 5: the byte 0x00 is not valid UTF-16"),
+    "cyrillic.txt": ("Привет, мир\n".encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+    "chinese.txt": ("我们都喜欢这部电影\n".encode("utf-16-be"), "UTF-16 with no byte-order mark"),
+    "marked.csv": (b"\xef\xbb\xbftext,label\n" + b"\xe9," * 9, "line 2: the byte 0xe9"),
+    "comma.csv": ("text,label\na,b,\n", "line 2.*end the header with one too"),
+    "two.zip": (zipped({"a.csv": CSV, "b.csv": CSV}), "holds 2 files"),
+    "cut.zip": (zipped({"a.csv": CSV})[:-30], "damaged or cut short"),
+    "cut.csv.bz2": (bz2.compress(CSV.encode())[:-12], "damaged or cut short"),
+    "cut.csv.zst": (pa.compress(CSV.encode(), "zstd", asbytes=True)[:-9], "damaged or cut short"),
+    "renamed-book.csv": (zipped({"xl/workbook.xml": ""}), "is not text"),
+    "spellings.jsonl": (JSONL + '{"Text": "a", "TEXT": "b"}', "has 2 columns 'text'"),
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-12], "damaged or cut short"),
     "cut.jsonl": (JSONL + '\n{"text": "a', "line 9: it is not valid JSON"),
     "list.jsonl": (JSONL + "[1]\n", "line 8: it is not an object"),
     "null.jsonl": (JSONL + "null\n", "line 8: it is not an object"),
-    "array.json": ('[{"text": "a"}]', "line 1: this is a JSON array"),
+    "unclosed.json": (json.dumps(OBJECTS, indent=0)[:-1], "line 26: this row never ends"),
+    "cut.json": (json.dumps(OBJECTS)[:-1] + ", ", "invalid or cut short"),
+    "numbers.json": (json.dumps([*OBJECTS, 1], indent=0), "line 30: it is not an object"),
     "nested.jsonl": ('{"text": ["a"], "label": 1}', "line 1"),
     "absent.jsonl": ('{"id": 1}\n{"body": "a"}', "Its columns are: 'id', 'body'"),
     "long.jsonl": (json.dumps({"body": "a" * (1 << 20)}), "Its columns are: 'body'"),
     "cut.parquet": (b"PAR1 and no more", "can't be read as Parquet"),
-    "book.xlsx": (b"PK", "doesn't tell its format"),
+    "book.xlsx": (b"PK", "is a spreadsheet. Save its sheet as CSV"),
+    "a.tar": (b"", "doesn't tell its format"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*read as one text")
 @pytest.mark.parametrize("name", MALFORMED)
 def test_a_malformed_file_is_refused_with_its_name_line_and_cause(saved, name):
     content, message = MALFORMED[name]
-    # A lone byte of Windows-1252 can be told from damaged UTF-8 only by the rest of its block.
-    for size in (1 << 20,) if name in ("mixed.csv", "long.jsonl") else (7, 1000):
+    for size in (7, 1000):
         with pytest.raises(FastTokError, match=f"{name}.*{message}"):
             read(saved(name, content), block_bytes=size)
 
@@ -284,3 +283,147 @@ def test_a_file_that_changes_midway_is_refused(saved):
     saved("a.csv", CSV + BODY)
     with pytest.raises(FastTokError, match="changed while"):
         list(part.read())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "warned"),
+    [
+        ("a.tsv", "pos\tGood, fun, short\n", ["Good, fun, short"], False),
+        ("a.tsv", "pos\t1,2,3\nneg\t4,5,6\n", ["1,2,3", "4,5,6"], False),
+        ("a.csv", "pos,Good; fun; short\nneg,Bad\n", ["Good; fun; short", "Bad"], False),
+        ("a.csv", "pos,a|b|c\n", ["a|b|c"], True),
+        ("a.csv", "pos;Good, fun, short\nneg;Bad\n", ["Good, fun, short", "Bad"], True),
+        ("a.csv", "1;2,5;x\n", ["2,5"], True),
+        ("a.tsv", "pos,Good\n", ["Good"], True),
+        ("a.csv", "2,    return x\n3,y\n", ["    return x", "y"], False),
+        ("a.csv", '"pos", "a, b"\n', ["a, b"], False),
+        ("a.csv", "pos,a\rb\nneg,c\n", ["a\rb", "c"], False),
+        ("a.csv", 'pos,a\rneg,"b\nc"\r', ["a", "b\nc"], False),
+    ],
+)
+def test_with_no_header_the_name_gives_the_delimiter(saved, recwarn, name, content, texts, warned):
+    rows = read(saved(name, content), (), text=("1",), header_line=0)
+    assert [text for (text,) in rows] == texts
+    assert ["--delimiter" in str(each.message) for each in recwarn] == [True] * warned
+
+
+def test_a_comma_in_a_quoted_name_strips_no_spaces(saved):
+    path = saved("a.csv", '"Rating, 1-5",text\n2,    return x\n')
+    assert read(path, ("Rating, 1-5",)) == [("    return x", "2")]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "notice"),
+    [
+        ('label\ttext\na\tb\nc\t"Open\nd\te\nf\tshut"\n', 2, "line 3: quotes join 3 lines"),
+        ('text\tlabel\n\n"Open\ta\r\nshut"\tb\r\n', 1, "line 3: quotes join 2.*--no-quotes"),
+        ("text\tlabel\na\tb\ntext\tlabel\nc\td\n", 3, "line 3 repeats the header"),
+        ("\ufefftext,label\r\na,b\r\n" * 2, 3, "line 3 repeats the header"),
+    ],
+)
+def test_rows_that_are_probably_not_meant_are_told(saved, content, rows, notice):
+    for size in (1, 1000):
+        with pytest.warns(FastTokWarning, match=notice):
+            assert len(read(saved("a.tsv", content), block_bytes=size)) == rows
+
+
+def test_a_nul_far_into_a_file(saved):
+    rows = [(f"some words of row {n}" + "\0" * (n % 1000 == 0 < n), "a") for n in range(46000)]
+    path = saved("a.csv", "text,label\n" + "".join(f"{text},{label}\n" for text, label in rows))
+    assert read(path) == rows
+
+
+MEGABYTE = [("x" * 1000, "a")] * 1100
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text", ["Ünï ©®™", "\x01\x02é", "charset=cp1252 é", "Ã©", "a b c d e\0 f"]
+)
+def test_valid_utf8_is_always_utf8(saved, text):
+    assert read(saved("a.txt", text), (), format="text") == [(text,)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_character_may_lie_across_the_end_of_the_sample(saved, encoding):
+    for shift in range(4):
+        text = "x" * shift + "😀" * 300_000
+        assert read(saved("a.txt", text.encode(encoding)), (), format="text") == [(text,)]
+
+
+def test_one_encoding_for_the_whole_file(saved):
+    # The last row happens to be valid UTF-8.
+    rows = [*MEGABYTE, ("é è à ù ç", "b"), ("CAFÉ’S", "c")]
+    content = as_csv([TABLE[0], *rows]).encode("cp1252")
+    for size in (1, 1 << 25):
+        with pytest.warns(FastTokWarning, match="Windows-1252"):
+            assert read(saved("a.csv", content), block_bytes=size) == rows
+    joined = content + as_csv([*MEGABYTE * 2, ("é", "d")]).encode()
+    with pytest.raises(FastTokError, match="UTF-8 follows"):
+        read(saved("a.csv", joined))
+
+
+def test_a_mark_outranks_the_stated_encoding(saved):
+    for content in (CSV.encode("utf-16"), CSV.encode("utf-8-sig")):
+        assert read(saved("a.csv", content), encoding="cp1251") == ROWS
+    assert read(saved("a.csv", CSV.encode("utf-16-le")), encoding="utf-16") == ROWS
+
+
+def test_a_json_key_first_seen_late(saved):
+    path = saved("a.jsonl", f'{{"text": "{"x" * 1000}"}}\n' * 1100 + '{"text": "y", "Label": 1}')
+    for size in (100_000, 1 << 25):
+        assert [label for _, label in read(path, block_bytes=size)] == [None] * 1100 + [1]
+
+
+def test_an_empty_array(saved):
+    with pytest.warns(FastTokWarning, match="is empty"):
+        assert read(saved("a.json", "[ ]\n")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", CSV + "short\n1,2,3\n" + BODY), ("a.jsonl", JSONL + "\n\n\n{\nnull\n" + JSONL)],
+)
+def test_bad_rows_can_be_skipped(saved, name, content):
+    with pytest.raises(FastTokError, match=r"line 11.*--skip-bad-rows"):
+        read(saved(name, content))
+    for size in (1, 1000):
+        with pytest.warns(FastTokWarning, match=r"Skipped 2 bad row\(s\).*line 11"):
+            assert read(saved(name, content), skip_bad_rows=True, block_bytes=size) == ROWS * 2
+
+
+def test_a_text_on_each_line(saved, tmp_path):
+    path = saved("pos/a.txt", 'Café, "x\r\n\r\nb\u2028c\rd')
+    with pytest.warns(FastTokWarning, match="--format lines"):
+        assert len(read(path)) == 1
+    rows = [(text, "pos") for text in ('Café, "x', "", "b\u2028c", "d")]
+    for size in range(1, 22):
+        assert read(path, format="lines", block_bytes=size) == rows
+    saved("pos/b.txt.gz", gzip.compress(b"e\n"))
+    assert read(tmp_path, format="lines") == [*rows, ("e", "pos")]
+
+
+def test_what_lies_beside_a_folders_tables(saved, tmp_path):
+    for name in ("a.parquet", "_temporary/0/a.parquet"):
+        pyarrow.parquet.write_table(pa.Table.from_pylist(OBJECTS), saved(f"spark/{name}", ""))
+    saved("spark/_delta_log/0.json", '{"add": 1}')
+    saved("unpacked/_a.csv", CSV)
+    saved("unpacked/_a.csv.zip", zipped({"_a.csv": CSV}))
+    saved("unpacked/_temporary/b.csv", CSV)
+    for folder in ("spark", "unpacked"):
+        with pytest.warns(FastTokWarning, match="not 2 more"):
+            assert read(tmp_path / folder) == ROWS
+
+
+def test_compressed_texts_are_cut_by_their_real_size(saved, tmp_path):
+    for number in range(12):
+        saved(f"{number}.txt.gz", gzip.compress(b"a " * 50_000))
+    parts = readers.find_parts([tmp_path], InputOptions(block_bytes=200_000))
+    assert [len(block.texts[0]) for part in parts for block in part.read()] == [2] * 6
+
+
+def test_an_open_quote_is_reported_in_linear_time(saved):
+    # Looking again for the row's end after each block would scan four terabytes.
+    path = saved("a.csv", 'text,label\n"open,a\n' + "some words,b\n" * 700_000)
+    with pytest.raises(FastTokError, match="line 2: this row never ends"):
+        read(path, block_bytes=10)

@@ -77,14 +77,30 @@ def test_markers(tmp_path):
         (["1", "12345678901234567890"], ["1", "12345678901234567890"]),
         (["0.5", "123456789012345678"], ["0.5", "123456789012345678"]),
         (["", ""], [None, None]),
+        (["1.10", "2.5", "1.1"], ["1.10", "2.5", "1.1"]),
+        (["1.10", "2.50", "1.10", "1", "1.0"], [1.1, 2.5, 1.1, 1.0, 1.0]),
+        (["0.5", "9007199254740993"], ["0.5", "9007199254740993"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*1.10 and 1.1 would be equal")
 def test_a_kept_column_has_one_type_in_all_shards(tmp_path, spelled, values):
     (tmp_path / "a.csv").write_text(as_csv([("text", "x"), *(("a", cell) for cell in spelled)]))
     for size in (1, 1000):
         out = tmp_path / str(size)
         corpus = encode_files(tmp_path / "a.csv", out, splitter(), keep="x", block_bytes=size)
         assert repr(corpus.columns["x"].to_pylist()) == repr(values)
+
+
+@pytest.mark.filterwarnings("ignore:.*would be rounded")
+@pytest.mark.parametrize("last", [2**53 + 1, 2**70 + 1, True])
+def test_json_labels_after_floats_are_exact(tmp_path, last):
+    values = [0.5, 123456789012345] * 40 + [last]
+    lines = (json.dumps({"text": "a" * 1000, "x": value}) for value in values)
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    for size in (1100, 9000, 1 << 20):
+        out = tmp_path / str(size)
+        corpus = encode_files(tmp_path / "a.jsonl", out, splitter(), keep="x", block_bytes=size)
+        assert corpus.columns["x"].to_pylist() == list(map(json.dumps, values))
 
 
 def test_labels_that_no_type_holds(tmp_path):

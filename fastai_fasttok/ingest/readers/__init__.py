@@ -3,25 +3,26 @@
 import codecs
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.ingest.readers import delimited, documents, json_lines, parquet
+from fastai_fasttok.ingest.readers import delimited, documents, json_objects, parquet
 from fastai_fasttok.ingest.readers.common import InputOptions, Part, option
+from fastai_fasttok.ingest.readers.compression import ENDINGS, unpacked_name
 from fastai_fasttok.storage.folder import is_corpus
 
 _TABLE_READERS: dict[str, Callable[[Path, InputOptions], list[Part]]] = {
     "csv": delimited.parts,
     "tsv": functools.partial(delimited.parts, usual_delimiter="\t"),
-    "jsonl": json_lines.parts,
+    "json": json_objects.parts,
+    "jsonl": json_objects.parts,
     "parquet": parquet.parts,
 }
-FORMATS = (*_TABLE_READERS, "text")
+FORMATS = (*_TABLE_READERS, "text", "lines")
 _SUFFIXES = {f".{name}": name for name in _TABLE_READERS} | {
     ".tab": "tsv",
-    ".json": "jsonl",
     ".ndjson": "jsonl",
     ".pq": "parquet",
 }
@@ -32,10 +33,8 @@ def find_parts(inputs: Sequence[Path], options: InputOptions) -> list[Part]:
     _check(options)
     parts = []
     for format, paths in groupby(inputs, lambda path: _format_of_input(path, options)):
-        if format == "text":
+        if format in ("text", "lines"):
             files = list(paths)
-            if len(files) == 1 and options.format is None:
-                warn(f"{files[0]} is read as one text. If it is a table, pass {option('format')}.")
             root = Path(os.path.commonpath([file.parent for file in files]))
             parts += documents.parts(root, [f.relative_to(root).as_posix() for f in files], options)
         else:
@@ -48,7 +47,7 @@ def only_documents(inputs: Sequence[Path], options: InputOptions) -> bool:
     """Whether every row of `inputs` is a text file."""
     if options.format is not None:
         return options.format == "text"
-    names = (_walk(path) if path.is_dir() else [path.name] for path in inputs)
+    names = (_walk(path) if path.is_dir() else [unpacked_name(path)] for path in inputs)
     return all(any(_format_of(name, options) == "text" for name in each) for each in names)
 
 
@@ -69,7 +68,8 @@ def _check(options: InputOptions) -> None:
 
 
 def _format_of(name: str, options: InputOptions) -> str | None:
-    name = name.lower().removesuffix(".gz").removesuffix(".gzip")
+    stem, ending = os.path.splitext(name.lower())
+    name = stem if ending in ENDINGS else stem + ending
     if name.endswith(options.suffix.lower()):
         return "text"
     return _SUFFIXES.get(os.path.splitext(name)[1])
@@ -81,11 +81,13 @@ def _format_of_input(path: Path, options: InputOptions) -> str:
     if not path.is_file():
         cause = "is a pipe or a device. Save it as a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}.")
-    format = options.format or _format_of(path.name, options)
+    format = options.format or _format_of(unpacked_name(path), options)
+    if format is None and path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+        raise InputError(f"{path} is a spreadsheet. Save its sheet as CSV UTF-8, and pass that.")
     if format is None:
         raise InputError(
             f"The name of {path} doesn't tell its format. Pass {option('format')} as one of "
-            f"{', '.join(FORMATS)}."
+            f"{', '.join(FORMATS)}, or if it is an archive unpack it."
         )
     return format
 
@@ -93,22 +95,31 @@ def _format_of_input(path: Path, options: InputOptions) -> str:
 def _folder_parts(folder: Path, options: InputOptions) -> list[Part]:
     """Its text files if it has any, or else its tables."""
     formats = {name: _format_of(name, options) for name in _walk(folder)}
-    texts = [name for name, format in formats.items() if format == "text"]
-    tables = [name for name, format in formats.items() if format in _TABLE_READERS]
-    choices = {None: texts or tables, "text": texts}
+    # What Spark and its like keep beside their tables. pyarrow leaves out the same.
+    aside = "/_" if "parquet" in formats.values() else "/_temporary/"
+    data = {name: format for name, format in formats.items() if not _is_unpacked(name, formats)}
+    texts = [name for name in data if data[name] == "text" and "/_temporary/" not in f"/{name}"]
+    tables = [name for name in data if data[name] in _TABLE_READERS and aside not in f"/{name}"]
+    choices = {None: texts or tables, "text": texts, "lines": texts}
     names = choices.get(options.format, tables or texts)
     if not names:
         raise InputError(
-            f"{folder} has no CSV, TSV, JSON Lines, Parquet or {options.suffix} files. "
+            f"{folder} has no CSV, TSV, JSON, Parquet or {options.suffix} files. "
             f"For text files with another ending, pass {option('suffix')}."
         )
     if others := sorted(formats.keys() - set(names)):
         kind = f"{options.suffix} files" if names is texts else "tables"
         warn(f"Reading the {kind} in {folder}, and not {len(others):,} more, such as {others[0]}.")
-    if (options.format or formats[names[0]]) == "text":
+    if (options.format or formats[names[0]]) in ("text", "lines"):
         return documents.parts(folder, names, options)
     readers = {name: _TABLE_READERS[options.format or str(formats[name])] for name in names}
     return [part for name, read in readers.items() for part in read(folder / name, options)]
+
+
+def _is_unpacked(name: str, names: Container[str]) -> bool:
+    """Whether `name` is a download whose contents lie beside it."""
+    stem, ending = os.path.splitext(name)
+    return stem in names and ending.lower() in (".bz2", ".xz", ".zst", ".zip")
 
 
 def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:

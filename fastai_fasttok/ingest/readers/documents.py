@@ -1,65 +1,68 @@
-"""Text files, one row each."""
+"""Text files: a row for each file, or for each line."""
 
-import functools
 from collections.abc import Iterator
+from functools import partial
+from os.path import getsize
 from pathlib import Path
 
-import pyarrow as pa
-
-from fastai_fasttok.errors import InputError
-from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_columns, option
-from fastai_fasttok.ingest.readers.text_files import AS_WINDOWS, TextFile, open_bytes
+from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.ingest.labels import as_text
+from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, gathered
+from fastai_fasttok.ingest.readers.cutting import Cutter, Span
+from fastai_fasttok.ingest.readers.decoding import TextFile, windows_notices
 from fastai_fasttok.texts import MAX_CHARACTERS
 
-# `label` is the name of the file's folder, as in fastai's `from_folder`.
-COLUMNS = ("text", "label", "path")
+_COLUMNS = ("text", "label", "path")
 # Opening a file takes about as long as tokenizing this much.
 _BYTES_PER_FILE = 2048
+_HINT = " For a text on each line pass format='lines' (--format lines), or for a table its format."
 
 
 def parts(root: Path, names: list[str], options: InputOptions) -> list[Part]:
     """The files `names`, which are relative to `root`."""
-    hint = f" Each text file is one row; to read tables, pass {option('format')}."
-    places = find_columns(root / names[0], COLUMNS, options, hint)
-    result, start, size = [], 0, 0
-    for stop, name in enumerate(names, 1):
-        size += (root / name).stat().st_size + _BYTES_PER_FILE
-        if size >= options.block_bytes or stop == len(names):
-            read = functools.partial(_read, root, names[start:stop], places, options)
-            result.append(Part(read, stop - start))
-            start, size = stop, 0
-    return result
+    _block(str(root / names[0]), [[], [], []], options)  # a wrong column is refused now
+    if options.format == "lines":
+        cutters = [(name, Cutter(TextFile(root / name, options.encoding))) for name in names]
+        parsers = [(cutter, partial(_lines, root, name, options)) for name, cutter in cutters]
+        return [part for cutter, parse in parsers for part in cutter.parts(parse, options)]
+    if len(names) == 1 and options.format is None:
+        warn(f"{root / names[0]} is read as one text.{_HINT}")
+    runs = gathered(names, lambda name: getsize(f"{root}/{name}") + _BYTES_PER_FILE, options)
+    return [Part(partial(_read, root, run, options), len(run)) for run in runs]
 
 
-def _read(
-    root: Path, names: list[str], places: list[int], options: InputOptions
-) -> Iterator[Block]:
-    texts, guessed = zip(*(_text_of(root / name, options.encoding) for name in names), strict=True)
-    columns = [list(texts), [(root / name).parent.name for name in names], names]
-    chosen = [columns[place] for place in places]
-    labels = [
-        # A file's name need not be valid Unicode.
-        pa.array([value.encode("utf-8", "backslashreplace") for value in column], pa.string())
-        for column in chosen[len(options.text) :]
-    ]
-    notices = []
-    if any(guessed):
-        first = root / names[guessed.index(True)]
-        notices = [f"{sum(guessed)} file(s), such as {first}, are not UTF-8 and were {AS_WINDOWS}"]
-    yield Block(str(root / names[0]), chosen[: len(options.text)], labels, notices=notices)
+def _read(root: Path, names: list[str], options: InputOptions) -> Iterator[Block]:
+    files = ((TextFile(root / name, options.encoding), name) for name in names)
+    rows = ((_text_of(file), _label(root, name), name, file) for file, name in files)
+    # Cut again, since only now is it known how much a compressed file holds.
+    for run in gathered(rows, lambda row: len(row[0]), options):
+        *columns, read = map(list, zip(*run, strict=True))
+        yield _block(str(read[0].path), columns, options)._replace(notices=windows_notices(read))
 
 
-def _text_of(path: Path, encoding: str | None) -> tuple[str, bool]:
+def _label(root: Path, name: str) -> str:
+    """The name of the file's folder, as in fastai's `from_folder`."""
+    return f"{root.name}/{name}".split("/")[-2]
+
+
+def _text_of(file: TextFile) -> str:
     data = bytearray()
-    with open_bytes(path) as stream:
-        while piece := stream.read(1 << 16):
-            data += piece
-            if len(data) > 4 * MAX_CHARACTERS:
-                raise InputError(
-                    f"{path} is too long for one text: the limit is {MAX_CHARACTERS:,} characters. "
-                    f"Split it, or if it is a table pass {option('format')}."
-                )
-    file = TextFile.starting_with(bytes(data[:8]), path, encoding)
-    text, guessed = file.decode(bytes(data[file.mark_size :]))
+    for piece in file.pieces():
+        data += piece
+        if len(data) > 4 * MAX_CHARACTERS:
+            limit = f"the limit is {MAX_CHARACTERS:,} characters"
+            raise InputError(f"{file.path} is too long for one text: {limit}.{_HINT}")
     # As Python's open() does, and so fastai.
-    return text.replace("\r\n", "\n").replace("\r", "\n"), guessed
+    return data.decode().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _lines(root: Path, name: str, options: InputOptions, span: Span) -> Block:
+    texts = list(map(bytes.decode, span.data.splitlines()))
+    columns = [texts, [_label(root, name)] * len(texts), [name] * len(texts)]
+    return _block(f"{root / name}, line {span.line}", columns, options)
+
+
+def _block(place: str, columns: list[list[str]], options: InputOptions) -> Block:
+    wanted = [columns[find_column(place, _COLUMNS, name, _HINT)] for name in options.wanted]
+    block = options.block(place, wanted)
+    return block._replace(labels=list(map(as_text, block.labels)))

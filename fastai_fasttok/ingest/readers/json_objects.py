@@ -1,115 +1,109 @@
-"""JSON Lines. pyarrow reads them; what it refuses, Python's reader accepts or explains."""
+"""JSON Lines, and arrays of objects."""
 
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.json
+import msgspec
 
-from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_columns, matches
-from fastai_fasttok.ingest.readers.text_files import Records, TextFile, count_lines
+from fastai_fasttok.errors import warn
+from fastai_fasttok.ingest.labels import as_labels
+from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, matches
+from fastai_fasttok.ingest.readers.cutting import Cutter, Span
+from fastai_fasttok.ingest.readers.decoding import TextFile
 
-# pyarrow is given the labels' types, or it would turn strings that look like dates into dates.
-_TYPE_SAMPLE_BYTES = 1 << 16
-_REMEDY = 'JSON Lines has one whole object on each line, such as {"text": "..."}.'
+_REMEDY = 'Write one whole object on each line, such as {"text": "..."}, or one array of them.'
+_ARRAY_START = re.compile(rb"\s*\[\s*(\]\s*$|(?=\{))")
+_AFTER_ITEM = re.compile(r"\s*(,\s*(?=\S)|\]\s*)", re.ASCII)
+_STRICT = msgspec.json.Decoder(dict)
+# Slower, but these take NaN, a raw tab and half of a surrogate pair.
+_LENIENT = json.JSONDecoder(strict=False)
+_AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 def parts(path: Path, options: InputOptions) -> list[Part]:
-    file = TextFile.at(path, options.encoding)
-    head, is_all = file.head()
-    if head.lstrip().startswith(b"["):
-        raise InputError(f"{path}, line 1: this is a JSON array. {_REMEDY}")
-    if not head.strip():
+    cutter = Cutter(TextFile(path, options.encoding))
+    if array := _ARRAY_START.match(cutter.file.head()):
+        remedy = f"Its JSON is invalid or cut short. {_REMEDY}"
+        cutter = Cutter(cutter.file, _measure_array, remedy, array[0])
+    objects = functools.partial(_objects, path, options, bool(array))
+    # Now, so that a misspelled key is not first found by a worker.
+    keys: list[str] = []
+    for span in cutter.spans(1 << 16):
+        keys = list(dict.fromkeys(keys + [key for each, _ in objects(span, []) for key in each]))
+        if not (absent := [name for name in options.wanted if not matches(name, keys)]):
+            break
+    else:
+        if keys:
+            find_column(path, keys, absent[0])
         warn(f"{path} is empty.")
-    first_lines = Records(head if is_all else head[: _measure(head, 1)[0]], 1, 0)
-    if records := list(_records(path, file.to_utf8(first_lines)[0], 1)):
-        # Now, so that a misspelled column is not first found by a worker.
-        find_columns(path, _keys_of(records), options)
-    parse = functools.partial(_parse, file, options, not records)
-    return file.parts(0, 1, _measure, parse, options)
+    return cutter.parts(functools.partial(_parse, path, options, objects), options)
 
 
-def _measure(data: bytes, line: int) -> tuple[int, int]:
-    return (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1), count_lines(data)
+def _measure_array(data: bytes, line: int) -> tuple[int, int]:
+    ends = [end for _, _, end in _items(data, line)]
+    return (ends[-1] if ends else len(data) * data.isspace()), len(ends)
 
 
-def _parse(file: TextFile, options: InputOptions, check_columns: bool, span: Records) -> Block:
-    data, notices = file.to_utf8(span)
-    columns = _with_arrow(file.path, data, span.line, options)
-    if columns is None:
-        columns = _with_python(file.path, data, span.line, options, check_columns)
-    texts, labels = columns[: len(options.text)], columns[len(options.text) :]
-    return Block(f"{file.path}, line {span.line}", texts, labels, notices=notices)
+def _items(data: bytes, line: int) -> Iterator[tuple[int, bytes, int]]:
+    """Each whole item of an array: its line, its bytes, and where the next one starts."""
+    # In Latin-1 a character is a byte, and the data may end anywhere.
+    text, start = data.decode("latin-1"), 0
+    with contextlib.suppress(ValueError, RecursionError):
+        while after := _AFTER_ITEM.match(text, end := _AS_TYPED.raw_decode(text, start)[1]):
+            yield line, data[start:end], after.end()
+            line, start = line + text.count("\n", start, after.end()), after.end()
 
 
-def _with_arrow(path: Path, data: bytes, line: int, options: InputOptions) -> list[Any] | None:
-    sample = list(_records(path, data[: data.find(b"\n", _TYPE_SAMPLE_BYTES) + 1 or None], line))
-    keys = _keys_of(sample)
-    found = [matches(name, keys) for name in options.wanted]
-    if any(len(places) != 1 for places in found):
-        return None
-    names = [keys[places[0]] for places in found]
-    types = {n: _as_labels([r.get(n) for r in sample]).type for n in names[len(options.text) :]}
-    types |= dict.fromkeys(names[: len(options.text)], pa.large_string())
-    with contextlib.suppress(pa.ArrowException):
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(
-                explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"
-            ),
-        )
-        # The sample may lack some of a nested object's keys, and pyarrow would drop those.
-        if not any("struct<" in str(kind) for kind in types.values()):
-            return [table[name] for name in names]
-    return None
-
-
-def _with_python(
-    path: Path, data: bytes, line: int, options: InputOptions, check_columns: bool
-) -> list[Any]:
-    columns: list[Any] = []
-    # A number in a text column is read as it was typed: 1.50, not 1.5.
-    for names, number in ((options.text, str), (options.keep, None)):
-        records = list(_records(path, data, line, number)) if names else []
-        keys = _keys_of(records)
-        if records and check_columns:
-            find_columns(path, keys, options)
-        for name in names:
-            key = next((keys[place] for place in matches(name, keys)), name)
-            values = [record.get(key) for record in records]
-            columns.append(values if number else _as_labels(values))
-    return columns
-
-
-def _records(path: Path, data: bytes, first_line: int, number: Any = None) -> Iterator[Any]:
-    decode = json.JSONDecoder(parse_int=number, parse_float=number, strict=False).decode
-    for line, text in enumerate(data.splitlines(), first_line):
-        if not text.strip():
-            continue
+def _objects(
+    path: Path, options: InputOptions, array: bool, span: Span, skipped: list[str]
+) -> Iterator[tuple[dict[str, Any], bytes]]:
+    """Each object, and its source."""
+    # The bracket stands for the item after the span's last comma.
+    items = _items(span.data + b"]", span.line) if array else None
+    for line, source, *_ in items or enumerate(span.data.splitlines(), span.line):
         try:
-            record = decode(text.decode().removeprefix("\ufeff"))
+            try:
+                record = _STRICT.decode(source)
+            except msgspec.DecodeError:
+                record = _LENIENT.decode(source.decode("utf-8-sig"))
             cause = None if isinstance(record, dict) else "it is not an object"
         except (ValueError, RecursionError) as error:
             cause = f"it is not valid JSON ({str(error).replace('line 1 column', 'column')})"
-        if cause:
-            raise InputError(f"{path}, line {line}: {cause}. {_REMEDY}")
-        yield record
+        if not cause:
+            yield record, source
+        elif source.strip():
+            options.refuse_row(f"{path}, line {line}: {cause}", _REMEDY, skipped)
 
 
-def _keys_of(records: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(key for record in records for key in record))
+def _parse(path: Path, options: InputOptions, objects: Any, span: Span) -> Block:
+    skipped: list[str] = []
+    if not (columns := _plain_columns(span, options)):
+        columns = [[] for _ in options.wanted]
+        wanted = list(enumerate(options.wanted))
+        for record, source in objects(span, skipped):
+            for place, key in wanted:
+                if key not in record and matches(key, keys := list(record)):
+                    key = keys[find_column(path, keys, key)]
+                value = record.get(key)
+                if type(value) in (int, float) and place < len(options.text):
+                    value = _AS_TYPED.decode(source.decode("utf-8-sig"))[key]  # 1.50, not 1.5
+                columns[place].append(value)
+    block = options.block(f"{path}, line {span.line}", columns, skipped=skipped)
+    return block._replace(labels=list(map(as_labels, block.labels)))
 
 
-def _as_labels(values: list[Any]) -> Any:
-    """`values` as an Arrow array: of their JSON, if Arrow has no one type for them."""
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
-        spelled = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
-        return pa.array([v and v.encode("utf-8", "backslashreplace") for v in spelled], pa.string())
+def _plain_columns(span: Span, options: InputOptions) -> list[list[Any]]:
+    """Quickly, if each line is an object with exactly the wanted keys among its own."""
+    fields = {key: f"field{place}" for place, key in enumerate(options.wanted)}
+    types: Any = [(fields[key], str | None if key in options.text else Any) for key in fields]
+    with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
+        row = msgspec.defstruct("Row", types, rename={v: k for k, v in fields.items()}, gc=False)
+        if len(rows := msgspec.json.Decoder(row).decode_lines(span.data)) == span.rows:
+            return [list(map(attrgetter(fields[key]), rows)) for key in options.wanted]
+    return []

@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import gzip
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,65 +11,47 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_columns
-from fastai_fasttok.ingest.readers.text_files import open_bytes
+from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, gathered
+from fastai_fasttok.ingest.readers.compression import is_compressed, read_pieces
 
 _BATCH_ROWS = 512
 
 
 def parts(path: Path, options: InputOptions) -> list[Part]:
-    with open_bytes(path) as stream:
-        if isinstance(stream, gzip.GzipFile):
-            return [Part(functools.partial(_read, path, options, None, 0), None)]
-    with _open(path) as file:
-        find_columns(path, file.schema_arrow.names, options)
+    if is_compressed(path):
+        return [Part(functools.partial(_read, path, options, None, 0), None)]
+    with _open(path, options) as (file, _):
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-    result, start, first_row, rows, size = [], 0, 0, 0, 0
-    for stop, group in enumerate(groups, 1):
-        rows, size = rows + group.num_rows, size + group.total_byte_size
-        if size >= options.block_bytes or stop == len(groups):
-            read = functools.partial(_read, path, options, list(range(start, stop)), first_row)
-            result.append(Part(read, rows))
-            start, first_row, rows, size = stop, first_row + rows, 0, 0
+    result, first_row = [], 0
+    for run in gathered(range(len(groups)), lambda n: groups[n].total_byte_size, options):
+        rows = sum(groups[number].num_rows for number in run)
+        result.append(Part(functools.partial(_read, path, options, run, first_row), rows))
+        first_row += rows
     return result
 
 
 @contextlib.contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    with open_bytes(path) as stream, contextlib.ExitStack() as stack:
-        if isinstance(stream, gzip.GzipFile):
-            # Parquet is read from its end, and gzip can only be read from its start.
-            unpacked = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, unpacked)
-            stream = unpacked
+def _open(path: Path, options: InputOptions) -> Iterator[tuple[Any, list[str]]]:
+    """The file, and its names for the wanted columns."""
+    # Parquet is read from its end, and a compressed file can only be read from its start.
+    compressed = is_compressed(path)
+    with tempfile.TemporaryFile() if compressed else open(path, "rb") as stream:
+        if compressed:
+            stream.writelines(read_pieces(path))
         try:
-            yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            names = file.schema_arrow.names
+            yield file, [names[find_column(path, names, name)] for name in options.wanted]
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{path} can't be read as Parquet: {error}") from None
 
 
 def _read(path: Path, options: InputOptions, groups: list[int] | None, row: int) -> Iterator[Block]:
-    with _open(path) as file:
-        found = file.schema_arrow.names
-        names = [found[place] for place in find_columns(path, found, options)]
+    with _open(path, options) as (file, names):
         batches = file.iter_batches(_BATCH_ROWS, groups, list(dict.fromkeys(names)), False)
-        for table in _gathered(batches, options.block_bytes):
-            columns = [_plain(table[name]) for name in names]
-            texts, labels = columns[: len(options.text)], columns[len(options.text) :]
-            yield Block(f"{path}, row {row}", texts, labels)
+        for table in map(pa.Table.from_batches, gathered(batches, lambda b: b.nbytes, options)):
+            yield options.block(f"{path}, row {row}", [_plain(table[name]) for name in names])
             row += len(table)
-
-
-def _gathered(batches: Iterator[Any], limit: int) -> Iterator[Any]:
-    pending, size = [], 0
-    for batch in batches:
-        pending.append(batch)
-        size += batch.nbytes
-        if size >= limit:
-            yield pa.Table.from_batches(pending)
-            pending, size = [], 0
-    if pending:
-        yield pa.Table.from_batches(pending)
 
 
 def _plain(column: Any) -> Any:

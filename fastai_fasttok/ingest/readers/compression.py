@@ -1,0 +1,58 @@
+"""A file's bytes, compressed or not."""
+
+import contextlib
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from xopen import xopen
+
+from fastai_fasttok.errors import InputError
+
+ENDINGS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
+_PIECE_BYTES = 1 << 20
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[IO[bytes], bool]]:
+    """What the file holds, and whether that had to be unpacked."""
+    with open(path, "rb") as file:
+        raw: Any = file.raw
+        raw.name = ""  # so that xopen goes by the contents: browsers unpack without renaming
+        try:
+            is_zip = path.name.lower().endswith(".zip") and file.peek(2).startswith(b"PK")
+            with _only_member(path) if is_zip else xopen(file, "rb", threads=0) as stream:
+                yield stream, stream is not file
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # each decompressor has errors of its own
+            raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds a hidden twin of each file.
+        files = [m for m in archive.infolist() if not m.is_dir() and "/." not in f"/{m.filename}"]
+        if len(files) != 1 or files[0].flag_bits & 1:
+            cause = "has a password" if len(files) == 1 else f"holds {len(files)} files, not one"
+            raise InputError(f"{path} {cause}. Unpack it, and pass the files or their folder.")
+        return archive.open(files[0])
+
+
+def unpacked_name(path: Path) -> str:
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        return path.name
+    with _opened(path) as (stream, _):
+        return stream.name if isinstance(stream, zipfile.ZipExtFile) else path.name
+
+
+def is_compressed(path: Path) -> bool:
+    with _opened(path) as (_, unpacked):
+        return unpacked
+
+
+def read_pieces(path: Path) -> Iterator[bytes]:
+    with _opened(path) as (stream, _):
+        while piece := stream.read(_PIECE_BYTES):
+            yield piece
