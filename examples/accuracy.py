@@ -16,6 +16,8 @@ import torch
 from torch import nn
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.cli.columns import read_columns
+from fastai_fasttok.cli.flags import add_reading
 
 TOKENIZERS = {
     "whitespace": lambda: FastTokenizer(str.split, pre_rules=[], post_rules=[]),
@@ -89,17 +91,16 @@ def compare(table, text="text", label="label"):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("csv", help="a UTF-8 CSV with a header")
+    parser.add_argument("csv", help="a CSV, or any table that `fasttok encode` reads")
     parser.add_argument("--text", default="text", help="the text column")
     parser.add_argument("--label", default="label", help="the label column")
+    add_reading(parser)
     options = parser.parse_args()
-    try:
-        table = pd.read_csv(options.csv, dtype=str, keep_default_na=False)
-    except (OSError, ValueError) as error:
-        sys.exit(f"Can't read {options.csv}: {error}\nPass a UTF-8 CSV with a header.")
-    if not {options.text, options.label} <= set(table) or len(table) < 20:
-        sys.exit(f"Name --text and --label from {list(table)}, in a file of at least 20 rows.")
-    print(pd.DataFrame(compare(table, options.text, options.label)).round(2).to_string(index=False))
+    texts, labels = read_columns(options.csv, [options.text, options.label], options)
+    if len(texts) < 20:
+        sys.exit(f"This needs at least 20 rows, but got {len(texts)}.")
+    table = pd.DataFrame({"text": texts, "label": labels})
+    print(pd.DataFrame(compare(table)).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fastai_fasttok.cli.columns import read_columns
+from fastai_fasttok.cli.flags import add_reading
 from fastai_fasttok.v1 import FastTokenizer
 
 from fastai.text import TextLMDataBunch, Tokenizer
@@ -27,22 +29,15 @@ def docstrings():
                     yield text
 
 
-def read_column(csv, column):
-    try:
-        table = pd.read_csv(csv, dtype=str, keep_default_na=False)
-    except (OSError, ValueError) as error:
-        sys.exit(f"Can't read {csv}: {error}\nThe demo takes a UTF-8 CSV with a header.")
-    if column not in table:
-        sys.exit(f"{csv} has no column {column!r}. Its columns are {list(table)}; name one.")
-    return table[column]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", nargs="?", help="by default, the standard library's docstrings")
     parser.add_argument("--text", default="text", help="the CSV's text column")
+    add_reading(parser)
     options = parser.parse_args()
-    texts = read_column(options.csv, options.text) if options.csv else list(docstrings())
+    [texts] = (
+        read_columns(options.csv, [options.text], options) if options.csv else [[*docstrings()]]
+    )
     table = pd.DataFrame({"text": texts})
     if len(table) < 10:
         sys.exit(f"The demo needs at least 10 rows, but got {len(table)}.")

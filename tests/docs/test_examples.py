@@ -80,6 +80,15 @@ def test_the_demo(tmp_path, use_fastai_for):
         assert "same ids in every row: True" in result.stdout
 
 
+@pytest.mark.parametrize("name", ["demo.py", "accuracy.py"])
+def test_the_scripts_never_take_labels_for_texts(name, tmp_path, use_fastai_for):
+    use_fastai_for(script := ROOT / "examples" / name)
+    (tmp_path / "a.csv").write_text("text,label\n" + "A fine film,pos,\n" * 30)
+    result = run(script, "a.csv", cwd=tmp_path)
+    assert result.returncode == 1
+    assert re.search("line 2: .*end the header with one too", result.stderr)
+
+
 def test_the_accuracy_example(tmp_path, use_fastai_for):
     script = ROOT / "examples/accuracy.py"
     use_fastai_for(script)
