@@ -9,7 +9,7 @@ import joblib
 
 from fastai_fasttok.cli.flags import add_input, positive, reading_options, text_columns
 from fastai_fasttok.engines import rules
-from fastai_fasttok.errors import InputError
+from fastai_fasttok.errors import InputError, WorkerError
 from fastai_fasttok.tokenizer import FastTokenizer
 
 SUMMARY = "tokenize files of any size into a stored corpus"
@@ -132,4 +132,13 @@ def _cluster(address: str | None) -> Iterator[None]:
             "the address that it prints, or leave --scheduler out to work on this machine."
         ) from None
     with client, joblib.parallel_config(backend="dask"):
-        yield
+        try:
+            yield
+        except Exception as error:
+            # What Dask raises depends on the moment at which it lost its scheduler.
+            if client.status == "running":
+                raise
+            raise WorkerError(
+                f"The Dask scheduler at {address} stopped answering. Start it again, and run this "
+                "again to resume from the blocks that are finished."
+            ) from error

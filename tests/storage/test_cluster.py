@@ -1,5 +1,6 @@
 """Other processes do the work, and write the same bytes as this one."""
 
+import json
 import os
 import signal
 import socket
@@ -48,6 +49,19 @@ def test_a_cluster_writes_the_same_files(client, source, tmp_path):
         corpus = encode_files(source, tmp_path / "there", tokenizer, **SETTINGS)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
     assert len(tasks.data) == 2 * len(list(corpus.parts())) > 20
+
+
+def test_workers_read_their_own_parts_of_every_format(client, tmp_path):
+    objects = [{"text": f"{text} é"} for text in TEXTS[:60]]
+    (tmp_path / "a.json").write_text(json.dumps(objects))
+    (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, objects)))
+    (tmp_path / "c.txt").write_bytes("".join(f"{o['text']}\n" for o in objects).encode("cp1252"))
+    expected = [["xxbos", *each["text"].split()] for each in objects]
+    with joblib.parallel_config(backend="dask"), pytest.warns(match="Windows-1252"):
+        for name, format in (("a.json", None), ("b.jsonl", None), ("c.txt", "lines")):
+            settings = {"format": format, "block_bytes": 1500}
+            corpus = encode_files(tmp_path / name, tmp_path / "out", splitter(), **settings)
+            assert corpus.to_lists() == expected
 
 
 def test_a_worker_is_killed_midway(client, source, tmp_path):

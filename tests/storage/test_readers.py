@@ -328,7 +328,9 @@ def test_rows_that_are_probably_not_meant_are_told(saved, content, rows, notice)
 
 
 def test_a_nul_far_into_a_file(saved):
-    rows = [(f"some words of row {n}" + "\0" * (n % 1000 == 0 < n), "a") for n in range(46000)]
+    # pyarrow 14 to 21 would miss a delimiter that closely follows one, if the fields are long.
+    texts = (f"some longer words of row {n} " * 2 for n in range(46000))
+    rows = [(t + "\0" * (n % 100 == 0 < n) + "x" * (n % 7), "a") for n, t in enumerate(texts)]
     path = saved("a.csv", "text,label\n" + "".join(f"{text},{label}\n" for text, label in rows))
     assert read(path) == rows
 

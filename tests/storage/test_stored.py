@@ -244,11 +244,15 @@ def test_storing_again_keeps_the_files_that_are_right(path):
     assert before.items() < identities().items()
 
 
-def test_even_a_failed_save_removes_shards_that_are_not_listed(path):
-    before = contents(path)
-    corpus = corpus_of([["other"]])
-    corpus.markers = Markers(bos=np.zeros(2))  # which fails only when the manifest is made
+def test_a_disk_that_fills_at_the_manifest_is_left_with_the_listed_shards(path):
+    resource = pytest.importorskip("resource")
+    before, limits = contents(path), resource.getrlimit(resource.RLIMIT_FSIZE)
     (path / "shard-000009-0123456789abcdef.arrow").write_bytes(b"of a writer that was killed")
-    with pytest.raises(ValueError, match="ambiguous"):
-        corpus.save(path)
+    # Each of the many shards fits, but their list doesn't.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"no room to store.*Free some space"):
+            corpus_of([["x", "y", "z"]] * 30).save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert contents(path) == before

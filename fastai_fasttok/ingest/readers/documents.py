@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from os.path import getsize
 from pathlib import Path
+from typing import Any
 
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.ingest.labels import as_text
@@ -57,8 +58,8 @@ def _text_of(file: TextFile) -> str:
 
 
 def _lines(root: Path, name: str, options: InputOptions, span: Span) -> Block:
-    texts = list(map(bytes.decode, span.data.splitlines()))
-    columns = [texts, [_label(root, name)] * len(texts), [name] * len(texts)]
+    texts = [line.decode() or None for line in span.data.splitlines()]
+    columns: list[Any] = [texts, [_label(root, name)] * len(texts), [name] * len(texts)]
     return _block(f"{root / name}, line {span.line}", columns, options)
 
 
