@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.ingest.readers.charsets import TextFile, windows_notices
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part
 from fastai_fasttok.ingest.readers.compression import is_compressed
-from fastai_fasttok.ingest.readers.decoding import TextFile, windows_notices
 from fastai_fasttok.texts import MAX_CHARACTERS
 
 _MAX_RECORD_BYTES = 6 * MAX_CHARACTERS

@@ -13,9 +13,9 @@ import pyarrow.compute as compute
 import pyarrow.csv
 
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.ingest.readers.charsets import TextFile
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, option
 from fastai_fasttok.ingest.readers.cutting import Cutter, Span, count_lines
-from fastai_fasttok.ingest.readers.decoding import TextFile
 from fastai_fasttok.ingest.readers.headers import Header, find_header
 
 _NO_QUOTES = "if quotes are ordinary text in this file pass quotes=False (--no-quotes)."

@@ -8,9 +8,9 @@ from typing import Any
 
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.ingest.labels import as_text
+from fastai_fasttok.ingest.readers.charsets import TextFile, windows_notices
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, gathered
 from fastai_fasttok.ingest.readers.cutting import Cutter, Span
-from fastai_fasttok.ingest.readers.decoding import TextFile, windows_notices
 from fastai_fasttok.texts import MAX_CHARACTERS
 
 _COLUMNS = ("text", "label", "path")

@@ -13,9 +13,9 @@ import msgspec
 
 from fastai_fasttok.errors import warn
 from fastai_fasttok.ingest.labels import as_labels
+from fastai_fasttok.ingest.readers.charsets import TextFile
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, matches
 from fastai_fasttok.ingest.readers.cutting import Cutter, Span
-from fastai_fasttok.ingest.readers.decoding import TextFile
 
 _REMEDY = 'Write one whole object on each line, such as {"text": "..."}, or one array of them.'
 _ARRAY_START = re.compile(rb"\s*\[\s*(\]\s*$|(?=\{))")

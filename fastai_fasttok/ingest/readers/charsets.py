@@ -18,6 +18,7 @@ from fastai_fasttok.ingest.readers.compression import read_pieces
 _ENCODINGS = ["utf_16", "utf_32", "utf_8", "cp1252"]
 # A mark is the whole sample, so that damage after it is reported and not read as Windows-1252.
 _MARK = re.compile(rb"\xef\xbb\xbf|\xff\xfe(\0\0)?|(\0\0)?\xfe\xff")
+# What these names mean in a file with no mark, as they do to `bytes.decode`.
 _UNMARKED = {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": "utf-8"}
 
 
