@@ -7,7 +7,11 @@ import argparse
 import importlib
 import statistics
 import time
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.harness import in_fresh_process, measure, read_corpus, read_texts, report
 
@@ -73,9 +77,7 @@ def import_for(maker):
     """Imports aren't timed, for anyone."""
     ours = [
         "fastai_fasttok.engines.huggingface.word_encoder",
-        "fastai_fasttok.padded",
         "tokenizers",
-        "tqdm",
     ]
     others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
     for module in others.get(maker.removesuffix("_lists"), ours):
@@ -85,19 +87,28 @@ def import_for(maker):
             getattr(importlib.import_module(maker), f"{name}Tokenizer")
 
 
-def time_comments(maker, folder, rows, step):
-    """Encodes every `step`th row, and scales that time, but not construction's, to all rows."""
+def time_comments(maker, folder, rows):
     import_for(maker)
     texts = read_texts("comments")[:rows]
-    sample = texts[::step]
     encode, making = measure(lambda: globals()[maker](folder))
-    _, encoding = measure(lambda: encode(sample))
-    size, sampled = (sum(len(text.encode()) for text in part) for part in (texts, sample))
+    result, encoding = measure(lambda: encode(texts))
     return {
-        "seconds": making["seconds"] + encoding["seconds"] * size / sampled,
+        "seconds": making["seconds"] + encoding["seconds"],
         "construction": making["seconds"],
-        "MB": size / 1e6,
+        "MB": sum(len(text.encode()) for text in texts) / 1e6,
+        "digest": digest_of(result),
     }
+
+
+def digest_of(result):
+    """Of each row's ids, in whatever form a tokenizer gives them."""
+    if isinstance(result, Mapping):
+        result = result["input_ids"]
+    digest = 0
+    for row in result.to_list() if hasattr(result, "to_list") else result:
+        ids = np.array([*getattr(row, "ids", row), -1], np.int64)
+        digest = zlib.crc32(ids, digest)
+    return digest
 
 
 def time_windows(maker, folder):
@@ -119,18 +130,15 @@ def time_first_call(folder):
     return {"seconds": times[0], "later": statistics.median(times[1:])}
 
 
-def compare(model, folder, rows, step, repeat):
-    def run(maker, overlay=None, step=1, repeat=1):
-        arguments = maker, folder, rows, step
-        figures = in_fresh_process(time_comments, *arguments, overlay=overlay, repeat=repeat)
-        return figures | {"step": step}
+def compare(model, folder, rows, repeat):
+    def run(maker, overlay=None, repeat=1):
+        return in_fresh_process(time_comments, maker, folder, rows, overlay=overlay, repeat=repeat)
 
     flat, padded = run("ours", repeat=repeat), run("ours_padded")
-    # tokenizers 1.0 has a word cache, so a sample would be unfair to it.
     newer = run("library", "tokenizers1", repeat=1 if model == "XLM-R" else repeat)
     runs = [
         ("encode", flat, flat),
-        ("tokenizers 0.23, encode_batch_fast", run("library", step=step), flat),
+        ("tokenizers 0.23, encode_batch_fast", run("library"), flat),
         ("tokenizers 1.0, encode_batch", newer, flat),
     ]
     if model == "GPT-2":
@@ -139,17 +147,17 @@ def compare(model, folder, rows, step, repeat):
         runs.append(("gigatoken, encode_batch", run("gigatoken", repeat=repeat), flat))
     runs += [
         ("encode_padded, length 60", padded, padded),
-        ("transformers, numpy, length 60", run("transformers", step=step), padded),
+        ("transformers, numpy, length 60", run("transformers"), padded),
     ]
     return [
         {
             "model": model,
             "call": call,
-            "rows timed": "all" if figures["step"] == 1 else f"1 in {figures['step']}, scaled",
             "seconds": figures["seconds"],
             "of which construction": figures["construction"],
             "MB/s": figures["MB"] / figures["seconds"],
             "times ours": figures["seconds"] / own["seconds"],
+            "same ids": "yes" if figures["digest"] == own["digest"] else "no",
         }
         for call, figures, own in runs
     ]
@@ -166,11 +174,10 @@ def download(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="a quick run on this many rows")
-    parser.add_argument("--step", type=int, default=10, help="slow peers get every STEPth row")
     options = parser.parse_args()
     repeat = 1 if options.rows else 3
     folders = {model: download(name) for model, name in MODELS.items()}
-    tables = (compare(*item, options.rows, options.step, repeat) for item in folders.items())
+    tables = (compare(*item, options.rows, repeat) for item in folders.items())
     report("huggingface", [row for table in tables for row in table])
     calls = []
     for model, folder in folders.items():

@@ -18,10 +18,13 @@ def stored(name):
 
 def page_with_tables():
     """The page, with each `<!-- table: name -->` followed by that result's table."""
-    return re.sub(
-        r"(<!-- table: ([\w-]+) -->\n)\n?(?:\|.*\n)*",
-        lambda found: f"{found[1]}\n{markdown_table(stored(found[2]))}\n",
-        PAGE.read_text(),
+    return (
+        re.sub(
+            r"(<!-- table: ([\w-]+) -->\n)\n?(?:\|.*\n)*\n?",
+            lambda found: f"{found[1]}\n{markdown_table(stored(found[2]))}\n\n",
+            PAGE.read_text(),
+        ).rstrip("\n")
+        + "\n"
     )
 
 
@@ -36,12 +39,10 @@ def draw_chart():
         [row["seconds"] for row in rows],
         color=["#1f77b4" if row["tokenizer"] == OURS else "#b8bec6" for row in rows],
     )
-    shares = [row["texts with stock 1's tokens"] for row in rows]
-    labels = [f"{row['seconds']:.3g} s  ({share})" for row, share in zip(rows, shares, strict=True)]
-    axes.bar_label(bars, labels, padding=4)
-    axes.set_xlim(0, rows[-1]["seconds"] * 1.25)
+    axes.bar_label(bars, [f"{row['seconds']:.3g} s" for row in rows], padding=4)
+    axes.set_xlim(0, rows[-1]["seconds"] * 1.12)
     axes.invert_yaxis()
-    axes.set_xlabel("seconds (in brackets: texts that get stock fastai 1's tokens)")
+    axes.set_xlabel("seconds (only ours and fastai run fastai's rules)")
     axes.set_title("200,000 Reddit posts to tokens, on one core, cold", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(CHART, dpi=110, metadata={"Software": None})

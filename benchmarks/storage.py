@@ -53,9 +53,10 @@ def encode(source, output):
 
 def open_corpus(path, rows, use):
     """With `use`, also the first look at a row, which checks its shard, and at all lengths."""
-    from fastai_fasttok import TokenizedCorpus
 
     def work():
+        from fastai_fasttok import TokenizedCorpus
+
         corpus = TokenizedCorpus.load(path)
         assert len(corpus) == rows
         return use and (corpus[rows // 2].sum(), corpus.lengths.max(), corpus.columns["label"][0])

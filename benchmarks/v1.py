@@ -1,6 +1,7 @@
 """fastai 1's `from_df` on two cores, beside stock, and at ten times the rows."""
 
 import argparse
+import tempfile
 
 from benchmarks.harness import in_fresh_process, measure, read_corpus, report
 from benchmarks.scaled import scaled_texts
@@ -26,7 +27,12 @@ def time_from_df(bunch, ours, rows, copies=1):
         frames, columns = (table[cut:], table[:cut]), {"text_cols": "text", "label_cols": "label"}
         return from_df(".", *frames, tokenizer=tokenizer_class(), **columns)
 
-    return {**measure(work, memory=True)[1], "rows": len(table)}
+    data, figures = measure(work, memory=True)
+    if ours and copies == 1:
+        with tempfile.TemporaryDirectory() as folder:
+            figures["save"] = measure(lambda: data.save(f"{folder}/data.pkl"))[1]["seconds"]
+            figures["load"] = measure(lambda: text.load_data(folder, "data.pkl"))[1]["seconds"]
+    return {**figures, "rows": len(table)}
 
 
 def run(*arguments, repeat=1):
@@ -37,7 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
-    table, small = [], None
+    table, saving, small = [], [], None
     for bunch in ("TextLMDataBunch", "TextClasDataBunch"):
         stock, ours = run(bunch, False, rows), run(bunch, True, rows, repeat=3)
         small = small or ours
@@ -51,7 +57,17 @@ def main():
                 "ours adds, MB": ours["added_mb"],
             }
         )
+        saving.append(
+            {
+                "data": bunch,
+                "save, s": ours["save"],
+                "load_data, s": ours["load"],
+                "save / our from_df": ours["save"] / ours["seconds"],
+                "load_data / our from_df": ours["load"] / ours["seconds"],
+            }
+        )
     report("v1", table)
+    report("v1-saving", saving)
     large = run("TextLMDataBunch", True, rows, 10)
     report(
         "v1-scaling",

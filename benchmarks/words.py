@@ -4,13 +4,10 @@ Imports are left out of the times. Construction is included, and also shown apar
 """
 
 import argparse
-import tempfile
+import gc
 import time
 import zlib
 from functools import partial
-from pathlib import Path
-
-import numpy as np
 
 from benchmarks.harness import in_fresh_process, measure, read_texts, report
 
@@ -79,13 +76,8 @@ PEERS = {
 }
 
 
-# No target rests on these, and with their small caches their time is proportional to the rows.
-EVERY_NTH_ROW = {"stock fastai 2": 10, "spaCy alone": 10}
-
-
-def time_peer(peer, corpus, rows, digests_file):
-    step = EVERY_NTH_ROW.get(peer, 1)
-    texts, construct = read_texts(corpus)[:rows:step], PEERS[peer][0]()
+def time_peer(peer, corpus, rows):
+    texts, construct = read_texts(corpus)[:rows], PEERS[peer][0]()
     marks = []
 
     def work():
@@ -94,37 +86,30 @@ def time_peer(peer, corpus, rows, digests_file):
         marks.append(time.perf_counter())
         return tokenize(texts)
 
+    # For every side, since walking through the results would cost more than some take to split.
+    gc.disable()
     tokens, figures = measure(work)
-    # Only fastai 2 adds xxbos here; fastai 1 does so before it calls the tokenizer.
-    skip = peer == "stock fastai 2"
-    np.save(digests_file, [zlib.crc32("\0".join(list(row)[skip:]).encode()) for row in tokens])
-    construction = marks[1] - marks[0]
-    seconds = construction + (figures["seconds"] - construction) * step
-    return {"seconds": seconds, "construction": construction}
+    digest = zlib.crc32("\1".join(map("\0".join, tokens)).encode())
+    return {**figures, "construction": marks[1] - marks[0], "digest": digest}
 
 
 def compare_peers(corpus, peers, rows):
-    table, stock = [], None
-    with tempfile.TemporaryDirectory() as folder:
-        file = str(Path(folder, "digests.npy"))
-        for peer in peers:
-            _, overlay, repeat = PEERS[peer]
-            run = in_fresh_process(
-                time_peer, peer, corpus, rows, file, overlay=overlay, cores=1, repeat=repeat
-            )
-            stock = stock or (run["seconds"], np.load(file))
-            same = np.load(file) == stock[1][:: EVERY_NTH_ROW.get(peer, 1)]
-            table.append(
-                {
-                    "corpus": corpus,
-                    "tokenizer": peer,
-                    "seconds": run["seconds"],
-                    "of which construction": round(run["construction"], 2),
-                    "times stock 1": stock[0] / run["seconds"],
-                    "texts with stock 1's tokens": "all" if same.all() else f"{same.mean():.1%}",
-                }
-            )
-    return table
+    runs = {}
+    for peer in peers:
+        _, overlay, repeat = PEERS[peer]
+        where = {"overlay": overlay, "cores": 1, "repeat": repeat}
+        runs[peer] = in_fresh_process(time_peer, peer, corpus, rows, **where)
+    assert runs[OURS]["digest"] == runs[STOCK]["digest"], f"Our tokens differ on {corpus}."
+    return [
+        {
+            "corpus": corpus,
+            "tokenizer": peer,
+            "seconds": run["seconds"],
+            "of which construction": round(run["construction"], 2),
+            "times stock 1": runs[STOCK]["seconds"] / run["seconds"],
+        }
+        for peer, run in runs.items()
+    ]
 
 
 def time_encode(corpus, rows, n_cpus):

@@ -1,7 +1,8 @@
 """Pickles that earlier releases wrote, beside the answers that they gave then.
 
 A suite's `pinned.CASES` maps a name to two functions: one makes an object, and one puts it to work.
-To add a release's files, run `python -m tests.released SUITE LABEL` with that release importable.
+To add a release's files, run `python -m tests.released SUITE LABEL [CASE...]` with that release
+importable.
 """
 
 import gzip
@@ -50,12 +51,14 @@ def small_model():
     return FastTokenizer.from_hf(source, max_length=6)
 
 
-def write(suite, label):
+def write(suite, label, *chosen):
     os.chdir(TESTS)
     folder = TESTS / suite / "stored" / f"pinned-{label}"
     folder.mkdir()
     answers = {}
     for name, (make, put_to_work) in importlib.import_module(f"tests.{suite}.pinned").CASES.items():
+        if chosen and name not in chosen:
+            continue
         data = pickle.dumps(make(), protocol=4)
         (folder / f"{name}.pkl.gz").write_bytes(gzip.compress(data, mtime=0))
         answers[name] = put_to_work(pickle.loads(data))

@@ -22,7 +22,7 @@ def read_columns(name: str, wanted: Sequence[str], flags: argparse.Namespace) ->
     try:
         for part in readers.find_parts([path], InputOptions(tuple(wanted), **reading)):
             for block in part.read():
-                remarks.note(block)
+                remarks.add(block)
                 texts = drafts.checked_texts(block, NO_MARKERS, [])
                 for number, column in enumerate(columns):
                     column += texts.strings(number)

@@ -93,7 +93,7 @@ def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
     sample, remarks = [], Remarks()
     for part in _spread(parts, _BLOCKS_SAMPLED):
         for block in islice(part.read(), 1):
-            remarks.note(block)
+            remarks.add(block)
             texts = drafts.checked_texts(block, Markers(), [])
             columns = [texts.strings(column) for column in range(len(texts.columns))]
             for row in _spread(range(len(texts)), arguments.rows):

@@ -68,7 +68,7 @@ def draft_part(
 ) -> tuple[list[Draft], Remarks]:
     drafted, remarks = [], Remarks()
     for place, block in enumerate(part.read()):
-        remarks.note(block)
+        remarks.add(block)
         if len(block.texts[0]):
             drafted.append(_draft_block(job, f"{number}-{place}", block, pipeline))
     return drafted, remarks

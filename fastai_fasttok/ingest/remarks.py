@@ -12,7 +12,7 @@ class Remarks:
     skipped_rows: int = 0
     first_skipped: str = ""
 
-    def note(self, block: Block) -> None:
+    def add(self, block: Block) -> None:
         self.merge(Remarks(list(block.notices), len(block.skipped), *block.skipped[:1]))
 
     def merge(self, later: "Remarks") -> None:

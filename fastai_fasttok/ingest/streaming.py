@@ -112,6 +112,9 @@ def encode_files(
 def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) -> Pipeline:
     tokenizer = as_tokenizer(tokenizer, 1 if fastai is None else fastai)
     if fastai == 2 and tokenizer.pipeline.fastai == 1:
+        if tokenizer.pipeline.recipe.code and tokenizer.pipeline.is_prose:
+            # It isn't stored, so predictions will need a tokenizer that gives the same tokens.
+            raise InputError("Make a tokenizer with your own code as FastTokenizer(..., fastai=2).")
         tokenizer = within_fastai_2(tokenizer, pre_rules=None, post_rules=None)
     pipeline: Pipeline = tokenizer.pipeline
     if fastai not in (None, pipeline.fastai):
@@ -126,6 +129,7 @@ def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _key_of(pipeline: Pipeline, unfinished: Any) -> str:
+    pipeline.engine.renew()  # the key describes the user's code as it stands now
     try:
         return recipe_key(pipeline.recipe, pipeline.engine.versions)
     except NoFingerprint as error:

@@ -4,7 +4,6 @@ Each holds one record batch and is named after its contents. Its entry in the ma
 checksum for the ids and one for all else, so that labels can be trusted without reading the ids.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage.folder import publish, scratch_file
+from fastai_fasttok.storage.lazy import lazy
 
 IDS = "input_ids"
 Entry = dict[str, Any]
@@ -111,7 +111,7 @@ class ArrowFile:
     def check(self) -> None:
         _ = self.batch
 
-    @functools.cached_property
+    @lazy
     def batch(self) -> Any:
         start, stop = self.entry["ids_at"]
         self._require("checksum", [(0, start), (stop, self._whole.size)])
@@ -134,12 +134,12 @@ class Shard(ArrowFile):
     def check(self) -> None:
         _ = self.ids
 
-    @functools.cached_property
+    @lazy
     def ids(self) -> Ids:
         self._require("ids_checksum", [self.entry["ids_at"]])
         return _view(self.batch[IDS].values, np.int32)
 
-    @functools.cached_property
+    @lazy
     def offsets(self) -> Offsets:
         return _view(self.batch[IDS].offsets, np.int64)
 
@@ -151,7 +151,7 @@ class Shard(ArrowFile):
 
 
 class VocabularyFile(ArrowFile):
-    @functools.cached_property
+    @lazy
     def itos(self) -> list[str]:
         tokens = self.batch["token"]
         values: list[Any] = tokens.to_numpy(zero_copy_only=False).tolist()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import shutil
 from bisect import bisect_right
@@ -20,6 +19,7 @@ from fastai_fasttok.errors import FormatError, InputError, InputTypeError, requi
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.storage import arrow_files, folder
 from fastai_fasttok.storage.arrow_files import IDS, Shard, VocabularyFile
+from fastai_fasttok.storage.lazy import lazy
 from fastai_fasttok.texts import Markers
 
 PICKLE_VERSION = 1
@@ -67,24 +67,24 @@ class StoredCorpus(TokenizedCorpus):
     def __len__(self) -> int:
         return len(self._rows)
 
-    @functools.cached_property
+    @lazy
     def ids(self) -> Ids:  # type: ignore[override]
         """A view if the rows lie in one shard. Otherwise a copy, which `parts` avoids."""
         parts = [ids for ids, _ in self.parts()]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    @functools.cached_property
+    @lazy
     def offsets(self) -> Offsets:  # type: ignore[override]
         parts = [shard.offsets[start : stop + 1] for shard, start, stop in self._spans()]
         if len(parts) == 1 and parts[0][0] == 0:
             return parts[0]
         return offsets_of(np.concatenate([np.diff(offsets) for offsets in parts]))
 
-    @functools.cached_property
+    @lazy
     def itos(self) -> list[str]:  # type: ignore[override]
         return self._store.vocabulary.itos
 
-    @functools.cached_property
+    @lazy
     def columns(self) -> Any:
         if self._store.shards[0].columns is None:
             return None

@@ -49,6 +49,8 @@ def column_names(df: Any, text_cols: Any) -> list[Any]:
     for name in names:
         if name not in present:
             raise InputError(f"There is no text column {name!r}. The columns are {present}.")
+        if present.count(name) > 1:
+            raise InputError(f"There are {present.count(name)} columns {name!r}. Rename one.")
     return names
 
 

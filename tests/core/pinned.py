@@ -27,6 +27,17 @@ def copied_splitter():
     return splitter
 
 
+class Reverses(FastTokenizer):
+    def process_text(self, t, tok):
+        return super().process_text(t, tok)[:: self.step]
+
+
+def subclass():
+    tokenizer = Reverses(str.split)
+    tokenizer.step = -1
+    return tokenizer
+
+
 def rule_results(rules):
     pre_rules, post_rules = rules
     return [
@@ -41,6 +52,8 @@ def described(kinds):
 
 CASES = {
     "default-rules": (lambda: FastTokenizer(lang="xx", protect=["<ent>"]), tokens),
+    "fastai-2": (lambda: FastTokenizer(lang="xx", fastai=2), tokens),
+    "subclass": (subclass, tokens),
     "own-rules": (
         lambda: FastTokenizer(str.split, pre_rules=[str.title, stock_rules.fix_html], n_cpus=1),
         tokens,

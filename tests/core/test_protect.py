@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.engines.words.protect import Cutter
+from fastai_fasttok.engines.words.protect import StringFinder
 from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
 
@@ -80,7 +80,7 @@ def test_a_marker_may_be_part_of_a_protected_string():
 @given(st.lists(st.text("ab]^-\\é", min_size=1, max_size=6), min_size=1), st.text("ab]^-\\é "))
 def test_strings_are_found_as_a_plain_pattern_finds_them(protected, text):
     pattern = "|".join(map(re.escape, sorted(protected, key=len, reverse=True)))
-    assert Cutter(protected).cut(text + protected[0]) == re.split(
+    assert StringFinder(protected).cut(text + protected[0]) == re.split(
         f"({pattern})", text + protected[0]
     )
 

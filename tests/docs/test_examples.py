@@ -98,3 +98,8 @@ def test_the_accuracy_example(tmp_path, use_fastai_for):
     rows = [line.split() for line in result.stdout.splitlines()[1:]]
     assert len(rows) == 4
     assert all(0 < float(row[-3]) <= float(row[-4]) <= float(row[-2]) <= 100 for row in rows)
+
+
+def test_no_table_swallows_the_text_after_it():
+    for page in PAGES:
+        assert not re.search(r"(?m)^\|.*\n[^|\n]", page.read_text()), page

@@ -10,7 +10,7 @@ def read(path, keep=("label",), **options):
     rows, remarks = [], Remarks()
     for part in readers.find_parts([path], InputOptions(keep=keep, **options)):
         for block in part.read():
-            remarks.note(block)
+            remarks.add(block)
             texts = drafts.checked_texts(block, NO_MARKERS, []).strings()
             rows += zip(texts, *(labels.to_pylist() for labels in block.labels), strict=True)
     remarks.tell()

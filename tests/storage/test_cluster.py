@@ -99,11 +99,13 @@ def test_an_error_in_a_worker_names_the_line(client, source, tmp_path):
 
 def test_the_command_joins_a_cluster(client, source, tmp_path):
     address = client.scheduler.address
-    with distributed.get_task_stream(client) as tasks:
-        assert (
-            main(["encode", str(source), "-o", str(tmp_path / "out"), "--scheduler", address]) == 0
-        )
-    assert tasks.data
+
+    def tasks():
+        return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+    before = tasks()
+    assert main(["encode", str(source), "-o", str(tmp_path / "out"), "--scheduler", address]) == 0
+    assert tasks() > before
     assert_same(TokenizedCorpus.load(tmp_path / "out"), encode_files(source, tmp_path / "here"))
 
 

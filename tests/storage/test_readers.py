@@ -16,6 +16,7 @@ import pytest
 from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.ingest import readers
 from fastai_fasttok.ingest.readers.common import InputOptions
+from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import as_csv
 from tests.storage.reading import read
 
@@ -429,3 +430,8 @@ def test_an_open_quote_is_reported_in_linear_time(saved):
     path = saved("a.csv", 'text,label\n"open,a\n' + "some words,b\n" * 700_000)
     with pytest.raises(FastTokError, match="line 2: this row never ends"):
         read(path, block_bytes=10)
+
+
+def test_a_text_that_starts_as_bzip2_does(tmp_path):
+    (tmp_path / "a.csv").write_text("BZh9,text\n1,fine\n")
+    assert encode_files(tmp_path / "a.csv", tmp_path / "out").tokens(0) == ["xxbos", "fine"]

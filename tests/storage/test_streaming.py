@@ -221,3 +221,18 @@ def test_a_rerun_redoes_damaged_work(tmp_path, pattern):
     for path in stalled.output.glob(f".fasttok-unfinished/drafts/{pattern}"):
         flip_byte(path, 100)
     assert len(stalled.resume()) == 301
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tokenizer": FastTokenizer(str.split), "fastai": 2}, r"FastTokenizer\(..., fastai=2\)"),
+        ({"tokenizer": FastTokenizer(str.split, fastai=2), "fastai": 1}, "Leave fastai= out"),
+        ({"fastai": 2, "include_bos": False}, "always add xxbos"),
+        ({"fastai": 3}, "fastai takes 1 or 2"),
+    ],
+)
+def test_arguments_at_odds_with_the_generation(options, message, tmp_path):
+    (tmp_path / "a.csv").write_text("text\nfine\n")
+    with pytest.raises(InputError, match=message):
+        encode_files(tmp_path / "a.csv", tmp_path / "out", **options)

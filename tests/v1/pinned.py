@@ -1,11 +1,13 @@
 """What users of fastai 1 may have pickled. See tests/released.py."""
 
+import io
+
 import pandas as pd
 
 from fastai_fasttok.v1 import FastTokenizer, databunch_from_corpus
 from tests import released
 
-from fastai.text import TextClasDataBunch
+from fastai.text import TextClasDataBunch, load_data
 
 FRAME = pd.DataFrame({"label": [0, 1] * 2, "text": ["Do it!", "UNDONE, do it"] * 2}, dtype=object)
 
@@ -13,6 +15,12 @@ FRAME = pd.DataFrame({"label": [0, 1] * 2, "text": ["Do it!", "UNDONE, do it"] *
 def from_df(tokenizer, **options):
     data = TextClasDataBunch.from_df(".", FRAME, FRAME, tokenizer=tokenizer, bs=2, **options)
     return data.label_list
+
+
+def saved():
+    file = io.BytesIO()
+    from_df(FastTokenizer(lang="xx")).databunch(bs=2).save(file)
+    return file.getvalue()
 
 
 def from_corpus():
@@ -34,5 +42,6 @@ CASES = {
         contents,
     ),
     "hugging-face": (lambda: from_df(released.small_model()), contents),
+    "saved": (saved, lambda data: contents(load_data(".", io.BytesIO(data), bs=2).label_list)),
     "stored-corpus": (from_corpus, contents),
 }

@@ -66,5 +66,9 @@ CASES = {
         lambda: v2.TextBlock.from_df("text", is_lm=True, tok=v2.FastTokenizer(lang="xx")),
         from_block,
     ),
+    "test-loader": (
+        lambda: from_df().test_dl(FRAME),
+        lambda loader: [list(loader.items.text), [batch[0].tolist() for batch in loader]],
+    ),
     "loaders": (lambda: v2.TextDataLoaders(*from_df().loaders, device="cpu"), contents),
 }

@@ -176,3 +176,8 @@ def test_another_corpus_or_tokenizer_is_warned_of(tmp_path):
         from_corpus(own.encode([]).load(tmp_path / "tokens"), tokenizer=own)
     with pytest.warns(FastTokWarning, match="not the one that made this corpus"):
         from_corpus(v2.FastTokenizer(fastai=2).encode(TABLE.text), tokenizer=own)
+
+
+def test_two_columns_of_one_name():
+    with pytest.raises(FastTokError, match="2 columns 'text'"):
+        v2.tokenize_df(TABLE.rename(columns={"title": "text"}), "text")

@@ -18,7 +18,7 @@ _LONGEST_MARKER = 16
 _HEAD = 4
 
 
-class Cutter:
+class StringFinder:
     """Finds protected strings in time that doesn't grow with their number."""
 
     def __init__(self, protected: Sequence[str]) -> None:
@@ -64,7 +64,7 @@ class ProtectingEngine(Engine):
         self.name, self.reason, self.versions = inner.name, inner.reason, inner.versions
         self.concurrency, self.chunk_size = inner.concurrency, inner.chunk_size
         self._inner = inner
-        self._cut = Cutter(protected).cut
+        self._cut = StringFinder(protected).cut
         self._boundary_tokens: set[str] | None = None
 
     def expect(self, characters: int) -> None:

@@ -1,6 +1,7 @@
 """A file's bytes, compressed or not."""
 
 import contextlib
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from fastai_fasttok.errors import InputError
 
 ENDINGS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
 _PIECE_BYTES = 1 << 20
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 
 
 @contextlib.contextmanager
@@ -20,6 +22,10 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], bool]]:
     with open(path, "rb") as file:
         raw: Any = file.raw
         raw.name = ""  # so that xopen goes by the contents: browsers unpack without renaming
+        # A text may well start with bzip2's mark, "BZh", which is all that xopen looks at.
+        if file.peek(10).startswith(b"BZh") and not _BZIP2.match(file.peek(10)):
+            yield file, False
+            return
         try:
             is_zip = path.name.lower().endswith(".zip") and file.peek(2).startswith(b"PK")
             with _only_member(path) if is_zip else xopen(file, "rb", threads=0) as stream:

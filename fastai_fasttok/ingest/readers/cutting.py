@@ -15,7 +15,7 @@ from fastai_fasttok.texts import MAX_CHARACTERS
 _MAX_RECORD_BYTES = 6 * MAX_CHARACTERS
 
 
-class Span(NamedTuple):
+class Records(NamedTuple):
     """Whole records as UTF-8, the number of their first line, and how many they are."""
 
     data: bytes
@@ -42,7 +42,7 @@ class Cutter:
     # The text before the first record.
     heading: bytes = b""
 
-    def spans(self, size: int) -> Iterator[Span]:
+    def spans(self, size: int) -> Iterator[Records]:
         pending, window = bytearray(), size
         skip, line = len(self.heading), 1 + count_lines(self.heading)
         for piece in chain(self.file.pieces(), [None]):
@@ -55,7 +55,7 @@ class Cutter:
                 end, rows = self.measure(data + b"\n" if unended else data, line)
                 if end:
                     del pending[:end]
-                    yield Span(data := data[:end], line, rows)
+                    yield Records(data := data[:end], line, rows)
                     window, line = size, line + count_lines(data)
                 elif is_all or window >= _MAX_RECORD_BYTES:
                     fault = f"this row never ends: {data[:60].decode(errors='ignore')!r}"
@@ -64,7 +64,7 @@ class Cutter:
                     # Doubling keeps the time linear in the length of a record.
                     window = min(2 * window, _MAX_RECORD_BYTES)
 
-    def parts(self, parse: Callable[[Span], Block], options: InputOptions) -> list[Part]:
+    def parts(self, parse: Callable[[Records], Block], options: InputOptions) -> list[Part]:
         file, version, spans = self.file, self._version(), partial(self.spans, options.block_bytes)
         file.head()  # which finds any byte-order mark
         if file.encoding not in (None, "utf-8", "cp1252") or is_compressed(file.path):
@@ -80,11 +80,11 @@ class Cutter:
     def _size_in_file(self, data: bytes) -> int:
         return len(data.decode() if self.file.encoding == "cp1252" else data)
 
-    def _read(self, spans: Callable[[], Iterator[Span]], parse: Any) -> Iterator[Block]:
+    def _read(self, spans: Callable[[], Iterator[Records]], parse: Any) -> Iterator[Block]:
         for block in map(parse, spans()):
             yield block._replace(notices=[*block.notices, *windows_notices([self.file])])
 
-    def _reread(self, span: Span, start: int, size: int, version: Any) -> Iterator[Span]:
+    def _reread(self, span: Records, start: int, size: int, version: Any) -> Iterator[Records]:
         with open(self.file.path, "rb") as file:
             file.seek(start)
             data = file.read(size)

@@ -15,7 +15,7 @@ import pyarrow.csv
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.ingest.readers.charsets import TextFile
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, option
-from fastai_fasttok.ingest.readers.cutting import Cutter, Span, count_lines
+from fastai_fasttok.ingest.readers.cutting import Cutter, Records, count_lines
 from fastai_fasttok.ingest.readers.headers import Header, find_header
 
 _NO_QUOTES = "if quotes are ordinary text in this file pass quotes=False (--no-quotes)."
@@ -47,7 +47,7 @@ class _Parser:
             )
         return end, rows
 
-    def parse(self, span: Span) -> Block:
+    def parse(self, span: Records) -> Block:
         place, notices = f"{self.path}, line {span.line}", self._doubts(span)
         skipped: list[str] = []
         columns = self._columns(span.data, span.rows)
@@ -98,7 +98,7 @@ class _Parser:
                 columns[place] = compute.replace_substring(columns[place], stand_in, character)
         return columns if len(columns[0]) == rows else None
 
-    def _fitting_records(self, span: Span, skipped: list[str]) -> Iterator[bytes]:
+    def _fitting_records(self, span: Records, skipped: list[str]) -> Iterator[bytes]:
         dialect, delimiter = self.header.dialect, self.header.dialect.delimiter
         for line, record in dialect.records(span.data, span.line):
             if (width := dialect.width(record)) == len(self.header.names):
@@ -114,7 +114,7 @@ class _Parser:
                 fault = f"{self.path}, line {line}: {fault}: {text[:60]!r}"
                 self.options.refuse_row(fault, remedy, skipped)
 
-    def _doubts(self, span: Span) -> list[str]:
+    def _doubts(self, span: Records) -> list[str]:
         """The first of each kind of record that is valid, but probably not what was meant."""
         dialect, tabs = self.header.dialect, len(self.header.names) - 1
         header = self.header.record.rstrip(b"\r\n")

@@ -10,7 +10,7 @@ from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.ingest.labels import as_text
 from fastai_fasttok.ingest.readers.charsets import TextFile, windows_notices
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, gathered
-from fastai_fasttok.ingest.readers.cutting import Cutter, Span
+from fastai_fasttok.ingest.readers.cutting import Cutter, Records
 from fastai_fasttok.texts import MAX_CHARACTERS
 
 _COLUMNS = ("text", "label", "path")
@@ -57,7 +57,7 @@ def _text_of(file: TextFile) -> str:
     return data.decode().replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _lines(root: Path, name: str, options: InputOptions, span: Span) -> Block:
+def _lines(root: Path, name: str, options: InputOptions, span: Records) -> Block:
     texts = [line.decode() or None for line in span.data.splitlines()]
     columns: list[Any] = [texts, [_label(root, name)] * len(texts), [name] * len(texts)]
     return _block(f"{root / name}, line {span.line}", columns, options)

@@ -15,7 +15,7 @@ from fastai_fasttok.errors import warn
 from fastai_fasttok.ingest.labels import as_labels
 from fastai_fasttok.ingest.readers.charsets import TextFile
 from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, matches
-from fastai_fasttok.ingest.readers.cutting import Cutter, Span
+from fastai_fasttok.ingest.readers.cutting import Cutter, Records
 
 _REMEDY = 'Write one whole object on each line, such as {"text": "..."}, or one array of them.'
 _ARRAY_START = re.compile(rb"\s*\[\s*(\]\s*$|(?=\{))")
@@ -61,7 +61,7 @@ def _items(data: bytes, line: int) -> Iterator[tuple[int, bytes, int]]:
 
 
 def _objects(
-    path: Path, options: InputOptions, array: bool, span: Span, skipped: list[str]
+    path: Path, options: InputOptions, array: bool, span: Records, skipped: list[str]
 ) -> Iterator[tuple[dict[str, Any], bytes]]:
     """Each object, and its source."""
     # The bracket stands for the item after the span's last comma.
@@ -81,7 +81,7 @@ def _objects(
             options.refuse_row(f"{path}, line {line}: {cause}", _REMEDY, skipped)
 
 
-def _parse(path: Path, options: InputOptions, objects: Any, span: Span) -> Block:
+def _parse(path: Path, options: InputOptions, objects: Any, span: Records) -> Block:
     skipped: list[str] = []
     if not (columns := _plain_columns(span, options)):
         columns = [[] for _ in options.wanted]
@@ -98,7 +98,7 @@ def _parse(path: Path, options: InputOptions, objects: Any, span: Span) -> Block
     return block._replace(labels=list(map(as_labels, block.labels)))
 
 
-def _plain_columns(span: Span, options: InputOptions) -> list[list[Any]]:
+def _plain_columns(span: Records, options: InputOptions) -> list[list[Any]]:
     """Quickly, if each line is an object with exactly the wanted keys among its own."""
     fields = {key: f"field{place}" for place, key in enumerate(options.wanted)}
     types: Any = [(fields[key], str | None if key in options.text else Any) for key in fields]
