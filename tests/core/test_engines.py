@@ -85,3 +85,17 @@ def test_the_cache_stays_within_its_bound_with_the_same_tokens():
 def test_categories_are_those_of_re(name, pattern):
     everything = "".join(map(chr, range(0x110000)))
     assert category_ranges(name) == tuple(run.span() for run in re.finditer(pattern, everything))
+
+
+def test_a_language_that_changes_its_own_tokenizer():
+    from spacy.lang.en import English
+
+    class Changed(English):
+        lang = "changed"
+
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.tokenizer.infix_finditer = None
+
+    spacy.util.set_lang_class("changed", Changed)
+    assert FastTokenizer(lang="changed").process_text("a-b isn't") == ["a-b", "is", "n't"]

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.words.splitters import read_splitter
 from fastai_fasttok.texts import Texts
 from tests import awkward, shared
 from tests.helpers import general_engine
@@ -177,6 +178,7 @@ def test_languages(lang):
         pytest.skip(str(error))
     ours = FastTokenizer(splitter.tok, lang)
     assert "engine: words" in repr(ours)
+    assert read_splitter(None, lang) == ours.pipeline.engine.splitter
     splitter.add_special_cases(stock.special_cases)
     rules = list(splitter.tok.tokenizer.rules)
     exceptions = [rule for rule in rules if " " in rule][:40] + rules[:: len(rules) // 40 + 1]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
+from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words.settings import SplitterSettings
-from fastai_fasttok.errors import InputError, InputTypeError, MissingDependency
+from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
 
 Split = Callable[[str], Any]
@@ -63,7 +64,7 @@ class Splitter(NamedTuple):
             return _texts_of(self._spacy_tokenizer(special_cases))
         if kind == "segmenter":
             return _keeping_whole(
-                special_cases, _texts_of(self.code or _blank(self.lang).tokenizer)
+                special_cases, _texts_of(self.code or languages.blank(self.lang).tokenizer)
             )
         function: Split = self.code
         if kind == "class":
@@ -76,7 +77,7 @@ class Splitter(NamedTuple):
             return _instantiate(self.code, self.lang, special_cases)
         if self.settings["type"] != "spacy":
             return SimpleNamespace(tokenizer=self.build(special_cases))
-        nlp = _blank(self.lang)
+        nlp = languages.blank(self.lang)
         nlp.tokenizer = self._spacy_tokenizer(special_cases, nlp.vocab)
 
         def add_special_cases(cases: Sequence[str]) -> None:
@@ -110,7 +111,8 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:
-        return _from_spacy(_blank(lang).tokenizer, lang, blank=True)
+        tokenizer, rules = languages.tokenizer_and_exceptions(lang)
+        return _from_spacy(tokenizer, lang, blank=True, rules=rules)
     if is_spacy(tok_func):
         return _from_spacy(getattr(tok_func, "tokenizer", tok_func), lang)
     is_class = isinstance(tok_func, type)
@@ -167,25 +169,7 @@ def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
     return Splitter(cast(SplitterSettings, common | settings), code)
 
 
-def _blank(lang: str) -> Any:
-    import spacy
-
-    try:
-        language = spacy.util.get_lang_class(lang)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"spaCy has no language {lang!r}. Pass one of its codes as lang=, such as 'en' or "
-            "'de', or 'xx' for mixed text."
-        ) from error
-    try:
-        return spacy.blank(language.lang)
-    except ImportError as error:
-        raise MissingDependency(
-            f"lang={lang!r} needs a package that is missing. {error}"
-        ) from error
-
-
-def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:
+def _from_spacy(tokenizer: Any, lang: str, blank: bool = False, rules: Any = None) -> Splitter:
     import spacy
     from spacy.symbols import ORTH
     from spacy.tokenizer import Tokenizer
@@ -203,7 +187,7 @@ def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:
             functions[name] = function
     exceptions = {
         text: [piece.get(ORTH, piece.get("ORTH", piece.get("orth"))) for piece in pieces]
-        for text, pieces in sorted((tokenizer.rules or {}).items())
+        for text, pieces in sorted((rules or tokenizer.rules or {}).items())
     }
     release = tuple(map(int, version.split(".")[:2]))
     return _splitter(
