@@ -56,7 +56,7 @@ class FlatTexts(NamedTuple):
             name = tokenizer.tok_text_col
             if name not in items or list(map(columns_read_by, readers)) != [[name]]:
                 return None
-            column = items[name].array
+            column = items[name].to_numpy()
             return cls(lambda places: column[places].tolist(), numericalize, backwards)
         if readers or hasattr(items, "iloc"):
             return None
