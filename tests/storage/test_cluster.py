@@ -103,6 +103,8 @@ def test_the_command_joins_a_cluster(client, source, tmp_path):
     def tasks():
         return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
+    # An earlier test killed one, and with a single worker joblib works in the calling process.
+    client.wait_for_workers(2)
     before = tasks()
     assert main(["encode", str(source), "-o", str(tmp_path / "out"), "--scheduler", address]) == 0
     assert tasks() > before
