@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import compress, repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,14 @@ def token_rows(corpus: TokenizedCorpus) -> NDArray[Any]:
 
 def corpus_rows(cells: list[Any]) -> tuple[TokenizedCorpus, NDArray[np.int64]] | None:
     """The corpus and the rows that `cells` stand for, if they all do, and for one."""
-    if set(map(type, cells)) != {TokenRow} or not (first := cells[0].place()):
+    if set(map(type, cells)) != {TokenRow}:
         return None
-    corpus = first[0]
-    places = map(TokenRow.place, cells)
-    rows = np.fromiter((p[1] if p and p[0] is corpus else -1 for p in places), np.int64, len(cells))
-    return None if rows.min() < 0 else (corpus, rows)
+    # Without a Python call for each cell, of which there may be millions.
+    if not all(map(TokenRow.place, filter(attrgetter("_has_list"), cells))):
+        return None
+    corpus, *others = set(map(attrgetter("_corpus"), cells))
+    rows = np.fromiter(map(attrgetter("_row"), cells), np.int64, len(cells))
+    return None if others else (corpus, rows)
 
 
 def counter_of(corpus: TokenizedCorpus) -> Counter[str]:
