@@ -241,9 +241,8 @@ class FastTokenizer:
         lists = self.pre_rules, self.post_rules, self.special_cases, self.protect
         splitter = read_splitter(self.tok_func, self.lang, overrides(self, "process_text"))
         recipe = words.make_recipe(splitter, *lists)
-        spans = {s: rules.span_of(part, getattr(self, s)) for s, part in fastai_rules.items()}
-        found = {stage: span for stage, span in spans.items() if span is not None}
-        self._start(Pipeline.of(recipe, fastai=fastai, fastai_rules=found))
+        spans = rules.spans_of(fastai_rules, {stage: getattr(self, stage) for stage in STAGES})
+        self._start(Pipeline.of(recipe, fastai=fastai, fastai_rules=spans))
         cases = [c for c in self.special_cases if c not in rules.defaults(fastai, "special_cases")]
         with contextlib.suppress(RuleError):  # a rule may rely on the shape of real texts
             results = self._built[0].to_lists(Texts.check([cases]), 1) if cases else []

@@ -66,7 +66,15 @@ def replaced(recipe: Recipe, changes: Mapping[str, Sequence[Rule]]) -> Recipe:
     return Recipe(recipe.kind, {**recipe.settings, **new}, tuple(code))
 
 
-def span_of(part: Sequence[Rule], rules: Sequence[Rule]) -> range | None:
+def spans_of(
+    parts: Mapping[str, Sequence[Rule]], lists: Mapping[str, Sequence[Rule]]
+) -> dict[str, range]:
+    """Where each stage's part stands in its list, for the stages that have it whole."""
+    spans = {stage: _span_of(part, lists[stage]) for stage, part in parts.items()}
+    return {stage: span for stage, span in spans.items() if span is not None}
+
+
+def _span_of(part: Sequence[Rule], rules: Sequence[Rule]) -> range | None:
     """Where `part` stands in `rules`, whole and in order."""
     starts = (i for i in range(len(rules) + 1) if list(rules[i : i + len(part)]) == list(part))
     return next((range(start, start + len(part)) for start in starts), None)

@@ -44,12 +44,12 @@ class Pipeline:
         return pipeline
 
     @classmethod
-    def recovered(cls, recipe: Recipe, **fields: Any) -> Pipeline:
+    def recovered(cls, recipe: Recipe) -> Pipeline:
         """For a recipe that comes alone, as a corpus's does."""
         fastai = rules.generation_of(recipe) or 1
-        spans = {s: rules.span_of(rules.stock(fastai, s), rules.of(recipe, s)) for s in STAGES}
-        found = {stage: span for stage, span in spans.items() if span is not None}
-        return cls.of(recipe, fastai=fastai, fastai_rules=found, **fields)
+        stock = {stage: rules.stock(fastai, stage) for stage in STAGES}
+        spans = rules.spans_of(stock, {stage: rules.of(recipe, stage) for stage in STAGES})
+        return cls.of(recipe, fastai=fastai, fastai_rules=spans)
 
     @property
     def cores(self) -> int:
