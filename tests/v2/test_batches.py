@@ -47,6 +47,12 @@ def epochs(dls):
     return batches(dls.train, dls.train, dls.valid)
 
 
+@pytest.fixture(autouse=True)
+def our_engine_does_the_work():
+    with done_by():
+        yield
+
+
 @pytest.fixture
 def only_flat(monkeypatch):
     """From this call on, our loader fails if it fetches a single item."""
@@ -55,8 +61,7 @@ def only_flat(monkeypatch):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_labels(target, only_flat):
-    with done_by():
-        dls = load(v2, target)
+    dls = load(v2, target)
     only_flat()
     assert epochs(dls) == epochs(load(stock, target))
 
