@@ -36,17 +36,31 @@ class TokenizedCorpus:
         self,
         ids: Ids,
         offsets: Offsets,
-        itos: list[str],
+        itos: Sequence[str],
         recipe: Recipe | None = None,
         columns: Any = None,
         markers: Markers = NO_MARKERS,
     ) -> None:
         self.ids = ids
         self.offsets = offsets
-        self.itos = itos
+        self._itos: Any = itos
         self.recipe = recipe
         self.columns = columns
         self.markers = markers
+
+    @property
+    def itos(self) -> list[str]:
+        return self._itos.as_list() if is_packed(self._itos) else self._itos  # type: ignore[no-any-return]
+
+    @itos.setter
+    def itos(self, itos: list[str]) -> None:
+        self._itos = itos
+
+    @property
+    def spellings(self) -> Sequence[str]:
+        """`itos`, for this package's use: still as bytes, if nobody has asked for the list."""
+        packed = getattr(self, "_itos", None)
+        return packed if is_packed(packed) and packed.strings is None else self.itos  # type: ignore[return-value, union-attr]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -106,7 +120,7 @@ class TokenizedCorpus:
 
     def counts(self) -> NDArray[np.int64]:
         """How often each token of `itos` occurs."""
-        counts = np.zeros(len(self.itos), np.int64)
+        counts = np.zeros(len(self.spellings), np.int64)
         for ids, _ in self.parts():
             if compiled.arrays:
                 compiled.arrays.add_counts(ids, counts)
@@ -142,7 +156,7 @@ class TokenizedCorpus:
         columns = None if self.columns is None else self.columns.slice(start, stop - start)
         ids = self.ids[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0]
-        return TokenizedCorpus(ids, offsets, self.itos, self.recipe, columns, self.markers)
+        return TokenizedCorpus(ids, offsets, self._itos, self.recipe, columns, self.markers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         recipe = self.recipe and self.recipe.to_state()
@@ -152,12 +166,12 @@ class TokenizedCorpus:
     def __repr__(self) -> str:
         return (
             f"TokenizedCorpus({len(self):,} rows, {int(self.offsets[-1]):,} tokens, "
-            f"{len(self.itos):,} in itos)"
+            f"{len(self.spellings):,} in itos)"
         )
 
     def _repr_html_(self) -> str:
         shown = range(min(len(self), display.ROWS))
-        starts = [[self.itos[i] for i in self[row][: display.TOKENS + 1]] for row in shown]
+        starts = [[self.spellings[i] for i in self[row][: display.TOKENS + 1]] for row in shown]
         return display.token_table(repr(self), starts, [len(self[row]) for row in shown], len(self))
 
 
@@ -183,17 +197,21 @@ def number_tokens(rows: Iterable[Sequence[str]]) -> tuple[Ids, Offsets, list[str
     return ids, offsets_of([len(row) for row in rows]), itos
 
 
-def own_tokens(ids: Ids, itos: list[str]) -> tuple[Ids, list[str]]:
+def is_packed(tokens: object) -> bool:
+    return type(tokens).__name__ == "PackedTokens"
+
+
+def own_tokens(ids: Ids, itos: Sequence[str]) -> tuple[Ids, list[str]]:
     """`ids` with a table of their tokens alone, in time that doesn't grow with `itos`."""
     used, places = np.unique(ids, return_inverse=True)
     return places.astype(np.int32), [itos[i] for i in used.tolist()]
 
 
-def spell_out(ids: Ids, offsets: Offsets, itos: list[str]) -> list[list[str]]:
+def spell_out(ids: Ids, offsets: Offsets, itos: Sequence[str]) -> list[list[str]]:
     return spell_all([(ids, offsets, itos)])
 
 
-def spell_all(parts: Iterable[tuple[Ids, Offsets, list[str]]]) -> list[list[str]]:
+def spell_all(parts: Iterable[tuple[Ids, Offsets, Sequence[str]]]) -> list[list[str]]:
     """The rows of all `parts`, as strings."""
     rows: list[list[str]] = []
     if compiled.arrays:

@@ -199,12 +199,12 @@ def _as_list(values: Any) -> list[Any]:
 
 
 def _check_arrow(column: Any, missing_rows: list[int]) -> Column:
-    import pyarrow.compute as compute
-
     if column.null_count:
         missing_rows += np.flatnonzero(column.is_null().to_numpy()).tolist()
         column = column.fill_null("")
     if column.nbytes > MAX_CHARACTERS and _sizes(column).max() > MAX_CHARACTERS:
+        import pyarrow.compute as compute
+
         _refuse_longest(compute.utf8_length(column).to_numpy())
     return column
 
@@ -238,9 +238,14 @@ def _sizes(column: Column) -> NDArray[np.int64]:
         characters = _count_characters(column)
         assert characters is not None
         return characters
-    import pyarrow.compute as compute
+    return np.concatenate([np.empty(0, np.int64), *map(np.diff, map(bounds_of, column.chunks))])
 
-    return np.asarray(compute.binary_length(column).to_numpy(), np.int64)
+
+def bounds_of(strings: Any) -> NDArray[np.int64]:
+    """Where each of an Arrow array's large strings starts. Arrow's own way would import pandas."""
+    if len(strings) == 0:
+        return np.zeros(1, np.int64)
+    return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, 8 * strings.offset)
 
 
 def _refuse_longest(characters: NDArray[np.int64]) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -25,7 +26,7 @@ class Encoded(NamedTuple):
 
     ids: Ids
     offsets: Offsets
-    itos: list[str]
+    itos: Sequence[str]
     # Rows, counted in the whole input, that got tokens but deserve a warning.
     faulty_rows: Sequence[int] = ()
 
@@ -71,8 +72,9 @@ class Engine(ABC):
         """A model's inputs, as arrays."""
         raise InputError("encode_padded needs a tokenizer from FastTokenizer.from_hf().")
 
-    def expect(self, characters: int) -> None:  # noqa: B027
-        """A hint that a job of about this size comes next."""
+    def expecting(self, characters: int) -> AbstractContextManager[None]:
+        """A hint that a job of about this size runs within the block."""
+        return nullcontext()
 
     def renew(self) -> None:  # noqa: B027
         """Forget what was made by calling the user's code, whose surroundings may have changed."""

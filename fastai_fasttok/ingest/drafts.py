@@ -102,7 +102,7 @@ def _draft_block(job: Job, name: str, block: Block, pipeline: Pipeline) -> Draft
         with rows_counted_from(block.place):
             corpus = pipeline.compute(texts, faulty_rows)
         counts = corpus.counts()
-        tokens = arrow_files.token_bytes(corpus.itos)
+        tokens = arrow_files.token_bytes(corpus.spellings)
         record = {
             "shard": arrow_files.write_shard(job.drafts, 0, corpus.ids, corpus.offsets, labels),
             "vocabulary": arrow_files.write_vocabulary(job.drafts, tokens, counts),

@@ -7,6 +7,7 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastai_fasttok.native.support cimport Array, prefetch
+from fastai_fasttok.native.tokens cimport TokenTable
 
 cdef extern from "Python.h":
     void PyObject_GC_Track(void* container)
@@ -16,6 +17,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     AHEAD = 24  # strings lie all over memory, so each is asked for this many turns early
+    FAR_AHEAD = 96  # the same for a table's entries, in loops that do next to nothing else
 
 cdef str OUT_OF_RANGE = "The corpus holds an id or an offset that is out of range."
 
@@ -26,6 +28,7 @@ def add_counts(const int32_t[::1] ids, int64_t[::1] counts):
         for i in range(ids.shape[0]):
             if <uint32_t>ids[i] >= counts.shape[0]:
                 raise IndexError(OUT_OF_RANGE)
+            prefetch(&counts[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
             counts[ids[i]] += 1
 
 
@@ -37,6 +40,7 @@ def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] ou
         for i in range(ids.shape[0]):
             if <uint32_t>ids[i] >= lookup.shape[0]:
                 raise IndexError(OUT_OF_RANGE)
+            prefetch(&lookup[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
             out[i] = lookup[ids[i]]
 
 
@@ -50,6 +54,7 @@ def number_new(const int32_t[::1] ids, int32_t[::1] lookup, int32_t[::1] out, in
         for i in range(ids.shape[0]):
             if <uint32_t>ids[i] >= lookup.shape[0]:
                 raise IndexError(OUT_OF_RANGE)
+            prefetch(&lookup[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
             if lookup[ids[i]] < 0:
                 lookup[ids[i]] = number + <int32_t>new.size
                 new.push(ids[i])
@@ -75,15 +80,28 @@ def spell_out(parts, list rows not None):
     They are hidden from the garbage collector until the last is made. It would walk through them
     all again and again, and pausing it would affect other threads and forks.
     """
+    cdef TokenTable table = None
+    cdef list strings = []
     try:
         for ids, offsets, itos in parts:
-            add_hidden_rows(ids, offsets, itos, rows)
+            if type(itos) is not TokenTable:
+                add_hidden_rows(ids, offsets, itos, None, rows)
+                continue
+            if itos is not table:
+                table, strings = itos, []
+            # The rows share their strings, unless they are too few to pay for a place for each.
+            if 8 * len(ids) > (missing := len(table) - len(strings)):
+                strings += [None] * missing
+            add_hidden_rows(ids, offsets, strings, table, rows)
     finally:
         for row in rows:
             PyObject_GC_Track(<void*>row)
 
 
-cdef add_hidden_rows(const int32_t[::1] ids, const int64_t[::1] offsets, list itos, list rows):
+cdef add_hidden_rows(
+    const int32_t[::1] ids, const int64_t[::1] offsets, list itos, TokenTable table, list rows
+):
+    """The tokens that `itos` lacks, or has None for, come from `table`."""
     cdef Py_ssize_t row, i, start, stop
     cdef list tokens
     if itos is None:
@@ -97,27 +115,43 @@ cdef add_hidden_rows(const int32_t[::1] ids, const int64_t[::1] offsets, list it
         for i in range(start, stop):
             if i & 0xFFFFF == 0xFFFFF:
                 PyErr_CheckSignals()
-            if <uint32_t>ids[i] >= len(itos):
-                raise IndexError(OUT_OF_RANGE)
             if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
                 prefetch(PyList_GET_ITEM(itos, ids[i + AHEAD]))
-            token = <object>PyList_GET_ITEM(itos, ids[i])
+            if <uint32_t>ids[i] < len(itos):
+                token = <object>PyList_GET_ITEM(itos, ids[i])
+                if token is None and table is not None:
+                    token = itos[ids[i]] = table.spell(ids[i])
+            elif table is not None:
+                token = table.spell(<uint32_t>ids[i])
+            else:
+                raise IndexError(OUT_OF_RANGE)
             Py_INCREF(token)
             PyList_SET_ITEM(tokens, i - start, token)
         rows.append(tokens)
 
 
-def numbered_objects(kind, Py_ssize_t count, str number, dict shared not None):
-    """Instances of a plain class, each with its place as `number` and the attributes `shared`."""
+def row_views(ids, const int64_t[::1] offsets, object[::1] out):
+    """Set `out` to the rows of the array `ids`."""
+    cdef Py_ssize_t row
+    stop = offsets[0]
+    for row in range(min(out.shape[0], offsets.shape[0] - 1)):
+        if row & 0xFFFF == 0xFFFF:
+            PyErr_CheckSignals()
+        start, stop = stop, <object>offsets[row + 1]
+        out[row] = ids[slice(start, stop)]
+
+
+def numbered_objects(kind, const int64_t[::1] numbers, str number, dict shared not None):
+    """Instances of a plain class, each with one of `numbers` as `number` and the attributes `shared`."""
     cdef Py_ssize_t i
     cdef list made = [], attributes = list(shared.items())
     new = object.__new__
     # No Python code runs in between, so no other thread, and no fork, finds the collector off.
     cdef bint was_collecting = PyGC_Disable()
     try:
-        for i in range(count):
+        for i in range(numbers.shape[0]):
             instance = new(kind)
-            PyObject_GenericSetAttr(instance, number, i)
+            PyObject_GenericSetAttr(instance, number, numbers[i])
             for name, value in attributes:
                 PyObject_GenericSetAttr(instance, name, value)
             made.append(instance)

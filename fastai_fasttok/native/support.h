@@ -48,6 +48,15 @@ struct Array {
         if (count) std::memcpy(data + size, items, count * sizeof(T));
         size += count;
     }
+    // For short runs from another array: whole blocks, with no call and seldom a second turn.
+    void append_padded(const T* items, size_t count) {
+        reserve(count);
+        char* to = reinterpret_cast<char*>(data + size);
+        size_t done = 0;
+        do std::memcpy(to + done, reinterpret_cast<const char*>(items) + done, 64);
+        while ((done += 64) < count * sizeof(T));
+        size += count;
+    }
     // Lengthens the array to `count` items, if it is shorter, with zeros.
     void extend_to(size_t count) {
         if (count <= size) return;
@@ -89,6 +98,11 @@ inline T load_acquire(T* place) {
 }
 
 template <typename T>
+inline T load_relaxed(T* place) {
+    return reinterpret_cast<std::atomic<T>*>(place)->load(std::memory_order_relaxed);
+}
+
+template <typename T>
 inline void store_release(T* place, T value) {
     reinterpret_cast<std::atomic<T>*>(place)->store(value, std::memory_order_release);
 }
@@ -125,37 +139,64 @@ inline uint64_t load64(const uint8_t* bytes) {
     return word;
 }
 
-// Each of these tests 16 bytes and gives one bit for each, the first byte in the lowest bit.
+inline unsigned count_bits(uint64_t bits) {
+    // Not the instruction, which plain x86-64 lacks.
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56;
+}
+
+// Eight bytes of a mask whose first `count` bytes, up to 16, are set, from its byte `from` on.
+inline uint64_t first_bytes(size_t count, size_t from) {
+    static const uint64_t ones_then_zeros[4] = {~uint64_t(0), ~uint64_t(0), 0, 0};
+    return load64(reinterpret_cast<const uint8_t*>(ones_then_zeros) + 16 - count + from);
+}
+
+// The results of a test of 16 bytes. `bits_of` gives a bit for each, the first byte's the lowest.
 #ifdef FASTTOK_SSE2
+struct Lanes {
+    __m128i flags;
+    Lanes operator|(Lanes other) const { return {_mm_or_si128(flags, other.flags)}; }
+    Lanes operator&(Lanes other) const { return {_mm_and_si128(flags, other.flags)}; }
+};
 inline __m128i load16(const uint8_t* p) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(p)); }
-inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) {
-    __m128i above = _mm_sub_epi8(load16(p), _mm_set1_epi8(low));
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8(high - low)), above));
+inline Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high) {
+    __m128i from_least = _mm_add_epi8(load16(p), _mm_set1_epi8(char(128 - low)));
+    return {_mm_cmplt_epi8(from_least, _mm_set1_epi8(char(high - low - 127)))};
 }
-inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) {
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(load16(p), _mm_set1_epi8(byte)));
-}
-inline uint32_t bytes_alike(const uint8_t* p, const uint8_t* q) {
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(load16(p), load16(q)));
-}
-inline uint32_t bytes_not_ascii(const uint8_t* p) { return _mm_movemask_epi8(load16(p)); }
+inline Lanes lanes_equal(const uint8_t* p, uint8_t byte) { return {_mm_cmpeq_epi8(load16(p), _mm_set1_epi8(byte))}; }
+inline Lanes lanes_alike(const uint8_t* p, const uint8_t* q) { return {_mm_cmpeq_epi8(load16(p), load16(q))}; }
+inline Lanes lanes_not_ascii(const uint8_t* p) { return {load16(p)}; }
+inline uint32_t bits_of(Lanes lanes) { return _mm_movemask_epi8(lanes.flags); }
 #else
+struct Lanes {
+    uint64_t low, high;  // a byte of 0 or 1 for each
+    Lanes operator|(Lanes other) const { return {low | other.low, high | other.high}; }
+    Lanes operator&(Lanes other) const { return {low & other.low, high & other.high}; }
+};
 template <typename Test>
-inline uint32_t test16(Test test) {
-    // Flags first and bits after, so that the compiler can vectorize the tests.
+inline Lanes test16(Test test) {
+    // A plain loop, so that the compiler can vectorize it.
     uint8_t flags[16];
     for (int i = 0; i < 16; i++) flags[i] = test(i);
-    const uint64_t gather = 0x0102040810204080;
-    return uint32_t(load64(flags) * gather >> 56 | load64(flags + 8) * gather >> 56 << 8);
+    return {load64(flags), load64(flags + 8)};
 }
-inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) {
+inline Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high) {
     return test16([=](int i) { return uint8_t(p[i] - low) <= uint8_t(high - low); });
 }
-inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) { return bytes_between(p, byte, byte); }
-inline uint32_t bytes_alike(const uint8_t* p, const uint8_t* q) {
+inline Lanes lanes_equal(const uint8_t* p, uint8_t byte) { return lanes_between(p, byte, byte); }
+inline Lanes lanes_alike(const uint8_t* p, const uint8_t* q) {
     return test16([=](int i) { return p[i] == q[i]; });
 }
-inline uint32_t bytes_not_ascii(const uint8_t* p) { return bytes_between(p, 0x80, 0xFF); }
+inline Lanes lanes_not_ascii(const uint8_t* p) { return lanes_between(p, 0x80, 0xFF); }
+inline uint32_t bits_of(Lanes lanes) {
+    const uint64_t gather = 0x0102040810204080;
+    return uint32_t(lanes.low * gather >> 56 | lanes.high * gather >> 56 << 8);
+}
 #endif
+
+inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) { return bits_of(lanes_between(p, low, high)); }
+inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) { return bits_of(lanes_equal(p, byte)); }
+inline uint32_t bytes_not_ascii(const uint8_t* p) { return bits_of(lanes_not_ascii(p)); }
 
 }  // namespace fasttok

@@ -12,6 +12,7 @@ cdef extern from "support.h" namespace "fasttok" nogil:
         void reserve(size_t extra) except +
         void push(const T& item) except +
         void append(const T* items, size_t count) except +
+        void append_padded(const T* items, size_t count) except +
         void extend_to(size_t count) except +
         void swap(Array[T]& other)
 
@@ -19,15 +20,26 @@ cdef extern from "support.h" namespace "fasttok" nogil:
         void acquire()
         void release()
 
+    cdef cppclass Lanes:
+        Lanes operator|(Lanes other)
+        Lanes operator&(Lanes other)
+
+    T load_relaxed[T](T* place)
     T load_acquire[T](T* place)
     void store_release[T](T* place, T value)
     void prefer_huge_pages(void* start, size_t size)
     void prefetch(const void* place)
     unsigned lowest_bit(uint64_t bits)
+    unsigned count_bits(uint64_t bits)
     uint64_t load64(const uint8_t* p)
+    uint64_t first_bytes(size_t count, size_t start)
+    Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high)
+    Lanes lanes_equal(const uint8_t* p, uint8_t byte)
+    Lanes lanes_alike(const uint8_t* p, const uint8_t* q)
+    Lanes lanes_not_ascii(const uint8_t* p)
+    uint32_t bits_of(Lanes lanes)
     uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high)
     uint32_t bytes_equal(const uint8_t* p, uint8_t byte)
-    uint32_t bytes_alike(const uint8_t* p, const uint8_t* q)
     uint32_t bytes_not_ascii(const uint8_t* p)
 
 # These only read the interpreter's constant tables, so they need no GIL.

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, SpinLock, load64, load_acquire, prefetch,
+    Array, Bytes, SpinLock, first_bytes, load64, load_acquire, load_relaxed, prefetch,
 )
 
 cdef enum:
@@ -19,7 +19,7 @@ cdef struct Key:
     uint32_t hash
     uint32_t size
 
-# Half a cache line: a known word costs one memory access.
+# Half a cache line. A search starts at the first of a line's two, so most cost one memory access.
 cdef struct Slot:
     uint64_t low
     uint64_t high    # 0 while the slot is empty; written last
@@ -37,7 +37,7 @@ cdef class IdMap:
     # `_apart` fields keep what one thread writes out of the cache lines that others read.
     cdef char _apart[64]
     cdef SpinLock lock
-    cdef size_t count, allocated, limit, room, readers
+    cdef size_t count, refused, allocated, limit, room, readers
     cdef uint8_t* free_space
     cdef void* last_block  # each block starts with the address of the one before
     cdef char _apart_from_the_next[64]
@@ -47,33 +47,18 @@ cdef class IdMap:
     cdef uint8_t* _allocate(self, size_t size) noexcept nogil
 
 
-cdef class TokenTable:
-    cdef IdMap ids
-    cdef list itos
-    cdef char _apart[64]
-    cdef Bytes unspelled  # sizes and bytes of the tokens that have no str yet
-    cdef size_t first_unspelled, string_bytes
-    cdef char _apart_from_the_next[64]
-    cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
-
-
 cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
     cdef uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15ULL + b
     return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
 
 
-cdef inline uint64_t first_bytes(size_t count) noexcept nogil:
-    """A mask of the lowest `count` bytes, from 0 to 8. In two shifts, since 64 is too far for one."""
-    return (<uint64_t>1 << 4 * count << 4 * count) - 1
-
-
 cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept nogil:
-    cdef size_t i, in_low = min(size, <size_t>8)
+    cdef size_t i
     cdef uint64_t digest
     key.size = <uint32_t>size
     if size <= SHORT_KEY:
-        key.low = load64(data) & first_bytes(in_low)
-        key.high = load64(data + 8) & first_bytes(size - in_low) | <uint64_t>(size + 1) << 56
+        key.low = load64(data) & first_bytes(size, 0)
+        key.high = load64(data + 8) & first_bytes(size, 8) | <uint64_t>(size + 1) << 56
         key.hash = mix(key.low, key.high) >> 32
         return
     digest = size
@@ -84,9 +69,21 @@ cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept n
     key.hash = <uint32_t>(key.high >> 24)
 
 
+cdef inline Slot* home_of(const Slots* table, const Key* key) noexcept nogil:
+    return table.slots + (key.hash & table.mask - 1)
+
+
+cdef inline bint find_at_home(const Slots* table, const Key* key, const Slot** found) noexcept nogil:
+    """Whether a short key is in the first line that it may be in. Has no branch to mispredict."""
+    cdef Slot* slot = home_of(table, key)
+    slot += load_relaxed(&slot[1].low) == key.low
+    found[0] = slot
+    cdef uint64_t high = load_acquire(&slot.high)
+    return (high ^ key.high | load_relaxed(&slot.low) ^ key.low) == 0
+
+
 cdef inline void prefetch_key(IdMap table, const Key* key) noexcept nogil:
-    cdef Slots* current = load_acquire(&table.current)
-    prefetch(current.slots + (key.hash & current.mask))
+    prefetch(home_of(load_acquire(&table.current), key))
 
 
 cdef inline bint same_long_key(const Slot* slot, const Key* key) noexcept nogil:
@@ -97,7 +94,7 @@ cdef inline bint same_long_key(const Slot* slot, const Key* key) noexcept nogil:
 cdef inline const Slot* find(IdMap table, const Key* key) noexcept nogil:
     """The key's slot, or NULL. Takes no lock: a filled slot never changes."""
     cdef Slots* current = load_acquire(&table.current)
-    cdef size_t index = key.hash
+    cdef size_t index = key.hash & ~1
     cdef Slot* slot
     cdef uint64_t high
     while True:
@@ -145,6 +142,7 @@ cdef inline int append_ids(Array[int32_t]* out, const Slot* slot) except -1 nogi
 
 
 cdef IdMap make_trie(dict ids)
+cdef int out_of_memory() except -1 nogil
 
 
 cdef inline size_t longest_match(

@@ -1,18 +1,15 @@
 """Hash tables from bytes to ids, which threads share without the GIL."""
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memmove
 
-from fastai_fasttok.native.row_buffers cimport append_str, to_str
+from fastai_fasttok.native.row_buffers cimport append_str
 from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
 
 cdef enum:
     FIRST_SLOTS = 1024
     BLOCK_SIZE = 1 << 16
-    STRING_OVERHEAD = 88  # a str object and its place in a list, at most
 
 
 @cython.final
@@ -46,7 +43,10 @@ cdef class IdMap:
             self.current.older = NULL
 
     def __len__(self):
-        return self.count
+        self.lock.acquire()
+        cdef size_t count = self.count
+        self.lock.release()
+        return count
 
     @property
     def nbytes(self):
@@ -56,18 +56,19 @@ cdef class IdMap:
         return size
 
     @property
-    def full(self):
+    def outgrown(self):
+        """Whether it has refused more keys than it holds, which has cost more than refilling it."""
         self.lock.acquire()
-        cdef bint full = is_full(self)
+        cdef bint outgrown = self.refused > self.count
         self.lock.release()
-        return full
+        return outgrown
 
     def reserve(self, size_t count):
         """Make room for `count` keys in all, within the limit. Growing later stalls every thread."""
         cdef size_t slots = FIRST_SLOTS
         with nogil:
             self.lock.acquire()
-            while crowded(count, slots) and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
+            while 8 * count >= 5 * slots and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
                 slots *= 2
             if slots > self.current.mask + 1:
                 self._resize(slots)  # only a hint, so a failure can wait until room is needed
@@ -94,6 +95,7 @@ cdef class IdMap:
         cdef bint full = is_full(self)
         if slot == NULL and not full:
             slot = self._insert(key, ids, count, tag)
+        self.refused += slot == NULL
         self.lock.release()
         if slot == NULL and not full:
             out_of_memory()
@@ -104,18 +106,18 @@ cdef class IdMap:
     ) noexcept nogil:
         """Add an absent key, under the lock. NULL if memory ran out."""
         cdef uint8_t* stored
+        cdef uint64_t low = key.low
         cdef Slot* slot
         if crowded(self.count, self.current.mask + 1) and not self._resize(2 * (self.current.mask + 1)):
             return NULL
         slot = empty_slot(self.current, key.hash)
-        slot.low = key.low
         if key.size > SHORT_KEY:
             stored = self._allocate(4 + key.size)
             if stored == NULL:
                 return NULL
             memcpy(stored, &key.size, 4)
             memcpy(stored + 4, <const void*>key.low, key.size)
-            slot.low = <uint64_t>stored
+            low = <uint64_t>stored
         if count > INLINE_IDS:
             stored = self._allocate(4 * count)
             if stored == NULL:
@@ -126,6 +128,7 @@ cdef class IdMap:
         elif count:
             memcpy(slot.ids, ids, 4 * count)
         slot.header = tag << 8 | (SPILLED if count > INLINE_IDS else count)
+        store_release(&slot.low, low)
         store_release(&slot.high, key.high)
         self.count += 1
         return slot
@@ -189,12 +192,13 @@ cdef IdMap make_trie(dict ids):
     return trie
 
 
-cdef int out_of_memory() except -1 with gil:
-    raise MemoryError()
+cdef int out_of_memory() except -1 nogil:
+    with gil:
+        raise MemoryError()
 
 
 cdef inline bint crowded(size_t count, size_t slots) noexcept nogil:
-    return 8 * count >= 5 * slots
+    return 4 * count >= 3 * slots
 
 
 cdef bint is_full(IdMap table) noexcept nogil:
@@ -205,6 +209,7 @@ cdef bint is_full(IdMap table) noexcept nogil:
 
 
 cdef Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
+    index &= ~1
     while table.slots[index & table.mask].high:
         index += 1
     return table.slots + (index & table.mask)
@@ -216,89 +221,3 @@ cdef void free_slots(Slots* table) noexcept nogil:
         older = table.older
         free(table)
         table = older
-
-
-@cython.final
-cdef class TokenTable:
-    """Numbers token strings as they turn up. Shared like an `IdMap`."""
-
-    def __cinit__(self):
-        self.ids = IdMap()
-        self.itos = []
-
-    def __enter__(self):
-        self.ids.__enter__()
-
-    def __exit__(self, *error):
-        self.ids.__exit__()
-
-    @property
-    def nbytes(self):
-        return self.ids.nbytes + self.string_bytes
-
-    def reserve(self, size_t count):
-        self.ids.reserve(count)
-
-    def add(self, str token not None):
-        """The token's id, from Python."""
-        cdef Bytes spelling
-        append_str(&spelling, token)
-        return self.intern(spelling.data, spelling.size)
-
-    cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil:
-        cdef Key key
-        cdef int32_t number
-        make_key(&key, token, size)
-        cdef const Slot* slot = find(self.ids, &key)
-        if slot != NULL:
-            return slot.ids[0]
-        self.ids.lock.acquire()
-        slot = find(self.ids, &key)
-        if slot == NULL and self.unspelled.try_reserve(4 + size):
-            number = <int32_t>self.ids.count
-            slot = self.ids._insert(&key, &number, 1, 0)
-            if slot != NULL:
-                memcpy(self.unspelled.data + self.unspelled.size, &key.size, 4)
-                memcpy(self.unspelled.data + self.unspelled.size + 4, token, size)
-                self.unspelled.size += 4 + size
-        self.ids.lock.release()
-        if slot == NULL:
-            out_of_memory()
-        return slot.ids[0]
-
-    def strings(self):
-        """The tokens by id. Always the same list, which grows.
-
-        Making a string may fail, or run a finalizer or another thread that calls this again. So
-        bytes are dropped only once their strings are in the list, and each goes in at its own id.
-        """
-        cdef Bytes pending
-        cdef size_t first, number, position = 0
-        cdef uint32_t size
-        # Waiting with the GIL is safe: nothing that holds this lock ever asks for the GIL.
-        self.ids.lock.acquire()
-        first = number = self.first_unspelled
-        cdef bint copied = self.unspelled.size == 0 or pending.try_reserve(self.unspelled.size)
-        if copied and self.unspelled.size:
-            pending.size = self.unspelled.size
-            memcpy(pending.data, self.unspelled.data, pending.size)
-        self.ids.lock.release()
-        if not copied:
-            raise MemoryError()
-        while position < pending.size:
-            if number & 0xFFFF == 0xFFFF:
-                PyErr_CheckSignals()
-            memcpy(&size, pending.data + position, 4)
-            token = to_str(pending.data + position + 4, size)
-            if number == <size_t>len(self.itos):
-                self.itos.append(token)
-                self.string_bytes += STRING_OVERHEAD + len(token) * (1 if len(token) == size else 4)
-            number += 1
-            position += 4 + size
-        self.ids.lock.acquire()
-        if position and self.first_unspelled == first:
-            self.first_unspelled = number
-            self.unspelled.size -= position
-            memmove(self.unspelled.data, self.unspelled.data + position, self.unspelled.size)
-        self.ids.lock.release()
-        return self.itos

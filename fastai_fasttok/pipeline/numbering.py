@@ -1,6 +1,7 @@
 """Joins the engines' chunks into one corpus, numbered the same however the work was split."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,37 +21,44 @@ class FirstSeenNumbering:
     """
 
     def __init__(self) -> None:
-        self.itos: list[str] = []
+        self._table: Any = []
+        self._lookup: Ids = np.empty(0, np.int32)
+        # The first table's ids in the order of their numbers, and how many they are.
+        self._order, self._count = [self._lookup], 0
         # Needed only once a second table turns up, whose tokens may have numbers already.
         self._numbers: dict[str, int] | None = None
-        self._engine_itos: list[str] | None = None
-        self._lookup: Ids = np.empty(0, np.int32)
 
-    def renumber(self, ids: Ids, engine_itos: list[str], out: Ids) -> None:
-        # Chunks from one word cache share a growing list, so what is known of it stays true.
-        if engine_itos is not self._engine_itos:
-            self._engine_itos, self._lookup = engine_itos, self._lookup[:0]
-            if self.itos and self._numbers is None:
-                self._numbers = {token: i for i, token in enumerate(self.itos)}
-        if (missing := len(engine_itos) - len(self._lookup)) > 0:
+    def tokens(self) -> Sequence[str]:
+        if self._numbers is not None:
+            return list(self._numbers)
+        order = np.concatenate(self._order)
+        if isinstance(self._table, list):
+            return list(map(self._table.__getitem__, order.tolist()))
+        return self._table.take(order)  # type: ignore[no-any-return]
+
+    def renumber(self, ids: Ids, table: Sequence[str], out: Ids) -> None:
+        # Chunks from one word cache share a growing table, so what is known of it stays true.
+        if table is not self._table:
+            if self._count and self._numbers is None:
+                self._numbers = {token: i for i, token in enumerate(self.tokens())}
+            self._table, self._lookup = table, self._lookup[:0]
+        if (missing := len(table) - len(self._lookup)) > 0:
             unknown = np.full(max(missing, len(self._lookup)), -1, np.int32)
             self._lookup = np.concatenate([self._lookup, unknown])
-        new = _number_new(ids, self._lookup, out, len(self.itos))
-        tokens = list(map(engine_itos.__getitem__, new))
-        if (numbers := self._numbers) is not None and new:
-            distinct_tokens = [token for token in tokens if token not in numbers]
-            self._lookup[new] = [numbers.setdefault(token, len(numbers)) for token in tokens]
+        new = _number_new(ids, self._lookup, out, self._count)
+        if (numbers := self._numbers) is None:
+            self._order.append(new)
+            self._count += len(new)
+        elif len(new):
+            self._lookup[new] = [numbers.setdefault(table[i], len(numbers)) for i in new.tolist()]
             translate(ids, self._lookup, out)
-            tokens = distinct_tokens
-        self.itos += tokens
 
 
-def _number_new(ids: Ids, lookup: Ids, out: Ids, first_number: int) -> list[int]:
+def _number_new(ids: Ids, lookup: Ids, out: Ids, first_number: int) -> Ids:
     """Translate `ids`, giving those that `lookup` lacks the next numbers. Returns those ids."""
     if compiled.arrays:
-        found = compiled.arrays.number_new(ids, lookup, out, first_number)
-        return memoryview(found).cast("i").tolist()
-    new = list(dict.fromkeys(ids[lookup[ids] < 0].tolist()))
+        return np.frombuffer(compiled.arrays.number_new(ids, lookup, out, first_number), np.int32)
+    new = np.array(list(dict.fromkeys(ids[lookup[ids] < 0].tolist())), np.int32)
     lookup[new] = np.arange(first_number, first_number + len(new))
     translate(ids, lookup, out)
     return new
@@ -58,7 +66,7 @@ def _number_new(ids: Ids, lookup: Ids, out: Ids, first_number: int) -> list[int]
 
 def merge(
     chunks: Iterable[Encoded], model_itos: list[str] | None, total_rows: int = 0
-) -> tuple[Ids, Offsets, list[str]]:
+) -> tuple[Ids, Offsets, Sequence[str]]:
     """The rows of all `chunks`. With a model's tokens, their ids are final already."""
     numbering = FirstSeenNumbering()
     ids: Ids = np.empty(0, np.int32)
@@ -81,5 +89,5 @@ def merge(
         else:
             numbering.renumber(chunk.ids, chunk.itos, ids[start:size])
     ids.resize(size, refcheck=False)
-    itos = numbering.itos if model_itos is None else model_itos
+    itos = numbering.tokens() if model_itos is None else model_itos
     return ids, offsets_of(np.concatenate(lengths)), itos

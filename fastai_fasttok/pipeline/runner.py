@@ -92,8 +92,8 @@ def encode_chunks(
     chunks = texts.chunks(engine.chunk_size)
     if len(chunks) > 1:
         engine.renew()  # or it might differ from the workers', which are made now
-    if len(chunks) > 2:
-        engine.expect((len(chunks) - 1) * engine.chunk_size)
+    size = (len(chunks) - 1) * engine.chunk_size
+    job = engine.expecting(size) if len(chunks) > 2 else contextlib.nullcontext()
     if n_cpus <= 1 or len(chunks) == 1 or engine.concurrency == "none":
         results = (engine.encode(chunk) for chunk in chunks)
     elif engine.concurrency == "threads":
@@ -107,7 +107,7 @@ def encode_chunks(
         advance(len(result.offsets) - 1)
         return result
 
-    with contextlib.closing(results), progress_bar(len(texts)):
+    with job, contextlib.closing(results), progress_bar(len(texts)):
         yield map(counted, results)
     if faults and faulty_rows is None:
         warn(engine.describe_faults(len(faults), faults[0]))
@@ -189,5 +189,8 @@ def worker_engine(pickled_recipe: bytes) -> tuple[Recipe, Engine]:
 def _encode_in_worker(payload: bytes, texts: Texts) -> Encoded:
     engine = worker_engine(payload)[1]
     result = engine.encode(texts)
+    if engine.vocabulary:
+        return result
     # With a table of its own tokens only, since the engine's keeps growing.
-    return result if engine.vocabulary else Encoded(*merge([result], None), result.faulty_rows)
+    ids, offsets, itos = merge([result], None)
+    return Encoded(ids, offsets, list(itos), result.faulty_rows)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets
+from fastai_fasttok.corpus import Ids, Offsets, is_packed
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage.folder import publish, scratch_file
 from fastai_fasttok.storage.lazy import lazy
@@ -42,7 +42,10 @@ def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> En
     return _write(folder, "vocabulary", {"token": tokens, "count": pa.array(counts, pa.int64())})
 
 
-def token_bytes(itos: Sequence[str]) -> Any:
+def token_bytes(itos: Any) -> Any:
+    if is_packed(itos):
+        buffers = [None, pa.py_buffer(itos.bounds), pa.py_buffer(itos.data)[: itos.bounds[-1]]]
+        return pa.Array.from_buffers(pa.large_binary(), len(itos), buffers)
     try:
         return pa.array(itos, pa.large_binary())
     except UnicodeEncodeError:

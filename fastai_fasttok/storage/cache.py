@@ -42,7 +42,7 @@ def cached_corpus(
             # Reusing this result would skip the change, on which later results may depend.
             raise NoFingerprint("a rule changes its own state as it runs")
         # Without the recipe, which may take megabytes and which whoever finds the entry has.
-        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.itos), entry)
+        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.spellings), entry)
     except NoFingerprint as error:
         _warn_of_no_cache(error)
     except (InputError, OSError) as error:

@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 
 from fastai_fasttok.recipe import Recipe, name_of
-from fastai_fasttok.texts import Column, Texts
+from fastai_fasttok.texts import Column, Texts, bounds_of
 from fastai_fasttok.version import TOKEN_REVISION, __version__
 
 # Their results depend on their arguments and on Python's version only.
@@ -85,8 +85,7 @@ def _utf8_of_list(column: list[str]) -> Iterator[tuple[Any, Any]]:
 
 def _utf8_of(column: Any) -> Iterator[tuple[Any, Any]]:
     for chunk in filter(len, column.chunks):
-        _, offsets, data = chunk.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        bounds, data = bounds_of(chunk), chunk.buffers()[2]
         yield memoryview(data or b"")[bounds[0] : bounds[-1]], np.diff(bounds)
 
 

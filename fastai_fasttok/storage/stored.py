@@ -81,7 +81,7 @@ class StoredCorpus(TokenizedCorpus):
         return offsets_of(np.concatenate([np.diff(offsets) for offsets in parts]))
 
     @lazy
-    def itos(self) -> list[str]:  # type: ignore[override]
+    def itos(self) -> list[str]:
         return self._store.vocabulary.itos
 
     @lazy
@@ -158,7 +158,7 @@ def save_corpus(corpus: TokenizedCorpus, path: str | os.PathLike[str], columns: 
                 labels = None if table is None else table.slice(row, len(offsets) - 1)
                 shards.append(arrow_files.write_shard(unfinished, number, ids, offsets, labels))
                 row += len(offsets) - 1
-            tokens = arrow_files.token_bytes(corpus.itos)
+            tokens = arrow_files.token_bytes(corpus.spellings)
             vocabulary = arrow_files.write_vocabulary(unfinished, tokens, corpus.counts())
             folder.commit(path, shards, vocabulary, corpus.recipe, corpus.markers)
         finally:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, offsets_of
 from fastai_fasttok.errors import require_version
+from fastai_fasttok.native import compiled
 
 from fastai.core import is_pathlike
 
@@ -20,7 +21,11 @@ PICKLE_VERSION = 1
 
 def row_views(ids: Ids, offsets: Offsets) -> NDArray[Any]:
     """fastai's `items`: an array that holds each row's array."""
-    return np.fromiter(TokenizedCorpus(ids, offsets, []), object, len(offsets) - 1)
+    if not compiled.arrays:
+        return np.fromiter(TokenizedCorpus(ids, offsets, []), object, len(offsets) - 1)
+    rows = np.empty(len(offsets) - 1, object)
+    compiled.arrays.row_views(ids, offsets, rows)
+    return rows
 
 
 def save(lists: Any, folder: Path, file: Any) -> None:

@@ -43,7 +43,7 @@ def count_vocab(
     corpus: TokenizedCorpus, protected: list[str], max_vocab: int, min_freq: int
 ) -> Vocab:
     # Each token once, already ranked: fastai then adds its special tokens as it always does.
-    ranked = most_common(corpus.itos, corpus.counts(), max_vocab, min_freq)
+    ranked = most_common(corpus.spellings, corpus.counts(), max_vocab, min_freq)
     vocab = Vocab.create([ranked], max_vocab, min_freq=1)
     itos = with_protected(vocab.itos, protected, max_vocab, len(defaults.text_spec_tok))
     return vocab if itos is vocab.itos else Vocab(itos)
@@ -55,5 +55,5 @@ def lookup_for(corpus: TokenizedCorpus, vocab: Vocab) -> Ids:
         return np.arange(len(vocab.itos), dtype=np.int32)
     if type(vocab) is Vocab and getattr(vocab.stoi, "default_factory", None) is int:
         # `numericalize` would also add every unknown token to `stoi`.
-        return id_lookup(corpus.itos, vocab.stoi)
+        return id_lookup(corpus.spellings, vocab.stoi)
     return np.array(vocab.numericalize(corpus.itos), np.int32)

@@ -63,12 +63,14 @@ class TokenRow(L):  # type: ignore[misc]
         return L, (list(self),)
 
 
-def token_rows(corpus: TokenizedCorpus) -> NDArray[Any]:
-    rows: Iterable[TokenRow] = map(TokenRow, repeat(corpus), range(len(corpus)))
+def token_rows(corpus: TokenizedCorpus, numbers: Any = None) -> NDArray[Any]:
+    """A cell for each row of `corpus`, or for those of these `numbers`."""
+    numbers = np.arange(len(corpus)) if numbers is None else np.ascontiguousarray(numbers)
+    rows: Iterable[TokenRow] = map(TokenRow, repeat(corpus), map(int, numbers))
     if compiled.arrays:
         shared = {"_corpus": corpus, "_has_list": False}
-        rows = compiled.arrays.numbered_objects(TokenRow, len(corpus), "_row", shared)
-    return np.fromiter(rows, object, len(corpus))
+        rows = compiled.arrays.numbered_objects(TokenRow, numbers, "_row", shared)
+    return np.fromiter(rows, object, len(numbers))
 
 
 def corpus_rows(cells: list[Any]) -> tuple[TokenizedCorpus, NDArray[np.int64]] | None:

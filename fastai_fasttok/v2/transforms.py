@@ -289,7 +289,7 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     def lookup(self, corpus: TokenizedCorpus) -> Ids:
         """The vocabulary's id for each of the corpus's."""
         if corpus not in self._lookups:
-            self._lookups[corpus] = id_lookup(corpus.itos, self.o2i)
+            self._lookups[corpus] = id_lookup(corpus.spellings, self.o2i)
         return self._lookups[corpus]
 
     def encodes(self, o: L):  # type: ignore[no-untyped-def]

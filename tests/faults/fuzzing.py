@@ -36,8 +36,8 @@ def check_one(rng):
     chunks = [Texts([[" ".join(rng.sample(texts, 300)) for _ in range(4)]]) for _ in range(8)]
 
     def tokens(engine, chunk):
-        engine.expect(len(chunk.strings()[0]) * 20)
-        return spell_out(*engine.encode(chunk)[:3])
+        with engine.expecting(len(chunk.strings()[0]) * 20):
+            return spell_out(*engine.encode(chunk)[:3])
 
     with ThreadPoolExecutor(4) as pool:
         got = list(pool.map(functools.partial(tokens, shared), chunks))

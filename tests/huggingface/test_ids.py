@@ -128,6 +128,16 @@ def test_words_that_depend_on_neighbours_go_to_the_batch_encoder(changes, reason
 
 
 @pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no BPE dropout")
+def test_spaces_that_one_added_token_swallows_and_another_spells():
+    config = small_config() | {"added_tokens": added("  ", lstrip=True, normalized=True)}
+    config["added_tokens"].append(added("1", id=12, rstrip=True, normalized=False)[-1])
+    reference = tokenizers.Tokenizer.from_str(json.dumps(config | {"normalizer": None}))
+    texts = ["1  ", "do 1   it"]
+    assert rows_of(FastTokenizer(reference).encode(texts)) == [
+        fuzzing.load(reference.to_str()).encode(text).ids for text in texts
+    ]
+
+
 def test_dropout_is_not_cached():
     model = stage("BPE", vocab={"a": 0, "aa": 1}, merges=["a a"], dropout=0.5)
     tokenizer = FastTokenizer(small(model=model, added_tokens=[], post_processor=None))

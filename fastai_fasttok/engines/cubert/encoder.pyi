@@ -1,6 +1,7 @@
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.cubert.settings import CubertSettings
-from fastai_fasttok.native.tables import IdMap, TokenTable
+from fastai_fasttok.native.tables import IdMap
+from fastai_fasttok.native.tokens import TokenTable
 from fastai_fasttok.texts import Texts
 
 class NativeSettings:

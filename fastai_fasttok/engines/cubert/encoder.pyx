@@ -10,9 +10,10 @@ from fastai_fasttok.engines.cubert.subwords cimport Subwords
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport Array, Bytes, char_size
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, TokenTable, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
+    IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
     prefetch_key,
 )
+from fastai_fasttok.native.tokens cimport TokenTable
 
 from fastai_fasttok.engines.cubert.settings import KINDS, NEWLINE
 from fastai_fasttok.errors import InputError

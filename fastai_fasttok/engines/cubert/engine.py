@@ -33,7 +33,7 @@ class CubertEngine(Engine):
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (pieces, tokens):
             ids, offsets, faulty_rows = ChunkEncoder(self._options, pieces, tokens).encode(texts)
-            itos = tokens.strings() if self.vocabulary is None else self.vocabulary.itos
+        itos = tokens if self.vocabulary is None else self.vocabulary.itos
         return Encoded(ids, offsets, itos, faulty_rows)
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -1,6 +1,7 @@
 """The engine for Hugging Face tokenizers."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, RunEngine
@@ -53,8 +54,8 @@ class ModelEngine(Engine):
             self._truncation = Truncation(settings["max_length"], side=self.truncation_side)
             self._truncation.room(self.templates[1])
 
-    def expect(self, characters: int) -> None:
-        self.encoder.expect(characters)
+    def expecting(self, characters: int) -> AbstractContextManager[None]:
+        return self.encoder.expecting(characters)
 
     def encode(self, texts: Texts) -> Encoded:
         columns = [Spans.of(*self.encoder.encode(column)[:2]) for column in self.columns_of(texts)]

@@ -108,7 +108,9 @@ class Stages:
     def _stays_in_word(self, token: Stage) -> bool:
         content = token["content"]
         if not content.strip(" "):  # a run of spaces, which is never cut
-            plain = not token.get("single_word") and not token.get("rstrip")
+            # The library loses such a token where another has swallowed its spaces.
+            swallowed = any(other.get("rstrip") for other in self.added_tokens)
+            plain = not token.get("single_word") and not swallowed
             return plain and self._keeps_whitespace_as_it_is()
         if any(map(str.isspace, content)):
             return False

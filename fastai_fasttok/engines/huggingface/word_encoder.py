@@ -1,6 +1,7 @@
 """Encodes each distinct word once. Imported only where the compiled modules exist."""
 
 import contextlib
+from contextlib import AbstractContextManager
 
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.huggingface import subword_models
@@ -25,8 +26,8 @@ class WordEncoder(Engine):
         self._cuts = cuts
         self._backend = backend
 
-    def expect(self, characters: int) -> None:
-        self.cache.expect(characters, with_tokens=False)
+    def expecting(self, characters: int) -> AbstractContextManager[None]:
+        return self.cache.expecting(characters, with_tokens=False)
 
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (words, _), self._backend.naming_the_row(texts):

@@ -4,20 +4,20 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, strlen
 
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport Array, Bytes, bytes_equal, lowest_bit
+from fastai_fasttok.native.support cimport Array, Bytes, bits_of, lanes_equal, lowest_bit
 
 
 cdef class TextBuffer:
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
-    cdef Array[uint32_t] edges
+    cdef Array[uint32_t] echoes
     cdef size_t steps
     cdef char _apart_from_the_next[64]
 
 
 cdef inline int cut(TextBuffer buffer, size_t start, size_t stop) except -1 nogil:
     """Drop text[start:stop]; what is written next takes its place."""
-    buffer.revised.append(buffer.text.data + buffer.copied, start - buffer.copied)
+    buffer.revised.append_padded(buffer.text.data + buffer.copied, start - buffer.copied)
     buffer.copied = stop
     return tick(&buffer.steps, 1)
 
@@ -28,7 +28,7 @@ cdef inline int write(TextBuffer buffer, const char* literal) except -1 nogil:
 
 
 cdef inline int quote(TextBuffer buffer, size_t start, size_t stop) except -1 nogil:
-    buffer.revised.append(buffer.text.data + start, stop - start)
+    buffer.revised.append_padded(buffer.text.data + start, stop - start)
     return 0
 
 
@@ -46,9 +46,9 @@ cdef inline size_t locate(TextBuffer buffer, size_t start, const char* needle, s
     cdef size_t found, end = buffer.text.size
     cdef uint32_t candidates
     while start + size <= end:
-        candidates = (
-            bytes_equal(text + start, needle[0])
-            & bytes_equal(text + start + size - 1, needle[size - 1])
+        candidates = bits_of(
+            lanes_equal(text + start, needle[0])
+            & lanes_equal(text + start + size - 1, needle[size - 1])
         )
         while candidates:
             found = start + lowest_bit(candidates)

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint8_t
 
-from fastai_fasttok.native.support cimport bytes_equal, lowest_bit, push_char
+from fastai_fasttok.native.support cimport bits_of, lanes_equal, lowest_bit, push_char
 from fastai_fasttok.native.tables cimport Slot, count_of, find_bytes, ids_of
 from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, write
 
@@ -107,8 +107,8 @@ cdef bint has_rare_character(TextBuffer buffer) noexcept nogil:
     cdef const uint8_t* p
     for position in range(0, buffer.text.size, 16):
         p = buffer.text.data + position
-        found = (
-            bytes_equal(p, b";") | bytes_equal(p, b"\\") | bytes_equal(p, b"<") | bytes_equal(p, b"@")
+        found = bits_of(
+            lanes_equal(p, b";") | lanes_equal(p, b"\\") | lanes_equal(p, b"<") | lanes_equal(p, b"@")
         )
         if found and position + lowest_bit(found) < buffer.text.size:
             return True

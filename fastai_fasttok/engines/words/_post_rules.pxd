@@ -1,16 +1,19 @@
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 
 from fastai_fasttok.native.support cimport Array, Bytes
-from fastai_fasttok.native.tables cimport TokenTable
+
+# Tokens end to end, and where each ends.
+cdef cppclass Spellings:
+    Bytes text
+    Array[size_t] ends
 
 
 cdef class PostRules:
-    cdef int rule, marker
+    cdef int rule
     cdef PostRules rest
-    cdef TokenTable tokens
     cdef Bytes changed
     cdef char _apart_from_the_next[64]
-    cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil
+    cdef int apply(self, const uint8_t* token, size_t size, Spellings* out) except -1 nogil
 
 
 cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 nogil

@@ -1,15 +1,15 @@
 """fastai's post-rules. Each looks at one token alone, so their results can be cached by word."""
 
 cimport cython
-from libc.stdint cimport uint32_t
 
 from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport (
-    char_at, char_size, is_lower, is_title, is_upper, push_char, to_lower,
+    bits_of, char_at, char_size, is_lower, is_title, is_upper, lanes_between, lanes_equal,
+    lanes_not_ascii, push_char, to_lower,
 )
 
 cdef enum:
-    ALL_CAPS, CAPITALS, SPACES, NUMBER
+    ALL_CAPS, CAPITALS, SPACES, END
 
 cdef enum:
     UPPER = 1
@@ -21,33 +21,30 @@ RULES = {"v1.replace_all_caps": ALL_CAPS, "v1.deal_caps": CAPITALS, "v2.replace_
 
 @cython.final
 cdef class PostRules:
-    """One thread's chain of rules. Each link passes its tokens on; the last numbers them."""
+    """One thread's chain of rules. Each link passes its tokens on; the last spells them."""
 
-    def __init__(self, names, TokenTable tokens not None):
-        self.tokens = tokens
-        self.rule = RULES[names[0]] if names else NUMBER
+    def __init__(self, names):
+        self.rule = RULES[names[0]] if names else END
         if names:
-            self.rest = PostRules(names[1:], tokens)
-        if self.rule == ALL_CAPS or self.rule == CAPITALS:
-            # No rule changes these markers, so they skip the rest of the chain.
-            self.marker = tokens.add("xxup" if self.rule == ALL_CAPS else "xxmaj")
+            self.rest = PostRules(names[1:])
 
-    cdef int apply(self, const uint8_t* token, size_t size, Array[int32_t]* ids) except -1 nogil:
+    cdef int apply(self, const uint8_t* token, size_t size, Spellings* out) except -1 nogil:
+        if self.rule == END or is_final(token, size):
+            out.text.append_padded(token, size)
+            out.ends.push(out.text.size)
+            return 0
         cdef size_t i, steps = 0, first = char_size(token[0]) if size else 0
         self.changed.size = 0
-        if self.rule == NUMBER:
-            ids.push(self.tokens.intern(token, size))
-            return 0
         if self.rule == ALL_CAPS:
             if size == first or b"a" <= token[0] <= b"z" or cases_in(token, size) != UPPER:
-                return self.rest.apply(token, size, ids)
-            ids.push(self.marker)
+                return self.rest.apply(token, size, out)
+            add_marker(out, "xxup", 4)
             append_lowered(&self.changed, token, size)
         elif self.rule == CAPITALS:
             if size == 0:
                 return 0
             if cases_in(token, first) == UPPER and cases_in(token + first, size - first) == LOWER:
-                ids.push(self.marker)
+                add_marker(out, "xxmaj", 5)
             append_lowered(&self.changed, token, size)
         else:
             self.changed.reserve(size)
@@ -57,7 +54,21 @@ cdef class PostRules:
                     push_char(&self.changed, 0x2581)
                 else:
                     self.changed.push(token[i])
-        return self.rest.apply(self.changed.data, self.changed.size, ids)
+        return self.rest.apply(self.changed.data, self.changed.size, out)
+
+
+cdef inline bint is_final(const uint8_t* token, size_t size) noexcept nogil:
+    """Whether a glance shows that no rule changes the token."""
+    return 0 < size <= 16 and not (1U << size) - 1 & bits_of(
+        lanes_between(token, b"A", b"Z") | lanes_equal(token, b" ") | lanes_not_ascii(token)
+    )
+
+
+cdef inline int add_marker(Spellings* out, const char* marker, size_t size) except -1 nogil:
+    """No rule changes a marker, so it skips the rest of the chain."""
+    out.text.append(<const uint8_t*>marker, size)
+    out.ends.push(out.text.size)
+    return 0
 
 
 cdef int cases_in(const uint8_t* text, size_t size) except -1 nogil:

@@ -7,12 +7,12 @@ from libc.string cimport memcmp
 
 from fastai_fasttok.native.row_buffers cimport Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
-    bytes_alike, bytes_equal, bytes_not_ascii, char_at, char_size, is_space, lowest_bit,
-    previous_char,
+    Bytes, bits_of, char_at, char_size, is_space, lanes_alike, lanes_between, lanes_equal,
+    lanes_not_ascii, lowest_bit, previous_char,
 )
 from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, quote, write
 from fastai_fasttok.engines.words._post_rules cimport append_lowered
-from fastai_fasttok.engines.words._runs cimport NOT_SPACE, WORD, find_runs
+from fastai_fasttok.engines.words._runs cimport end_of_letters, find_echoes
 
 from fastai_fasttok.engines.stock_rules import V1_REPAIRS, V2_REPAIRS
 
@@ -61,6 +61,7 @@ cdef class PreRules:
     cdef int apply(self, TextBuffer buffer) except -1 nogil:
         cdef size_t i
         cdef int rule
+        cdef bint squeezed
         for i in range(self.rules.size):
             rule = self.rules[i]
             if rule == V1_HTML:
@@ -75,7 +76,8 @@ cdef class PreRules:
             elif rule == V2_WORDS:
                 count_words(buffer)
             elif rule == V1_SURROUND or rule == V2_SURROUND:
-                surround(buffer, b"\n" if rule == V1_SURROUND else b"\\")
+                squeezed = i + 1 < self.rules.size and self.rules[i + 1] == SPACES
+                surround(buffer, b"\n" if rule == V1_SURROUND else b"\\", squeezed)
             elif rule == SPACES:
                 squeeze_spaces(buffer)
             elif rule == V2_ALL_CAPS:
@@ -105,24 +107,25 @@ cdef int squeeze_spaces(TextBuffer buffer) except -1 nogil:
     return 0
 
 
-cdef int surround(TextBuffer buffer, uint8_t third) except -1 nogil:
-    """Put spaces around each / and #, and around `third`."""
+cdef int surround(TextBuffer buffer, uint8_t third, bint squeezed) except -1 nogil:
+    """Put spaces around each / and #, and around `third`. If they are to be `squeezed`, few spare."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t base, position
     cdef uint32_t found
-    cdef uint8_t[3] spaced = [32, 0, 32]
+    cdef Bytes* out = &buffer.revised
     for base in range(0, buffer.text.size, 16):
-        found = (
-            bytes_equal(text + base, b"/") | bytes_equal(text + base, b"#")
-            | bytes_equal(text + base, third)
+        found = bits_of(
+            lanes_equal(text + base, b"/") | lanes_equal(text + base, b"#")
+            | lanes_equal(text + base, third)
         )
         while found:
             position = base + lowest_bit(found)
             if position >= buffer.text.size:
                 break
             cut(buffer, position, position + 1)
-            spaced[1] = text[position]
-            buffer.revised.append(spaced, 3)
+            out.size -= squeezed & (out.size > 0 and out.data[out.size - 1] == b" ")
+            write(buffer, " / ")
+            out.data[out.size - 2] = text[position]
             found &= found - 1
     return 0
 
@@ -133,9 +136,9 @@ cdef int count_characters(TextBuffer buffer, size_t least) except -1 nogil:
     cdef uint32_t candidates
     while start < end:
         # A run starts at a byte that the next ones repeat, or else at a wider character.
-        candidates = (
-            bytes_alike(text + start, text + start + 1) & bytes_alike(text + start, text + start + 2)
-            & bytes_alike(text + start, text + start + least - 1) | bytes_not_ascii(text + start)
+        candidates = bits_of(
+            lanes_alike(text + start, text + start + 1) & lanes_alike(text + start, text + start + 2)
+            & lanes_alike(text + start, text + start + least - 1) | lanes_not_ascii(text + start)
         )
         if not candidates:
             start += 16
@@ -161,16 +164,11 @@ cdef int count_phrases(TextBuffer buffer) except -1 nogil:
     """fastai 1: a word with all that follows it up to the next word, four times or more."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t i, start, stop, size
-    find_runs(&buffer.text, WORD, &buffer.edges)
-    cdef const uint32_t* edges = buffer.edges.data
-    for i in range(6, buffer.edges.size, 2):
-        start = edges[i - 6]
-        size = edges[i - 4] - start
-        # `&`, not `and`: the first test alone passes too often for its branch to be predicted.
-        if not (
-            (edges[i] == start + 3 * size) & (text[start] == text[edges[i - 4]])
-            & (text[start] == text[edges[i]])
-        ) or start < buffer.copied:
+    find_echoes(&buffer.text, &buffer.echoes)
+    for i in range(0, buffer.echoes.size, 2):
+        start = buffer.echoes[i]
+        size = buffer.echoes[i + 1] - start
+        if start < buffer.copied:
             continue
         stop = start + size
         while stop + size <= buffer.text.size and memcmp(text + start, text + stop, size) == 0:
@@ -186,35 +184,27 @@ cdef int count_phrases(TextBuffer buffer) except -1 nogil:
 cdef int count_words(TextBuffer buffer) except -1 nogil:
     """fastai 2: a word three times or more, with only whitespace before and between."""
     cdef const uint8_t* text = buffer.text.data
-    cdef size_t i, last, start, stop, size, after
-    find_runs(&buffer.text, WORD, &buffer.edges)
-    cdef const uint32_t* edges = buffer.edges.data
-    for i in range(4, buffer.edges.size, 2):
-        start = edges[i - 4]
-        size = edges[i - 3] - start
-        if not (
-            (edges[i + 1] - edges[i] == size) & (text[start] == text[edges[i - 2]])
-            & (text[start] == text[edges[i]])
-        ):
+    cdef size_t i, count, word, start, stop, size, after, end = buffer.text.size
+    find_echoes(&buffer.text, &buffer.echoes)
+    for i in range(0, buffer.echoes.size, 2):
+        word = buffer.echoes[i]
+        start = previous_char(text, word) if word else 0
+        if word and (start < buffer.copied or not is_space(char_at(text + start))):
             continue
-        if start:
-            start = previous_char(text, start)
-            if start < buffer.copied or not is_space(char_at(text + start)):
-                continue
-        last = i - 4
-        while (
-            last + 2 < buffer.edges.size
-            and edges[last + 3] - edges[last + 2] == size
-            and memcmp(text + edges[last], text + edges[last + 2], size) == 0
-            and count_pieces(text, edges[last + 1], edges[last + 2]) == 0
-        ):
-            last += 2
-        if last >= i:
-            stop = edges[last + 1]
-            after = stop + char_size(text[stop]) if stop < buffer.text.size else stop
+        stop = after = end_of_letters(&buffer.text, word)
+        size, count = stop - word, 1
+        while True:
+            while after < end and is_space(char_at(text + after)):
+                after += char_size(text[after])
+            if end_of_letters(&buffer.text, after) != after + size or memcmp(text + word, text + after, size):
+                break
+            stop = after = after + size
+            count += 1
+        if count >= 3:
+            after = stop + char_size(text[stop]) if stop < end else stop
             cut(buffer, start, after)
-            write_count(buffer, "xxwrep", (last - i) // 2 + 3)
-            quote(buffer, stop - size, stop)
+            write_count(buffer, "xxwrep", count)
+            quote(buffer, word, word + size)
             write(buffer, " ")
             quote(buffer, stop, after)
     return 0
@@ -232,23 +222,27 @@ cdef size_t count_pieces(const uint8_t* text, size_t start, size_t stop) noexcep
     return count
 
 
-cdef int mark_words(TextBuffer buffer, const char* marker, uint8_t barred) except -1 nogil:
+cdef inline int mark_words(TextBuffer buffer, const char* marker, uint8_t barred) except -1 nogil:
     """Lower each word that starts with A-Z and goes on without the 26 letters from `barred`."""
     cdef const uint8_t* text = buffer.text.data
-    cdef size_t i, start, stop, position
-    find_runs(&buffer.text, NOT_SPACE, &buffer.edges)
-    for i in range(0, buffer.edges.size, 2):
-        start, stop = buffer.edges[i], buffer.edges[i + 1]
-        if <uint8_t>(text[start] - 65) >= 26:
-            continue
-        position = start + 1
-        while position < stop and <uint8_t>(text[position] - barred) >= 26:
-            position += 1
-        if position == stop:
-            cut(buffer, start, stop)
-            if stop - start > 1:
-                write(buffer, marker)
-            append_lowered(&buffer.revised, text + start, stop - start)
+    cdef size_t base, start, stop, end = buffer.text.size
+    cdef uint32_t capitals
+    for base in range(0, end, 16):
+        capitals = bits_of(lanes_between(text + base, b"A", b"Z"))
+        capitals &= ~bits_of(lanes_between(text + base + 1, barred, barred + 25)) if base + 16 < end else 0xFFFF
+        while capitals:
+            start = base + lowest_bit(capitals)
+            capitals &= capitals - 1
+            if start >= end or start and not is_space(char_at(text + previous_char(text, start))):
+                continue
+            stop = start + 1
+            while stop < end and <uint8_t>(text[stop] - barred) >= 26 and not is_space(char_at(text + stop)):
+                stop += char_size(text[stop])
+            if stop == end or <uint8_t>(text[stop] - barred) >= 26:
+                cut(buffer, start, stop)
+                if stop - start > 1:
+                    write(buffer, marker)
+                append_lowered(&buffer.revised, text + start, stop - start)
     return 0
 
 

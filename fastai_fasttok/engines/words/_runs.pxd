@@ -1,9 +1,10 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 
 from fastai_fasttok.native.support cimport Array, Bytes
 
-cdef enum RunKind:
-    NOT_SPACE  # \S+
-    WORD       # \w+
 
-cdef int find_runs(const Bytes* text, RunKind kind, Array[uint32_t]* edges) except -1 nogil
+cdef int find_words(
+    const Bytes* text, size_t start, Array[uint32_t]* starts, Array[uint32_t]* stops
+) except -1 nogil
+cdef int find_echoes(const Bytes* text, Array[uint32_t]* echoes) except -1 nogil
+cdef size_t end_of_letters(const Bytes* text, size_t position) noexcept nogil

@@ -1,63 +1,123 @@
-"""Finds a text's words, 64 bytes at a time."""
+"""Finds a text's words, 64 bytes at a time. "Letters" are what `re` means by \\w."""
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint64_t
 
 from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport (
-    bytes_between, bytes_equal, bytes_not_ascii, char_at, is_alnum, is_space, lowest_bit,
+    Lanes, bits_of, bytes_equal, bytes_not_ascii, char_at, char_size, count_bits, is_alnum,
+    is_space, lanes_between, lanes_equal, lowest_bit,
 )
 
 cdef extern from "Python.h" nogil:
     bint is_decimal "Py_UNICODE_ISDECIMAL"(uint32_t c)
 
+cdef enum Kind:
+    SPACES, LETTERS
 
-cdef inline uint32_t ascii_members(const uint8_t* p, RunKind kind) noexcept nogil:
-    if kind == NOT_SPACE:
-        return 0xFFFF ^ (bytes_between(p, 9, 13) | bytes_between(p, 28, 32))
+
+cdef inline Lanes ascii_members(const uint8_t* p, Kind kind) noexcept nogil:
+    if kind == SPACES:
+        return lanes_between(p, 9, 13) | lanes_between(p, 28, 32)
     return (
-        bytes_between(p, b"a", b"z") | bytes_between(p, b"A", b"Z")
-        | bytes_between(p, b"0", b"9") | bytes_equal(p, b"_")
+        lanes_between(p, b"a", b"z") | lanes_between(p, b"A", b"Z")
+        | lanes_between(p, b"0", b"9") | lanes_equal(p, b"_")
     )
 
 
-cdef int find_runs(const Bytes* text, RunKind kind, Array[uint32_t]* edges) except -1 nogil:
-    """Set `edges` to the start and the end of each run."""
-    cdef size_t base, part, bit, steps = 0
-    cdef uint64_t members, wide, valid, changes, inside = 0, wide_member = 0
-    cdef uint32_t c
-    cdef uint32_t* out
-    cdef const uint8_t* block
-    edges.size = 0
-    # One block more than the text fills, if need be, so that the last run ends.
-    for base in range(0, text.size + 1, 64):
+cdef inline uint64_t valid_bits(size_t size) noexcept nogil:
+    return (<uint64_t>1 << size) - 1 if size < 64 else ~<uint64_t>0
+
+
+cdef inline uint64_t members_of(
+    const uint8_t* block, uint64_t valid, Kind kind, uint64_t member
+) noexcept nogil:
+    """A bit for each byte of a character of this kind. `member` is the bit before the block."""
+    cdef size_t part, bit
+    cdef uint64_t members = 0, wide = 0
+    for part in range(0, 64, 16):
+        members |= <uint64_t>bits_of(ascii_members(block + part, kind)) << part
+        wide |= <uint64_t>bytes_not_ascii(block + part) << part
+    wide &= valid
+    while wide:
+        bit = lowest_bit(wide)
+        if block[bit] >= 0xC0:
+            member = (is_space(char_at(block + bit)) if kind == SPACES else is_alnum(char_at(block + bit))) != 0
+        members |= member << bit
+        wide &= wide - 1
+    return members & valid
+
+
+cdef inline int append_places(Array[uint32_t]* places, size_t base, uint64_t bits) except -1 nogil:
+    cdef size_t i
+    places.reserve(64)
+    cdef uint32_t* out = places.data + places.size
+    places.size += count_bits(bits)
+    # Sixteen at a time, wanted or not, so that the loop nearly always ends after one turn.
+    while True:
+        for i in range(16):
+            out[i] = <uint32_t>(base + lowest_bit(bits | <uint64_t>1 << 63))
+            bits &= bits - 1
+        if not bits:
+            return 0
+        out += 16
+
+
+cdef int find_words(
+    const Bytes* text, size_t start, Array[uint32_t]* starts, Array[uint32_t]* stops
+) except -1 nogil:
+    """Add the words from `start` on. Whitespace is a word too, but for one space after a word."""
+    cdef size_t base, part, steps = 0
+    cdef uint64_t valid, spaces, blanks, solid, gaps, after_solid, after_gap
+    cdef uint64_t last_space = 0, last_solid = 0, last_gap = 0
+    # One block more than the text fills, if need be, so that the last word ends.
+    for base in range(start, text.size + 1, 64):
         tick(&steps, 4)
-        block = text.data + base
-        members = wide = 0
+        valid = valid_bits(text.size - base)
+        spaces = members_of(text.data + base, valid, SPACES, last_space)
+        blanks = 0
         for part in range(0, 64, 16):
-            members |= <uint64_t>ascii_members(block + part, kind) << part
-            wide |= <uint64_t>bytes_not_ascii(block + part) << part
-        if text.size - base < 64:
-            valid = (<uint64_t>1 << text.size - base) - 1
-            members &= valid
-            wide &= valid
-        members &= ~wide
-        while wide:
-            bit = lowest_bit(wide)
-            if block[bit] >= 0xC0:
-                c = char_at(block + bit)
-                wide_member = not is_space(c) if kind == NOT_SPACE else is_alnum(c) != 0
-            members |= wide_member << bit
-            wide &= wide - 1
-        changes = members ^ (members << 1 | inside)
-        inside = members >> 63
-        edges.reserve(64)
-        out = edges.data + edges.size
-        while changes:
-            out[0] = <uint32_t>(base + lowest_bit(changes))
-            out += 1
-            changes &= changes - 1
-        edges.size = out - edges.data
+            blanks |= <uint64_t>bytes_equal(text.data + base + part, b" ") << part
+        solid = valid & ~spaces
+        after_solid = solid << 1 | last_solid
+        gaps = spaces & ~(blanks & after_solid)
+        after_gap = gaps << 1 | last_gap
+        append_places(starts, base, solid & ~after_solid | gaps & ~after_gap)
+        append_places(stops, base, after_solid & ~solid | after_gap & ~gaps)
+        last_space, last_solid, last_gap = spaces >> 63, solid >> 63, gaps >> 63
     return 0
+
+
+cdef int find_echoes(const Bytes* text, Array[uint32_t]* echoes) except -1 nogil:
+    """Set `echoes` to where three runs of letters in a row begin with the same byte.
+
+    Each is two places: the first run's start and the second's.
+    """
+    cdef size_t base, steps = 0
+    cdef uint64_t letters, starts, last_letter = 0
+    cdef uint32_t first = 0, second = 0, third, initials = 0
+    echoes.size = 0
+    for base in range(0, text.size, 64):
+        tick(&steps, 4)
+        letters = members_of(text.data + base, valid_bits(text.size - base), LETTERS, last_letter)
+        starts = letters & ~(letters << 1 | last_letter)
+        last_letter = letters >> 63
+        while starts:
+            third = <uint32_t>(base + lowest_bit(starts))
+            starts &= starts - 1
+            initials = initials << 8 | text.data[third]
+            if (initials ^ initials >> 8) & 0xFFFF == 0:
+                echoes.push(first)
+                echoes.push(second)
+            first, second = second, third
+    return 0
+
+
+cdef size_t end_of_letters(const Bytes* text, size_t position) noexcept nogil:
+    while position < text.size and (
+        is_alnum(char_at(text.data + position)) or text.data[position] == b"_"
+    ):
+        position += char_size(text.data[position])
+    return position
 
 
 def category_ranges(str name):

@@ -1,23 +1,27 @@
-"""The word engine's main loop: rules, then each word's ids from the cache."""
+"""The word engine's main loop: rules, then each word's ids from the cache.
+
+Rows are gathered into a block, and each step is done for the whole block before the next. So the
+tables' memory can be asked for well before it is read, and each step's own stays in the CPU's cache.
+"""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from fastai_fasttok.native.row_buffers cimport IdRows, Utf8Rows, tick
-from fastai_fasttok.native.support cimport Array
+from fastai_fasttok.native.support cimport Array, Bytes, load_acquire, prefetch
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, TokenTable, append_ids, find, make_key, tag_of, prefetch_key,
+    IdMap, Key, Slot, Slots, append_ids, count_of, find_at_home, home_of, make_key, tag_of,
 )
+from fastai_fasttok.native.tokens cimport TokenTable
 from fastai_fasttok.engines.words._buffer cimport TextBuffer
-from fastai_fasttok.engines.words._post_rules cimport PostRules
+from fastai_fasttok.engines.words._learning cimport Learner, Stranger
 from fastai_fasttok.engines.words._pre_rules cimport PreRules
-from fastai_fasttok.engines.words._runs cimport NOT_SPACE, find_runs
-from fastai_fasttok.engines.words._splitting cimport Grammar, Range, WordSplitter, linked
+from fastai_fasttok.engines.words._runs cimport find_words
+from fastai_fasttok.engines.words._splitting cimport Grammar, Links, linked
 
 cdef enum:
-    # Words are hashed and prefetched this many at a time, so that their cache misses overlap.
-    BATCH = 64
-    LONGEST_CACHED_WORD = 256
+    BLOCK_WORDS = 512
+    BATCH = 128  # look-ups whose cache misses overlap
 
 
 def encode_rows(
@@ -29,109 +33,94 @@ def encode_rows(
     TokenTable tokens not None,
 ):
     """The `ids` and `offsets` of `rows`. The ids number `tokens`."""
-    cdef Scan scan = Scan(grammar, PostRules(post_rules, tokens), words)
+    cdef Block block = Block(Learner(grammar, post_rules, words, tokens))
+    cdef TextBuffer buffer = TextBuffer()
     cdef IdRows out = IdRows()
     cdef size_t row
     with nogil:
         out.ids.reserve(rows.total_size // 4)
         for row in range(rows.spans.size):
-            rows.load(row, &scan.buffer.text)
-            pre_rules.apply(scan.buffer)
-            scan.encode(&out.ids)
-            out.end_row()
+            rows.load(row, &buffer.text)
+            pre_rules.apply(buffer)
+            block.add_row(&buffer.text)
+            if block.starts.size >= BLOCK_WORDS or row + 1 == rows.spans.size:
+                block.encode(out)
     return out.arrays()
 
 
 @cython.final
-cdef class Scan:
-    cdef TextBuffer buffer
-    cdef Grammar grammar
-    cdef WordSplitter splitter
-    cdef PostRules post_rules
-    cdef IdMap words
+cdef class Block:
+    cdef Learner learner
+    cdef Bytes text
+    # For each word, its place in the text and its entry in the cache; for each row, its last word.
+    cdef Array[uint32_t] starts, stops
+    cdef Array[const Slot*] slots
+    cdef Array[size_t] row_ends
+    cdef size_t steps
+    cdef char _apart_from_the_next[64]
 
-    def __init__(self, Grammar grammar, PostRules post_rules, IdMap words):
-        self.buffer = TextBuffer()
-        self.grammar = grammar
-        self.splitter = WordSplitter(grammar)
-        self.post_rules = post_rules
-        self.words = words
+    def __init__(self, Learner learner):
+        self.learner = learner
 
-    cdef int encode(self, Array[int32_t]* ids) except -1 nogil:
-        cdef const uint8_t* text = self.buffer.text.data
-        cdef Key[BATCH + 2] keys
-        cdef uint32_t[BATCH + 2] starts
-        cdef const Slot* slot
-        cdef size_t i, count, edge = 0, mark
-        cdef uint32_t start, stop, tag, gap = 0
-        # The group is the latest words that a phrase may span: nearly always one word alone.
-        cdef Range group = Range(0, 0)
-        cdef size_t group_mark = 0
-        cdef uint32_t group_tag = 0
-        cdef bint group_is_linked = False
-
-        find_runs(&self.buffer.text, NOT_SPACE, &self.buffer.edges)
-        # An empty last word, so that trailing whitespace is a gap like any other.
-        self.buffer.edges.push(self.buffer.text.size)
-        self.buffer.edges.push(self.buffer.text.size)
-        cdef const uint32_t* edges = self.buffer.edges.data
-        cdef size_t edge_count = self.buffer.edges.size
-        while edge < edge_count:
-            tick(&self.buffer.steps, BATCH)
-            count = 0
-            while count < BATCH and edge < edge_count:
-                start, stop = edges[edge], edges[edge + 1]
-                if gap < start:  # whitespace is a word too, but for one space after a word
-                    make_key(keys + count, text + gap, start - gap)
-                    starts[count] = gap
-                    count += 1
-                make_key(keys + count, text + start, stop - start)
-                prefetch_key(self.words, keys + count)
-                starts[count] = start
-                count += start < stop
-                gap = stop + (text[stop] == b" ")
-                edge += 2
-            for i in range(count):
-                slot = find(self.words, keys + i)
-                mark = ids.size
-                if slot != NULL:
-                    append_ids(ids, slot)
-                    tag = tag_of(slot)
-                else:
-                    tag = self.learn(keys + i, starts[i], ids)
-                if linked(self.grammar, group_tag, tag):
-                    group_is_linked = True
-                else:
-                    if group_is_linked:
-                        mark = self.redo(group, group_mark, ids)
-                        self.tokenize(Range(starts[i], starts[i] + keys[i].size), ids)
-                        group_is_linked = False
-                    group.start, group_mark = starts[i], mark
-                group.stop, group_tag = starts[i] + keys[i].size, tag
-        if group_is_linked:
-            self.redo(group, group_mark, ids)
+    cdef int add_row(self, const Bytes* row) except -1 nogil:
+        self.text.append(row.data, row.size)
+        find_words(&self.text, self.text.size - row.size, &self.starts, &self.stops)
+        self.row_ends.push(self.starts.size)
         return 0
 
-    cdef int learn(self, const Key* key, uint32_t start, Array[int32_t]* ids) except -1 nogil:
-        """Tokenize a new word, cache it, and return its tag."""
-        cdef size_t mark = ids.size
-        self.tokenize(Range(start, start + key.size), ids)
-        if key.size <= LONGEST_CACHED_WORD:
-            self.words.add(key, ids.data + mark, ids.size - mark, self.splitter.tag)
-        return self.splitter.tag
-
-    cdef Py_ssize_t redo(self, Range group, size_t mark, Array[int32_t]* ids) except -1 nogil:
-        """Replace the ids from `mark` on by those of linked words tokenized together."""
-        ids.size = mark
-        self.tokenize(group, ids)
-        return ids.size
-
-    cdef int tokenize(self, Range span, Array[int32_t]* ids) except -1 nogil:
-        cdef size_t i
-        cdef Range token
-        self.splitter.split(self.buffer.text.data, span.start, span.stop)
-        for i in range(self.splitter.tokens.size):
-            tick(&self.buffer.steps, 4)
-            token = self.splitter.tokens[i]
-            self.post_rules.apply(self.buffer.text.data + token.start, token.stop - token.start, ids)
+    cdef int encode(self, IdRows out) except -1 nogil:
+        cdef size_t row, word = 0, count = self.starts.size
+        self.slots.reserve(count)
+        while word < count:
+            tick(&self.steps, BATCH)
+            self.look_up(word, min(count - word, <size_t>BATCH))
+            word += BATCH
+            if self.learner.strangers.size >= BATCH or word >= count:
+                self.learner.learn(self.text.data)
+        for row in range(self.row_ends.size):
+            self.write_row(self.row_ends[row - 1] if row else 0, self.row_ends[row], &out.ids)
+            out.end_row()
+        self.text.size = self.starts.size = self.stops.size = self.row_ends.size = 0
         return 0
+
+    cdef int look_up(self, size_t first, size_t count) except -1 nogil:
+        """Set these words' slots. Those not found at the first try go to the learner."""
+        cdef Slots table = load_acquire(&self.learner.words.current)[0]
+        cdef const uint32_t* starts = self.starts.data + first
+        cdef const uint32_t* stops = self.stops.data + first
+        cdef const Slot** slots = self.slots.data + first
+        cdef Key[BATCH] keys
+        cdef size_t[BATCH] missed
+        cdef Stranger stranger
+        cdef size_t i, misses = 0
+        for i in range(count):
+            make_key(keys + i, self.text.data + starts[i], stops[i] - starts[i])
+            prefetch(home_of(&table, keys + i))
+        for i in range(count):
+            missed[misses] = i
+            misses += not find_at_home(&table, keys + i, slots + i)
+        for i in missed[:misses]:
+            prefetch(home_of(&table, keys + i) + 2)
+            stranger.key, stranger.start, stranger.slot = keys[i], starts[i], slots + i
+            self.learner.strangers.push(stranger)
+        return 0
+
+    cdef int write_row(self, size_t word, size_t end, Array[int32_t]* ids) except -1 nogil:
+        cdef const Slot** slots = self.slots.data
+        cdef Links links = self.learner.grammar.links
+        cdef size_t first
+        cdef uint32_t tag = 0
+        while word < end:
+            if not linked(links, tag, tag_of(slots[word])):
+                append_ids(ids, slots[word])
+                tag = tag_of(slots[word])
+                word += 1
+                continue
+            # A phrase may span these words, so they are tokenized again, together.
+            first = word - 1
+            ids.size -= count_of(slots[first])
+            while word < end and linked(links, tag, tag_of(slots[word])):
+                tag = tag_of(slots[word])
+                word += 1
+            self.learner.tokenize(self.text.data, self.starts[first], self.stops[word - 1], ids)
+        return tick(&self.steps, 1)

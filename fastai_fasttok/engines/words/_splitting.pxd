@@ -13,14 +13,21 @@ cdef enum:
     LINK_BITS = 12
     LINK_MASK = 4095
 
+# A bit for each pair of a tail and a head.
+cdef struct Links:
+    const uint8_t* bits
+    size_t stride
+
 
 cdef class Grammar:
     cdef Patterns patterns
     cdef IdMap exceptions, phrase_tokens, phrase_steps
     cdef size_t longest_exception
+    # A bit for each hash of an exception or a phrase's token, since most words are neither.
+    cdef uint8_t sieve[0x2000]
     cdef bint spacy2
-    cdef Bytes links
-    cdef size_t link_stride
+    cdef Bytes link_bits
+    cdef Links links
 
 
 cdef class WordSplitter:
@@ -35,10 +42,11 @@ cdef class WordSplitter:
     cdef uint32_t tag
     cdef char _apart_from_the_next[64]
 
+    cdef int split_one(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil
 
 
-cdef inline bint linked(Grammar grammar, uint32_t tag, uint32_t next_tag) noexcept nogil:
+cdef inline bint linked(Links links, uint32_t tag, uint32_t next_tag) noexcept nogil:
     """Whether a phrase may match across the gap between two words."""
-    cdef size_t bit = (tag >> LINK_BITS) * grammar.link_stride + (next_tag & LINK_MASK)
-    return grammar.links.data[bit >> 3] >> (bit & 7) & 1
+    cdef size_t bit = (tag >> LINK_BITS) * links.stride + (next_tag & LINK_MASK)
+    return links.bits[bit >> 3] >> (bit & 7) & 1

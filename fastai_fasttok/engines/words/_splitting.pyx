@@ -10,8 +10,9 @@ cimport cython
 from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport char_at, char_size, is_space
 from fastai_fasttok.native.tables cimport (
-    Key, Slot, count_of, find_bytes, ids_of, make_key, tag_of,
+    Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of,
 )
+from fastai_fasttok.engines.words.regex._matcher cimport is_plain
 
 from itertools import pairwise
 
@@ -32,8 +33,17 @@ cdef class Grammar:
             if "".join(pieces) != text:
                 raise ValueError(f"The exception for {text!r} spells something else: {pieces}.")
             self.exceptions.put(text, sizes)
+            let_through(self, text)
             self.longest_exception = max(self.longest_exception, sum(sizes))
         index_phrases(self, [] if spacy2 else find_phrases(self, exceptions, every_phrase))
+
+
+cdef let_through(Grammar grammar, str token):
+    cdef Bytes spelling
+    cdef Key key
+    append_str(&spelling, token)
+    make_key(&key, spelling.data, spelling.size)
+    grammar.sieve[key.hash >> 19] |= 1 << (key.hash >> 16 & 7)
 
 
 cdef list find_phrases(Grammar grammar, exceptions, bint every_phrase):
@@ -72,11 +82,12 @@ cdef index_phrases(Grammar grammar, list phrases):
         {token: 1 + i % LINK_MASK for i, token in enumerate(dict.fromkeys(side))}
         for side in ([pair[0] for pair in pairs], [pair[1] for pair in pairs])
     ]
-    grammar.link_stride = max(heads.values(), default=0) + 1
-    grammar.links.extend_to((max(tails.values(), default=0) + 1) * grammar.link_stride // 8 + 1)
+    stride = max(heads.values(), default=0) + 1
+    grammar.link_bits.extend_to((max(tails.values(), default=0) + 1) * stride // 8 + 1)
     for first, second in pairs:
-        bit = tails[first] * grammar.link_stride + heads[second]
-        grammar.links[bit >> 3] |= 1 << (bit & 7)
+        bit = tails[first] * stride + heads[second]
+        grammar.link_bits[bit >> 3] |= 1 << (bit & 7)
+    grammar.links.bits, grammar.links.stride = grammar.link_bits.data, stride
 
     numbers, steps, finals = {}, {}, set()
     for phrase in phrases:
@@ -88,6 +99,7 @@ cdef index_phrases(Grammar grammar, list phrases):
     for token, number in numbers.items():
         tag = tails.get(token, 0) << LINK_BITS | heads.get(token, 0)
         grammar.phrase_tokens.put(token, [number], tag)
+        let_through(grammar, token)
     cdef int32_t[4] step = [0, 0, 0, 0]
     cdef int32_t child
     cdef Key key
@@ -105,14 +117,24 @@ cdef class WordSplitter:
         self.grammar = grammar
         self.matcher = Matcher(grammar.patterns)
 
+    cdef int split_one(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
+        """Set `tokens` and `tag` for the one word text[start:stop]."""
+        self.text, self.tokens.size = text, 0
+        split_word(self, start, stop, True)
+        return merge_phrases(self)
+
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
-        """Set `tokens` and `tag` for text[start:stop], which is one or more whole words."""
+        """The same for several whole words."""
         split_words(self, text, start, stop, True)
-        find_matches(self)
-        if self.matches.size:
-            choose_matches(self)
-            replace_matches(self)
-        return 0
+        return merge_phrases(self)
+
+
+cdef inline int merge_phrases(WordSplitter self) except -1 nogil:
+    find_matches(self)
+    if self.matches.size:
+        choose_matches(self)
+        replace_matches(self)
+    return 0
 
 
 cdef int split_words(
@@ -140,7 +162,9 @@ cdef int split_word(
     cdef int stop = self.matcher.load(self.text, first_byte, last_byte)
     cdef const Slot* exception = exception_at(self, start, stop, with_exceptions)
     self.suffixes.size = 0
-    while start < stop and exception == NULL and not self.matcher.is_token(start, stop):
+    while start < stop and exception == NULL:
+        if is_plain(self.matcher, start, stop) or self.matcher.is_token(start, stop):
+            break
         prefix = self.matcher.prefix_length(start, stop)
         if prefix:
             exception = exception_at(self, start + prefix, stop, with_exceptions)
@@ -178,7 +202,8 @@ cdef int split_core(WordSplitter self, int start, int stop) except -1 nogil:
     cdef size_t i
     cdef int infix_start, infix_stop, position = start
     self.infixes.size = 0
-    self.matcher.find_infixes(start, stop, &self.infixes)
+    if not is_plain(self.matcher, start, stop):
+        self.matcher.find_infixes(start, stop, &self.infixes)
     # Asked last, since most words have no infix and stay whole either way.
     if self.infixes.size and (self.matcher.is_token(start, stop) or self.matcher.is_url(start, stop)):
         self.infixes.size = 0
@@ -212,7 +237,9 @@ cdef inline const Slot* look_up(WordSplitter self, IdMap table, Range span) noex
     # Without this test, a long run of affixes would hash the rest of the word at each one.
     if span.stop - span.start > self.grammar.longest_exception:
         return NULL
-    return find_bytes(table, self.text + span.start, span.stop - span.start)
+    cdef Key key
+    make_key(&key, self.text + span.start, span.stop - span.start)
+    return find(table, &key) if self.grammar.sieve[key.hash >> 19] >> (key.hash >> 16 & 7) & 1 else NULL
 
 
 cdef int push_pieces(Array[Range]* tokens, const Slot* exception, uint32_t start) except -1 nogil:

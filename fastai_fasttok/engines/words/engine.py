@@ -1,5 +1,6 @@
 """The word engine: fastai's stock rules and spaCy's splitting, compiled, with a cache of words."""
 
+from contextlib import AbstractContextManager
 from itertools import groupby, takewhile
 from typing import Any
 
@@ -49,8 +50,8 @@ class WordEngine(Engine):
             self.reason = "the rules and spaCy's patterns are all compiled"
             self.concurrency, self.chunk_size = "threads", COMPILED_CHUNK_SIZE
 
-    def expect(self, characters: int) -> None:
-        self.cache.expect(characters, with_tokens=True)
+    def expecting(self, characters: int) -> AbstractContextManager[None]:
+        return self.cache.expecting(characters, with_tokens=True)
 
     def encode(self, texts: Texts) -> Encoded:
         for stage in self._stages:
@@ -62,10 +63,9 @@ class WordEngine(Engine):
         rows, post_rules = _utf8_rows(texts), self._cached_post_rules
         with self.cache.use() as (words, tokens):
             arrays = encode_rows(rows, self._last_stage, self._grammar, post_rules, words, tokens)
-            itos = tokens.strings()
         if self._later_rules:
-            return finish_rows(self._later_rules, spell_out(*arrays, itos), texts.first_row)
-        return Encoded(*arrays, itos)
+            return finish_rows(self._later_rules, spell_out(*arrays, tokens), texts.first_row)
+        return Encoded(*arrays, tokens)
 
 
 def _is_stock(entry: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 
 import numpy as np
@@ -67,8 +68,8 @@ class ProtectingEngine(Engine):
         self._cut = StringFinder(protected).cut
         self._boundary_tokens: set[str] | None = None
 
-    def expect(self, characters: int) -> None:
-        self._inner.expect(characters)
+    def expecting(self, characters: int) -> AbstractContextManager[None]:
+        return self._inner.expecting(characters)
 
     def renew(self) -> None:
         self._inner.renew()

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from fastai_fasttok.native.support cimport Array, Bytes
 
@@ -20,7 +20,11 @@ cdef class Patterns:
     cdef const Instruction* instructions
     cdef size_t loop_bytes
     cdef int prefix, suffix, suffix_backwards, infix, token, url
-    cdef int loose_prefix_needs, url_needs
+    cdef int loose_prefix_needs, url_needs, cut_needs
+    # By the classes of a word's two outermost characters, where they alone decided it: the length
+    # of its prefix or suffix, plus 1. Filled as words come.
+    cdef uint8_t known_prefixes[0x10000]
+    cdef uint8_t known_suffixes[0x10000]
 
 
 cdef class Matcher:
@@ -34,6 +38,7 @@ cdef class Matcher:
     cdef size_t steps
     cdef int start, stop, lowest, highest
     cdef bint prefix_anchored
+    cdef uint64_t cutters  # a bit for each of the first characters that an affix or infix may need
     cdef Failure no_token, no_prefix, no_suffix
     cdef uint16_t hidden_before, hidden_after
     cdef char _apart_from_the_next[64]
@@ -44,3 +49,8 @@ cdef class Matcher:
     cdef int is_token(self, int start, int stop) except -1 nogil
     cdef int is_url(self, int start, int stop) except -1 nogil
     cdef int find_infixes(self, int start, int stop, Array[int]* bounds) except -1 nogil
+
+
+cdef inline bint is_plain(Matcher matcher, int start, int stop) noexcept nogil:
+    """Whether it is clear without matching that there is no prefix, suffix or infix."""
+    return stop < 64 and (matcher.cutters & (<uint64_t>1 << stop) - 1) >> start == 0

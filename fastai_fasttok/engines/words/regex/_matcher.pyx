@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memset
 
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport char_at, char_size
+from fastai_fasttok.native.support cimport char_at, char_size, load_relaxed, store_release
 
 cdef enum:
     MATCH, STEP, SPLIT, PEEK, LOOK, END
@@ -40,6 +40,7 @@ cdef class Patterns:
         self.token = program.entries.get("token_match", ABSENT)
         self.url = program.entries.get("url_match", ABSENT)
         self.url_needs = program.url_needs
+        self.cut_needs = program.cut_needs
         self.loose_prefix_needs = program.loose_prefix_needs
 
 
@@ -53,17 +54,20 @@ cdef class Matcher:
     cdef int load(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
         """Take text[start:stop] as the word, and return its length."""
         cdef int length = 0
+        cdef uint64_t cutters = 0
+        cdef const uint8_t* may_cut = self.patterns.masks + self.patterns.cut_needs
         self.padded_classes.reserve(stop - start + 2)
         self.byte_offsets.reserve(stop - start + 1)
         self.classes = self.padded_classes.data + 1
         while start < stop:
             self.byte_offsets[length] = start
             self.classes[length] = self.patterns.class_of[char_at(text + start)]
+            cutters |= <uint64_t>may_cut[self.classes[length]] << (length & 63)
             start += char_size(text[start])
             length += 1
             if length & 0xFFFF == 0:
                 tick(&self.steps, 0x10000)
-        self.byte_offsets[length] = stop
+        self.byte_offsets[length], self.cutters = stop, cutters
         self.padded_classes[0] = self.classes[length] = EDGE
         self.prefix_anchored = self.patterns.loose_prefix_needs == ABSENT or not holds(
             self, self.patterns.loose_prefix_needs, 0, length
@@ -76,10 +80,17 @@ cdef class Matcher:
         cdef int length
         if self.patterns.prefix == ABSENT or fails_again(self.no_prefix, start, stop):
             return 0
+        cdef uint8_t* known = NULL
+        if self.prefix_anchored and stop - start > 1:
+            known = memo_of(self, self.patterns.known_prefixes, start, start + 1)
+        if known != NULL and load_relaxed(known):
+            return load_relaxed(known) - 1
         enter(self, start, stop)
         length = search(self, self.patterns.prefix, start if self.prefix_anchored else stop)
         if length == 0 and self.prefix_anchored:
             self.no_prefix = Failure(start, self.highest)
+        if known != NULL and self.highest <= start + 1:
+            store_release(known, <uint8_t>(length + 1))
         leave(self)
         return length
 
@@ -87,6 +98,11 @@ cdef class Matcher:
         cdef int length
         if self.patterns.suffix == ABSENT or fails_again(self.no_suffix, stop, start):
             return 0
+        cdef uint8_t* known = NULL
+        if stop - start > 1:
+            known = memo_of(self, self.patterns.known_suffixes, stop - 1, stop - 2)
+        if known != NULL and load_relaxed(known):
+            return load_relaxed(known) - 1
         enter(self, start, stop)
         # After a final newline `$` matches in two places, which only a forward search gets right.
         if self.patterns.suffix_backwards == ABSENT or is_newline(self, stop - 1):
@@ -96,6 +112,8 @@ cdef class Matcher:
             length = 0 if length == NO_MATCH else stop - length
             if length == 0:
                 self.no_suffix = Failure(stop, self.lowest)
+            if known != NULL and self.lowest >= stop - 1:
+                store_release(known, <uint8_t>(length + 1))
         leave(self)
         return length
 
@@ -137,6 +155,13 @@ cdef class Matcher:
             position = end
         leave(self)
         return 0
+
+
+cdef inline uint8_t* memo_of(Matcher self, uint8_t* table, int outer, int inner) noexcept nogil:
+    """The entry for these two characters. None for a newline, before which `$` looks further."""
+    if (self.classes[outer] | self.classes[inner]) > 0xFF or is_newline(self, outer) or is_newline(self, inner):
+        return NULL
+    return table + (self.classes[outer] << 8 | self.classes[inner])
 
 
 cdef bint holds(Matcher self, int mask, int start, int stop) noexcept nogil:

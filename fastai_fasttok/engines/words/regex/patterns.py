@@ -30,6 +30,8 @@ from fastai_fasttok.engines.words.regex.syntax import (
 )
 
 ABSENT = -1
+# The code points of the Latin, Greek, Cyrillic, Hebrew and Arabic letters end here.
+_ALPHABETS = 0x700
 
 
 class Op(IntEnum):
@@ -51,9 +53,11 @@ class Program(NamedTuple):
     # Where each of spaCy's patterns starts, or ABSENT.
     entries: dict[str, int]
     # Masks that rule out most words at once. A prefix that lacks its `^` (Indonesian has one), and
-    # so is searched for everywhere, holds a character of the first; a URL one of the second.
+    # so is searched for everywhere, holds a character of the first; a URL one of the second; and
+    # any prefix, suffix or infix one of the third.
     loose_prefix_needs: int
     url_needs: int
+    cut_needs: int
 
 
 def compile_patterns(patterns: Mapping[str, Sequence[Any]]) -> Program:
@@ -61,7 +65,8 @@ def compile_patterns(patterns: Mapping[str, Sequence[Any]]) -> Program:
     reader = Reader()
     trees = {name: reader.read(*pattern) for name, pattern in patterns.items()}
     class_of, charsets, classes = _classify(reader.charsets)
-    assembler = _Assembler(charsets, classes, reader)
+    letters = sum({1 << int(class_of[c]) for c in range(_ALPHABETS) if chr(c).isalpha()})
+    assembler = _Assembler(charsets, classes, letters, reader)
     entries = {name: assembler.program(tree, backwards=False) for name, tree in trees.items()}
     if "suffix_search" in trees and _anchored(trees["suffix_search"], -1, End()):
         # Read from the end, a suffix costs its own length and not the word's.
@@ -71,6 +76,8 @@ def compile_patterns(patterns: Mapping[str, Sequence[Any]]) -> Program:
     loose = [option for option in options if not _anchored(option, 0, start)]
     loose_prefix_needs = assembler.needs_row(Choice(loose)) if loose else ABSENT
     url_needs = assembler.needs_row(trees.get("url_match", Choice([])))
+    cuts = [tree for name, tree in trees.items() if not name.endswith("_match")]
+    cut_needs = assembler.needs_row(Choice(cuts))
     return Program(
         class_of,
         assembler.mask_table(),
@@ -79,6 +86,7 @@ def compile_patterns(patterns: Mapping[str, Sequence[Any]]) -> Program:
         entries,
         loose_prefix_needs,
         url_needs,
+        cut_needs,
     )
 
 
@@ -111,12 +119,13 @@ def _classify(charsets: list[Ranges]) -> tuple[NDArray[np.uint16], list[int], in
 class _Assembler:
     """Emits each tree from its last instruction to its first, so that guards are known in time."""
 
-    def __init__(self, charsets: list[int], classes: int, reader: Reader) -> None:
+    def __init__(self, charsets: list[int], classes: int, letters: int, reader: Reader) -> None:
         self.instructions: list[list[int]] = []
         self.anything = (1 << classes) - 1
         self.loops = 0
         self._charsets = charsets
         self._classes = classes
+        self._letters = letters
         self._at_end = charsets[reader.edge.charset] | charsets[reader.newline.charset]
         self._guards: list[int] = []
         self._mask_rows: dict[int, int] = {}
@@ -146,14 +155,17 @@ class _Assembler:
         return self.mask_row(self.anything if mask is None else mask)
 
     def needs(self, node: Node) -> int | None:
-        """A small set of classes, of which every match of `node` holds one."""
+        """A set of rare classes, of which every word that `node` matches in holds one."""
         if isinstance(node, Char):
-            return self._charsets[node.charset]
-        if isinstance(node, Repeat) and node.least:
+            members = self._charsets[node.charset]
+            return None if members & 1 else members  # the edge is not in the word
+        if (isinstance(node, Repeat) and node.least) or (
+            isinstance(node, Look) and not node.negated
+        ):
             return self.needs(node.body)
         if isinstance(node, Chain):
             masks = [mask for mask in map(self.needs, node.items) if mask is not None]
-            return min(masks, key=int.bit_count, default=None)
+            return min(masks, key=lambda m: (bool(m & self._letters), m.bit_count()), default=None)
         if isinstance(node, Choice):
             union = 0
             for mask in map(self.needs, node.options):
