@@ -38,6 +38,6 @@ def with_protected(itos: list[str], protected: Sequence[str], limit: int, keep: 
 
 def id_lookup(tokens: Sequence[str], stoi: dict[str, int]) -> NDArray[np.int32]:
     """For each of `tokens` its id in `stoi`, or 0, which is `xxunk`."""
-    if is_packed(tokens) and len(tokens) > len(stoi):
+    if is_packed(tokens) and len(tokens) > 2 * len(stoi):
         return tokens.look_up(stoi)  # type: ignore[attr-defined, no-any-return]
     return np.fromiter(map(stoi.get, tokens, repeat(0)), np.int32, len(tokens))

@@ -6,11 +6,13 @@ require_fastai(2)
 
 from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
 from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders  # noqa: E402
+from fastai_fasttok.v2.datablock import DataBlock  # noqa: E402
 from fastai_fasttok.v2.frames import tokenize_df  # noqa: E402
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL  # noqa: E402
 from fastai_fasttok.v2.transforms import Numericalize, Tokenizer  # noqa: E402
 
 __all__ = [
+    "DataBlock",
     "FastTokenizer",
     "LMDataLoader",
     "Numericalize",

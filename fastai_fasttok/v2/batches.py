@@ -12,8 +12,15 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.v2.items import NewItems
+from fastai_fasttok.v2.pending import PendingLists, is_pending
 from fastai_fasttok.v2.rows import corpus_rows
-from fastai_fasttok.v2.steps import columns_read_by, function_of, working_steps
+from fastai_fasttok.v2.steps import (
+    columns_read_by,
+    function_of,
+    label_columns,
+    label_source,
+    working_steps,
+)
 from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
 
 from fastai.data import transforms
@@ -22,29 +29,21 @@ from fastai.text import data
 
 Places = NDArray[np.int64]
 
-# Each gives a result that depends on its input alone.
-_LABEL_STEPS = (
-    transforms.Categorize,
-    transforms.MultiCategorize,
-    transforms.OneHotEncode,
-    transforms.EncodedMultiCategorize,
-    transforms.RegressionSetup,
-)
 _REMEMBERED_LABELS = 1 << 16
 
 
 class FlatTexts(NamedTuple):
     """A dataset's texts, if they are tokenized, numbered, perhaps reversed, and no more."""
 
-    cells_at: Callable[[Places], list[Any]]
+    # The corpus and its rows for some places in the dataset, if their cells are such rows.
+    find_rows: Callable[[Places], tuple[TokenizedCorpus, Places] | None]
     numericalize: Numericalize
     backwards: bool
 
     @classmethod
     def of(cls, lists: Any) -> "FlatTexts | None":
-        if type(lists) not in (TfmdLists, NewItems):
+        if type(lists) not in (TfmdLists, NewItems, PendingLists):
             return None
-        items = (lists.source if type(lists) is NewItems else lists).items
         steps = working_steps(lists.fs)
         backwards = bool(steps) and function_of(steps[-1]) is data.reverse_text
         steps = steps[:-1] if backwards else steps
@@ -52,24 +51,31 @@ class FlatTexts(NamedTuple):
         if [type(step) for step in steps[-2:]] != [Tokenizer, Numericalize]:
             return None
         *readers, tokenizer, numericalize = steps
+        name = tokenizer.tok_text_col
+        reads_tokens = list(map(columns_read_by, readers)) == [[name]]
+        if is_pending(lists) and reads_tokens and lists.view.column == name:
+            corpus, rows = lists.view.corpus, lists.view.corpus_rows()
+            return cls(lambda places: (corpus, rows[places]), numericalize, backwards)
+        items = (lists.source if type(lists) is NewItems else lists).items
         if isinstance(items, pandas.DataFrame):
-            name = tokenizer.tok_text_col
-            if name not in items or list(map(columns_read_by, readers)) != [[name]]:
+            if name not in items or not reads_tokens:
                 return None
             column = items[name].to_numpy()
-            return cls(lambda places: column[places].tolist(), numericalize, backwards)
+            return cls(lambda places: corpus_rows(column[places].tolist()), numericalize, backwards)
         if readers or hasattr(items, "iloc"):
             return None
 
-        def cells_at(places: Places) -> list[Any]:
+        def find_rows(places: Places) -> tuple[TokenizedCorpus, Places] | None:
             chosen = map(items.__getitem__, places.tolist())
-            return [tokenizer.files.get(i) if isinstance(i, Path) else i for i in chosen]
+            return corpus_rows(
+                [tokenizer.files.get(i) if isinstance(i, Path) else i for i in chosen]
+            )
 
-        return cls(cells_at, numericalize, backwards)
+        return cls(find_rows, numericalize, backwards)
 
     def rows_at(self, places: Places) -> tuple[TokenizedCorpus, Places, Ids] | None:
         """The corpus, its rows and the vocabulary's id for each of its own, if cells are rows."""
-        found = corpus_rows(self.cells_at(places))
+        found = self.find_rows(places)
         return found and (*found, self.numericalize.lookup(found[0]))
 
     def padded(self, places: Places, padding: Any) -> Any:
@@ -91,16 +97,15 @@ class FlatTexts(NamedTuple):
 
 def label_reader(lists: Any) -> Callable[[Places], list[Any]] | None:
     """What gives a dataset's labels, with fastai's own steps run once for each distinct one."""
-    steps = working_steps(lists.fs) if type(lists) is TfmdLists else []
-    if not steps or not all(type(step) in _LABEL_STEPS for step in steps[1:]):
+    steps = working_steps(lists.fs) if type(lists) in (TfmdLists, PendingLists) else []
+    if (reader := label_source(steps)) is None:
         return None
-    items, reader = lists.items, steps[0]
+    items, rows = (lists.view.frame, lists.view.rows) if is_pending(lists) else (lists.items, None)
     if function_of(reader) is transforms.parent_label and not hasattr(items, "iloc"):
         from_folder = functools.cache(lambda folder: lists.tfms(f"{folder}/file"))
         return lambda places: [from_folder(reader(items[i])) for i in places.tolist()]
-    if type(reader) is not transforms.ColReader or not isinstance(items, pandas.DataFrame):
+    if not isinstance(items, pandas.DataFrame) or not (columns := label_columns(steps, items)):
         return None
-    columns = [items.iloc[:, c] if isinstance(c, int) else items[c] for c in reader.cols]
 
     def label(*cells: Any) -> Any:
         return lists.tfms(dict(zip(reader.cols, cells, strict=True)))
@@ -108,7 +113,8 @@ def label_reader(lists: Any) -> Callable[[Places], list[Any]] | None:
     remembered = functools.lru_cache(_REMEMBERED_LABELS, typed=True)(label)
 
     def read(places: Places) -> list[Any]:
-        rows = zip(*(column.array[places] for column in columns), strict=True)
-        return [(remembered if all(c.__hash__ for c in row) else label)(*row) for row in rows]
+        places = places if rows is None else rows[places]
+        cells = zip(*(column.array[places] for column in columns), strict=True)
+        return [(remembered if all(c.__hash__ for c in row) else label)(*row) for row in cells]
 
     return read

@@ -5,21 +5,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas
+import torch
 
 from fastai_fasttok.adapters.corpora import label_frame, tokenizer_of
 from fastai_fasttok.adapters.dataframes import read_csv
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.arguments import whole_tokenizer
-from fastai_fasttok.v2.frames import with_tokens
+from fastai_fasttok.v2.datablock import DataBlock
+from fastai_fasttok.v2.frames import tokenized_view
 from fastai_fasttok.v2.keywords import take_block_arguments, unknown_to_loaders, warn_of_unused
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
-from fastai_fasttok.v2.rows import counter_of, token_rows
 from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
 
 from fastai.data import transforms
-from fastai.data.block import CategoryBlock, DataBlock, MultiCategoryBlock, TransformBlock
+from fastai.data.block import CategoryBlock, MultiCategoryBlock, TransformBlock
 from fastai.text import data
 from fastai.text.core import PAD, L
 
@@ -152,7 +154,7 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
             text_col, text_vocab, is_lm, seq_len, backwards, tok_text_col=tok_text_col, **options
         )
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
-        block = _frame_block(df, text, labels, y_block, _splitter(valid_col, valid_pct, seed))
+        block = _frame_block(text, labels, y_block, _splitter(valid_col, valid_pct, seed))
         return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
 
     @classmethod
@@ -197,39 +199,41 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         warn_of_unused(unknown_to_loaders(kwargs))
         names = [*([] if is_lm else L(label_col)), *L(valid_col)]
         df = label_frame(corpus, names) if names else pandas.DataFrame(index=range(len(corpus)))
-        df = with_tokens(df, [], "text", token_rows(corpus), corpus)
+        view = tokenized_view(df, [], "text", corpus)
         transform = Tokenizer.around(tokenizer_of(corpus, tokenizer, fastai=2), "df")
-        transform.markers, transform.counter = corpus.markers, counter_of(corpus)
+        transform.markers, transform.uncounted = corpus.markers, corpus
         limits = {"min_freq": min_freq, "max_vocab": max_vocab}
         text = TextBlock(transform, text_vocab, is_lm, seq_len, backwards, **limits)
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
-        block = _frame_block(df, text, labels, y_block, _splitter(valid_col, valid_pct, seed))
-        return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
+        block = _frame_block(text, labels, y_block, _splitter(valid_col, valid_pct, seed))
+        return cls.from_dblock(block, view, path=path, seq_len=seq_len, **kwargs)
 
 
 def _splitter(valid_col: Any, valid_pct: float, seed: int | None) -> Any:
-    if valid_col is None:
-        return transforms.RandomSplitter(valid_pct, seed)
-    return transforms.ColSplitter(valid_col)
+    """The splits of fastai's `ColSplitter` or `RandomSplitter`, as arrays."""
+
+    def split(df: Any) -> tuple[Any, Any]:
+        if valid_col is not None:
+            column = df.iloc[:, valid_col] if isinstance(valid_col, int) else df[valid_col]
+            is_valid = np.asarray(column.values.astype(bool))
+            return np.flatnonzero(~is_valid), np.flatnonzero(is_valid)
+        if seed is not None:
+            torch.manual_seed(seed)
+        valid, train = np.split(torch.randperm(len(df)).numpy(), [int(valid_pct * len(df))])
+        return train, valid
+
+    return split
 
 
-def _frame_block(df: Any, text: TextBlock, labels: Any, y_block: Any, splitter: Any) -> Any:
-    splits = splitter(df)
+def _frame_block(text: TextBlock, labels: Any, y_block: Any, splitter: Any) -> Any:
     if labels is None:
         targets = []
     elif y_block is not None:
         targets = list(y_block) if isinstance(y_block, list | tuple | L) else [y_block]
-    elif len(labels.cols) > 1:
-        targets = [MultiCategoryBlock]
-    elif labels.label_delim is None:
-        # The classes that fastai would find, without its building a Series for every row.
-        name = labels.cols[0]
-        column = df.iloc[:, name] if isinstance(name, int) else df[name]
-        targets = [CategoryBlock(column.iloc[list(splits[0])].unique().tolist())]
     else:
-        targets = [CategoryBlock]
+        targets = [MultiCategoryBlock if len(labels.cols) > 1 else CategoryBlock]
     texts = transforms.ColReader(text.type_tfms[0].tok_text_col)
-    return DataBlock([text, *targets], get_x=texts, get_y=labels, splitter=lambda _: splits)
+    return DataBlock([text, *targets], get_x=texts, get_y=labels, splitter=splitter)
 
 
 def _padding(tok: FastTokenizer | None, known_tokens: Any, seq_len: int) -> Any:

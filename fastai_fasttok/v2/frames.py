@@ -13,6 +13,7 @@ from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.arguments import train_if_needed, whole_tokenizer
+from fastai_fasttok.v2.pending import FrameView
 from fastai_fasttok.v2.rows import counter_of
 
 from fastai.text.core import L
@@ -35,7 +36,7 @@ def tokenize_df(
     markers = tokenizer.pipeline.markers(len(names), fields=mark_fields)
     corpus = encode(tokenizer, text_columns(df, names), markers)
     cells = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
-    return with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)
+    return _with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)
 
 
 def column_names(df: Any, text_cols: Any) -> list[Any]:
@@ -64,7 +65,14 @@ def encode(tokenizer: FastTokenizer, columns: list[Any], markers: Markers) -> To
     return tokenizer.pipeline.encode(texts)
 
 
-def with_tokens(df: Any, names: list[Any], column: str, cells: Any, corpus: TokenizedCorpus) -> Any:
+def tokenized_view(df: Any, names: list[Any], column: str, corpus: TokenizedCorpus) -> FrameView:
+    rows = np.arange(len(corpus))
+    return FrameView(_with_tokens(df, names, column, rows, corpus), rows, corpus, column)
+
+
+def _with_tokens(
+    df: Any, names: list[Any], column: str, cells: Any, corpus: TokenizedCorpus
+) -> Any:
     frame = df.drop(columns=names)
     frame[column] = cells
     frame[f"{column}_length"] = corpus.lengths

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import Ids, TokenizedCorpus, offsets_of
 from fastai_fasttok.v2.batches import FlatTexts, label_reader
 from fastai_fasttok.v2.items import NewItems, prepare
+from fastai_fasttok.v2.pending import is_pending
 from fastai_fasttok.v2.steps import working_steps
 from fastai_fasttok.v2.transforms import Tokenizer
 
@@ -103,7 +104,7 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
         if self._stream is None:
             super().make_chunks()
         else:
-            self._stream.reorder(np.array(self.items.idxs.items, np.int64))
+            self._stream.reorder(np.fromiter(self.items.idxs.items, np.int64, len(self.items)))
             self.chunks = self._stream
 
     def shuffle_fn(self, idxs: Any) -> Any:
@@ -164,7 +165,9 @@ def _has_item_hooks(loader: Any, kind: type) -> bool:
 
 
 def _new_lengths(inputs: Any) -> Any:
-    """fastai finds the lengths in `items`, where new items don't have them."""
+    """fastai finds the lengths in `items`, which may be unmade, or new ones that lack them."""
+    if is_pending(inputs):
+        return inputs.view.corpus.lengths[inputs.view.corpus_rows()]
     if not isinstance(inputs, NewItems):
         return None
     tokenizer = next(step for step in inputs.fs if isinstance(step, Tokenizer))

@@ -4,8 +4,18 @@ from collections.abc import Iterable
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from fastai.data import transforms
 from fastai.data.transforms import ColReader
 from fastai.imports import noop
+
+# Each gives a result that depends on its input alone.
+_LABEL_STEPS = (
+    transforms.Categorize,
+    transforms.MultiCategorize,
+    transforms.OneHotEncode,
+    transforms.EncodedMultiCategorize,
+    transforms.RegressionSetup,
+)
 
 
 def function_of(step: Any) -> Any:
@@ -30,3 +40,15 @@ def columns_read_by(step: Any) -> list[Any]:
             if type(cell.cell_contents) in (attrgetter, itemgetter):
                 return list(cell.cell_contents.__reduce__()[1])
     return []
+
+
+def label_source(steps: list[Any]) -> Any:
+    """The step that reads the labels, if all after it are fastai's own steps for labels."""
+    return steps[0] if steps and all(type(step) in _LABEL_STEPS for step in steps[1:]) else None
+
+
+def label_columns(steps: list[Any], frame: Any) -> list[Any]:
+    """The columns of `frame` that alone decide what these steps give. Empty if that is unknown."""
+    if type(reader := label_source(steps)) is not ColReader:
+        return []
+    return [frame.iloc[:, c] if isinstance(c, int) else frame[c] for c in reader.cols]

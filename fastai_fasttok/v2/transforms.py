@@ -25,6 +25,7 @@ from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2 import frames
 from fastai_fasttok.v2.arguments import whole_tokenizer
 from fastai_fasttok.v2.models import ModelSeparator, ModelTokens
+from fastai_fasttok.v2.pending import FrameView, is_pending
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
 from fastai_fasttok.v2.steps import columns_read_by
 
@@ -86,6 +87,18 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self.sep = ModelSeparator(tok) if tok.pipeline.vocabulary else f"{self.sep}"
 
     @property
+    def counter(self) -> Any:
+        """Made when it is first asked for, since it takes a string of every token."""
+        if self.uncounted is not None:
+            self.counter = counter_of(self.uncounted)
+        return self._counter
+
+    @counter.setter
+    def counter(self, counter: Any) -> None:
+        self._counter = counter
+        self.uncounted: TokenizedCorpus | None = None
+
+    @property
     def tok(self) -> FastTokenizer:
         if list(self.rules) != self._rules_in_tok:
             self.tok = self._tok
@@ -137,23 +150,30 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         files = get_files(path, extensions=extensions or [".txt"], recurse=True, folders=folders)
         corpus = frames.encode(transform.tok, [map(transform._read, files)], transform.markers)
         transform.files = dict(zip(files, token_rows(corpus), strict=True))
-        transform.counter = counter_of(corpus)
+        transform.uncounted = corpus
         names = (str(file.relative_to(path)) for file in files)
         transform.lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
         return transform
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
-        if self.text_cols is None or not hasattr(dsets, "items"):
+        if self.text_cols is None or not (is_pending(dsets) or hasattr(dsets, "items")):
             return None
-        if isinstance(dsets.items, pandas.DataFrame):
-            self.text_cols = frames.column_names(dsets.items, self.text_cols)
-            self._check_readers(getattr(dsets, "fs", ()))
-            self.markers = self.tok.pipeline.markers(len(self.text_cols), fields=self.mark_fields)
-            dsets.items, corpus = self._tokenize_frame(dsets.items, self.text_cols)
-            if self.counter is None:
-                self.counter, self.lengths = counter_of(corpus), corpus.lengths
-        elif self.counter is None:
-            self._use(whole_tokenizer(self.tok, self.rules, []))  # no frame, so no post-rules
+        is_first = self.uncounted is None and self._counter is None
+        df = dsets.view.table() if is_pending(dsets) else dsets.items
+        if not isinstance(df, pandas.DataFrame):
+            if is_first:
+                self._use(whole_tokenizer(self.tok, self.rules, []))  # no frame, so no post-rules
+            return dsets
+        self.text_cols = frames.column_names(df, self.text_cols)
+        self._check_readers(getattr(dsets, "fs", ()))
+        self.markers = self.tok.pipeline.markers(len(self.text_cols), fields=self.mark_fields)
+        view = self._tokenize_frame(df, self.text_cols)
+        if is_pending(dsets):
+            dsets.view = view
+        else:
+            dsets.items = view.table()
+        if is_first and view.corpus is not None:
+            self.uncounted, self.lengths = view.corpus, view.corpus.lengths
         return dsets
 
     def _check_readers(self, earlier_steps: Iterable[Any]) -> None:
@@ -190,11 +210,11 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         for name in wanted:
             if name not in items:
                 raise InputError(f"There is no text column {name!r}. The columns are {[*items]}.")
-        return self._tokenize_frame(items, wanted)[0]
+        return self._tokenize_frame(items, wanted).table()
 
-    def _tokenize_frame(self, df: Any, names: list[Any]) -> tuple[Any, TokenizedCorpus]:
+    def _tokenize_frame(self, df: Any, names: list[Any]) -> FrameView:
         corpus = frames.encode(self.tok, frames.text_columns(df, names), self.markers)
-        return frames.with_tokens(df, names, self.tok_text_col, token_rows(corpus), corpus), corpus
+        return frames.tokenized_view(df, names, self.tok_text_col, corpus)
 
     def encodes(self, o: Path):  # type: ignore[no-untyped-def]
         return self.files[o] if o in self.files else self._tokenize1(self._read(o))
@@ -225,7 +245,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
 
     def without_training_data(self) -> "Tokenizer":
         twin = type(self).__new__(type(self))
-        twin.__dict__.update(vars(self), counter=None, lengths=None, files={})
+        twin.__dict__.update(vars(self), _counter=None, uncounted=None, lengths=None, files={})
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -238,6 +258,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved tokenizer transform", state.pop("version"), TOKENIZER_VERSION)
         self._start(state.pop("tok"), state.pop("mode"), state.pop("sep"))
+        self.counter = state.pop("counter", None)  # which version 1 left out
         self.__dict__.update(state, markers=Markers(*state["markers"]))
 
 
@@ -270,18 +291,21 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
             self.o2i = defaultdict(int, {token: i for i, token in enumerate(self.vocab)})
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]
-        for step in getattr(dsets, "fs", ()):
-            if isinstance(step, Tokenizer):
-                self.follow(step.tok)
+        tokenizers = [step for step in getattr(dsets, "fs", ()) if isinstance(step, Tokenizer)]
+        for step in tokenizers:
+            self.follow(step.tok)
         if dsets is None or self.vocab is not None:
             return
-        counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
+        if len(tokenizers) == 1 and (corpus := tokenizers[0].uncounted) is not None:
+            tokens, counts = corpus.spellings, corpus.counts()
+        else:
+            counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
+            tokens, counts = list(counter), np.fromiter(counter.values(), np.int64, len(counter))
         specials = self.special_toks
         if specials is None:
             specials = getattr(dsets, "special_toks", core.defaults.text_spec_tok)
         # Ranked here already, which leaves fastai only its special tokens to add.
-        counts = np.fromiter(counter.values(), np.int64, len(counter))
-        ranked = Counter(most_common(list(counter), counts, self.max_vocab, self.min_freq))
+        ranked = Counter(most_common(tokens, counts, self.max_vocab, self.min_freq))
         vocab = data.make_vocab(ranked, self.min_freq, self.max_vocab, specials)
         self.vocab = with_protected(vocab, self.protected, self.max_vocab, len(specials))
         self.o2i = defaultdict(int, {t: i for i, t in enumerate(self.vocab) if t != "xxfake"})

@@ -1,5 +1,6 @@
 """`dls.items` and its cells behave as stock's frames and lists do."""
 
+import contextlib
 import copy
 import io
 import pickle
@@ -18,13 +19,13 @@ from fastai.text import all as stock
 
 def load(module, **options):
     options = {"text_col": "text", "label_col": "label", "seed": 0, **LOADING, **options}
-    return module.TextDataLoaders.from_df(TABLE, **options)
+    with done_by() if module is v2 else contextlib.nullcontext():
+        return module.TextDataLoaders.from_df(TABLE, **options)
 
 
 @pytest.fixture(scope="module")
 def pair():
-    with done_by():
-        return load(v2), load(stock)
+    return load(v2), load(stock)
 
 
 def changed(cell):
@@ -81,7 +82,8 @@ def test_a_transform_of_the_users_own_between_the_two():
         steps = [stock.ColReader("text"), *steps, module.Numericalize()]
         return [ids.tolist() for ids in stock.TfmdLists(TABLE, steps)]
 
-    assert rows(v2) == rows(stock)
+    with done_by():
+        assert rows(v2) == rows(stock)
 
 
 @pytest.mark.parametrize("is_lm", [False, True])

@@ -83,7 +83,8 @@ def test_rules_added_to_a_tokenizer_run_where_they_stand(generation):
 def test_a_rule_taken_out_of_a_tokenizer():
     tok = v2.FastTokenizer(fastai=2)
     tok.pre_rules.remove(stock.replace_maj)
-    assert load(tok=tok).counter == stock_block(rules=tok.pre_rules).counter
+    with done_by():
+        assert load(tok=tok).counter == stock_block(rules=tok.pre_rules).counter
     with pytest.raises(FastTokError, match="Leave rules= out"):
         load(tok=tok, rules=[str.title])
     tok = v2.FastTokenizer()
@@ -158,9 +159,11 @@ def test_python_can_ask_for_fastai_2s_corpus(tmp_path):
     source, out = tmp_path / "a.csv", tmp_path / "tokens"
     TABLE.to_csv(source, index=False)
     wanted = seen(stock_block())
-    assert seen(from_corpus(v2.FastTokenizer(fastai=2).encode(TABLE.text))) == wanted
+    with done_by():
+        assert seen(from_corpus(v2.FastTokenizer(fastai=2).encode(TABLE.text))) == wanted
     for tokenizer in (None, v2.FastTokenizer(), v2.FastTokenizer(fastai=2)):
-        corpus = encode_files(source, out, tokenizer, fastai=2)
+        with done_by():
+            corpus = encode_files(source, out, tokenizer, fastai=2)
         assert seen(from_corpus(corpus)) == wanted
     assert seen(from_corpus(corpus, tokenizer=tokenizer)) == wanted
     two_columns = encode_files(source, out, text=["title", "text"], fastai=2)
