@@ -13,10 +13,12 @@ from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
-from fastai_fasttok.v1 import saving
+from fastai_fasttok.v1 import labels, saving
 from fastai_fasttok.v1.frames import FrameRows, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, processor_of
+from fastai_fasttok.v1.sampling import SortishSampler
 
+from fastai import data_block
 from fastai.core import listify
 from fastai.text import data, learner, transform
 from fastai.torch_core import rank_distrib
@@ -32,6 +34,10 @@ def install() -> None:
     _wrap(data.TextDataBunch, "from_df", _from_df)
     _wrap(data.TextDataBunch, "from_folder", _from_folder)
     _wrap(data.TextList, "from_df", _list_from_df)
+    _wrap(data.TextList, "label_const", _label_const)
+    _wrap(data.TextList, "label_from_df", _label_from_df)
+    _wrap(data_block.CategoryProcessor, "process", _number_classes)
+    _wrap(data.LanguageModelPreLoader, "__init__", _measure_rows)
     _wrap(data.LanguageModelPreLoader, "on_epoch_begin", _begin_epoch)
     _wrap(data.TokenizeProcessor, "__init__", _refuse_prose_steps)
     _wrap(transform.Tokenizer, "__init__", _refuse_our_tok_func)
@@ -137,6 +143,37 @@ def _list_from_df(original: Callable[..., Any], call: Arguments) -> Any:
     return texts(rows, path=given["path"], inner_df=given["df"], processor=given.get("processor"))
 
 
+def _label_const(original: Callable[..., Any], call: Arguments) -> Any:
+    call.apply_defaults()
+    texts, const, label_cls = call.args
+    if not isinstance(texts.items, FrameRows):
+        return original(*call.args, **call.kwargs)
+    same = np.full(len(texts.items), const, object)
+    return texts._label_from_list(same, label_cls, **call.kwargs)  # noqa: SLF001
+
+
+def _label_from_df(original: Callable[..., Any], call: Arguments) -> Any:
+    call.apply_defaults()
+    texts, cols, label_cls = call.args
+    is_ours = isinstance(texts.items, FrameRows)
+    if not is_ours or (strings := labels.shared_strings(texts.inner_df, cols)) is None:
+        return original(*call.args, **call.kwargs)
+    return texts._label_from_list(strings, label_cls, **call.kwargs)  # noqa: SLF001
+
+
+def _number_classes(original: Callable[..., Any], call: Arguments) -> None:
+    is_ours = _in_our_from_df.get() and type(call.args[0]) is data_block.CategoryProcessor
+    if not (is_ours and labels.number_classes(*call.args)):
+        original(*call.args, **call.kwargs)
+
+
+def _measure_rows(original: Callable[..., Any], call: Arguments) -> None:
+    original(*call.args, **call.kwargs)
+    loader = call.arguments["self"]
+    if _in_our_from_df.get() and loader.shuffle:  # the training set, which is measured next
+        loader.lengths = np.fromiter(map(len, loader.dataset.x.items), np.int64)
+
+
 def _list_from_folder(original: Callable[..., Any], call: Arguments) -> Any:
     """fastai drops `vocab=` once it is given a processor."""
     texts = original(*call.args, **call.kwargs)
@@ -170,8 +207,7 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
     check = not given.get("no_check")
     given["no_check"] = True
     bunch = original(*call.args, **call.kwargs)
-    # fastai's key spells each row out as text just to measure it, at the start of every epoch.
-    bunch.train_dl.sampler.key = list(map(len, given["train_ds"].x.items)).__getitem__
+    SortishSampler.take_over(bunch.train_dl.sampler, given["train_ds"].x.items)
     if check:
         bunch.sanity_check()
     return bunch

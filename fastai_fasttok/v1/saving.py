@@ -31,20 +31,34 @@ def row_views(ids: Ids, offsets: Offsets) -> NDArray[Any]:
 def save(lists: Any, folder: Path, file: Any) -> None:
     """Write `lists` so that fastai's `load_data` reads them."""
     rows = [each.x.items for each in lists.lists if _holds_rows_of_ids(each.x.items)]
+    no_labels = [each.y.items for each in lists.lists if _holds_zeros(each.y.items)]
 
     class Pickler(pickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
-            if not any(value is items for items in rows):
-                return NotImplemented
-            lengths = np.fromiter(map(len, value), np.int64, len(value))
-            ids = np.concatenate(value.tolist())
-            small = ids.size and ids.min() >= 0 and ids.max() < 1 << 16
-            return _unpack, (PICKLE_VERSION, ids.astype(np.uint16) if small else ids, lengths)
+            if any(value is items for items in rows):
+                return _unpack, (PICKLE_VERSION, *_pack(value))
+            if any(value is items for items in no_labels):
+                return np.zeros, (len(value), object)
+            return NotImplemented
 
     target = folder / file if is_pathlike(file) else file
-    pickler = SimpleNamespace(__name__="pickle", Pickler=Pickler)
-    # torch's usual protocol, 2, spells every buffer out as text.
-    torch.save(lists, target, pickle_module=pickler, pickle_protocol=4)
+    pickler = SimpleNamespace(__name__="pickle", Pickler=Pickler, dump=pickle.dump)
+    # So that buffers go straight to the file. By default each is copied several times.
+    options = {"pickle_protocol": 5, "_use_new_zipfile_serialization": False}
+    torch.save(lists, target, pickle_module=pickler, **options)
+
+
+def _pack(rows: NDArray[Any]) -> tuple[NDArray[Any], Offsets]:
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    ids = np.concatenate(rows.tolist())
+    is_small = ids.size and ids.view(np.uint32).max() < 1 << 16
+    return ids.astype(np.uint16) if is_small else ids, lengths
+
+
+def _holds_zeros(items: Any) -> bool:
+    """As a language model's labels do."""
+    is_objects = type(items) is np.ndarray and items.ndim == 1 and items.dtype == object
+    return is_objects and set(map(type, items)) == {int} and not items.any()
 
 
 def _holds_rows_of_ids(items: Any) -> bool:

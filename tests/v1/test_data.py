@@ -12,6 +12,7 @@ from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
+from fastai_fasttok.v1.sampling import SortishSampler
 from tests import samples, shared
 from tests.helpers import done_by
 
@@ -82,6 +83,26 @@ def test_from_df(bunch, options, frames, ours):
 )
 def test_multi_label(options, frames, ours):
     assert_same(TextClasDataBunch.from_df, ours, ".", *frames, **options)
+
+
+@pytest.mark.parametrize("kind", [object, "category", "string", int, float, bool])
+def test_kinds_of_label(kind, frames, ours):
+    source = "long" if kind in (int, float, bool) else "label"
+    frames = [frame.assign(label=frame[source].astype(kind)) for frame in frames]
+    assert_same(TextClasDataBunch.from_df, ours, ".", *frames)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(1, 1), (8, 8), (9, 8), (64, 8), (333, 2), (1001, 3)])
+def test_a_classifiers_rows_come_in_stocks_order(rows, size):
+    items = [range(length) for length in np.random.default_rng(0).integers(0, 9, rows)]
+    ours, theirs = (data.SortishSampler(items, lambda i: len(items[i]), size) for _ in range(2))
+    SortishSampler.take_over(ours, items)
+
+    def epochs(sampler):
+        np.random.seed(0)
+        return list(sampler), list(sampler), np.random.random()
+
+    assert epochs(ours) == epochs(theirs)
 
 
 def test_rows_of_an_unknown_class_are_dropped(frames, ours):

@@ -11,6 +11,7 @@ import spacy
 
 from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.engines.words.general import GeneralEngine
+from fastai_fasttok.engines.words.subclass import SubclassEngine
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import released, samples
@@ -241,7 +242,7 @@ def test_a_subclass_is_honoured(mixin):
     ours.longest = stock.longest = 6
     wanted = seen(lambda: from_df(stock))
     assert wanted != seen(lambda: from_df(FastTokenizer()))
-    with done_by(rows=0 if mixin is UsesSpacy else 40):
+    with done_by(SubclassEngine) if mixin is UsesSpacy else done_by():
         assert seen(lambda: from_df(ours)) == wanted
     copy = pickle.loads(cloudpickle.dumps(ours))
     assert copy.process_all(TABLE.text) == stock.process_all(TABLE.text)
