@@ -55,3 +55,15 @@ def test_take_indexes_as_numpy_does(corpus, tmp_path):
         for positions in ([-1, 99], [5], [-6], [0.5]):
             with pytest.raises(IndexError, match="Position"):
                 each.take(positions)
+
+
+def test_itos_is_one_plain_list_however_late_it_is_made(tokenizer, tmp_path):
+    corpus = tokenizer.encode(["é \ud800 😀", "a é"])
+    part = corpus[1:]
+    corpus.save(tmp_path / "c")
+    tokenizer.process_all(["words that come later"])
+    assert corpus.load(tmp_path / "c").itos == corpus.itos == ["é", "\ud800", "😀", "a"]
+    assert type(corpus.itos) is list
+    corpus.itos[0] = "changed"
+    assert part.to_lists() == [["a", "changed"]]
+    assert corpus.spellings[0] == "changed"

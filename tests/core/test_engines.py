@@ -1,3 +1,4 @@
+import pkgutil
 import random
 import re
 
@@ -5,7 +6,9 @@ import pytest
 import spacy
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words._runs import category_ranges
+from fastai_fasttok.engines.words.splitters import read_splitter
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 from tests.awkward import SLOW_UNITS
@@ -99,3 +102,23 @@ def test_a_language_that_changes_its_own_tokenizer():
 
     spacy.util.set_lang_class("changed", Changed)
     assert FastTokenizer(lang="changed").process_text("a-b isn't") == ["a-b", "is", "n't"]
+
+
+def test_every_languages_rules_are_those_of_its_real_tokenizer():
+    codes = [module.name for module in pkgutil.iter_modules(spacy.lang.__path__) if module.ispkg]
+    usual = [code for code in codes if languages.usual_rules(code)]
+    assert len(usual) > len(codes) - 8
+    for code in usual:
+        assert read_splitter(None, code) == read_splitter(spacy.blank(code), code), code
+
+
+def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
+    bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
+    cache = bounded.pipeline.engine.cache = WordCache(max_bytes=1 << 20)
+    texts = [" ".join(f"the (W{row}y{i})" for i in range(50)) for row in range(6000)]
+    wanted = roomy.encode(texts)
+    for _ in range(2):
+        corpus = bounded.encode(texts)
+        assert cache.nbytes <= cache.max_bytes
+        assert corpus.itos == wanted.itos
+        assert corpus.ids.tolist() == wanted.ids.tolist()

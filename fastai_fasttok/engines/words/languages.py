@@ -1,11 +1,13 @@
 """spaCy's languages, by their codes."""
 
-from types import SimpleNamespace
-from typing import Any
+import re
+from types import FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
 
 from fastai_fasttok.errors import InputError, MissingDependency
 
 _USUAL_TOKENIZER = "spacy.Tokenizer.v1"
+_COMPILERS = ("compile_prefix_regex", "compile_suffix_regex", "compile_infix_regex")
 _HOOKS = ("before_creation", "after_creation", "after_pipeline_creation")
 
 
@@ -21,20 +23,46 @@ def blank(lang: str) -> Any:
         ) from error
 
 
-def tokenizer_and_exceptions(lang: str) -> tuple[Any, dict[str, Any] | None]:
-    """The language's tokenizer, and its exceptions if they are not in it.
+def usual_rules(lang: str) -> Any:
+    """What the language's tokenizer would hold, if only spaCy's usual factory has a say. Or None.
 
-    Making a `Language` and loading its exceptions is half of the time that our tokenizer takes to
-    make. So where only spaCy's usual factory has a say, that is called without them.
+    Making a `Language`, loading its exceptions and compiling its patterns would be most of the time
+    that our tokenizer takes to make. So the factory's own code is run without those steps.
     """
     import spacy
 
     language = _class_of(lang)
     if not _has_usual_tokenizer(language):
-        return blank(lang).tokenizer, None
-    defaults = type("Defaults", (language.Defaults,), {"tokenizer_exceptions": {}})
-    nlp = SimpleNamespace(Defaults=defaults, vocab=spacy.vocab.Vocab())
-    return spacy.language.create_tokenizer()(nlp), language.Defaults.tokenizer_exceptions
+        return None
+    util = SimpleNamespace(**vars(spacy.util))
+    for name in _COMPILERS:
+        setattr(util, name, _with_globals(getattr(util, name), re=SimpleNamespace(compile=Source)))
+    make = _with_globals(spacy.language.create_tokenizer, util=util, Tokenizer=_arguments)
+    return make()(SimpleNamespace(Defaults=language.Defaults, vocab=None))
+
+
+class Source(NamedTuple):
+    """Stands for a compiled pattern, and for the methods that spaCy takes from one."""
+
+    pattern: str
+    flags: int = re.UNICODE
+
+    @property
+    def search(self) -> "Source":
+        return self
+
+    @property
+    def finditer(self) -> "Source":
+        return self
+
+
+def _arguments(vocab: None, **arguments: Any) -> Any:
+    return SimpleNamespace(**arguments)
+
+
+def _with_globals(function: Any, **changes: Any) -> Any:
+    names = {**function.__globals__, **changes}
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
 
 
 def _has_usual_tokenizer(language: Any) -> bool:
@@ -45,10 +73,15 @@ def _has_usual_tokenizer(language: Any) -> bool:
     settings, own_classes = language.default_config["nlp"], language.__mro__[:-2]
     return bool(
         settings["tokenizer"] == {"@tokenizers": _USUAL_TOKENIZER}
+        and all(_is_from(spacy.util, name) for name in _COMPILERS)
         and not any(map(settings.get, _HOOKS))
         and not any({"__init__", "from_config"} & set(vars(kind)) for kind in own_classes)
         and spacy.registry.get("tokenizers", _USUAL_TOKENIZER) is spacy.language.create_tokenizer
     )
+
+
+def _is_from(module: Any, name: str) -> bool:
+    return getattr(getattr(module, name), "__globals__", None) is vars(module)
 
 
 def _class_of(lang: str) -> Any:

@@ -111,8 +111,8 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:
-        tokenizer, rules = languages.tokenizer_and_exceptions(lang)
-        return _from_spacy(tokenizer, lang, blank=True, rules=rules)
+        tokenizer = languages.usual_rules(lang) or languages.blank(lang).tokenizer
+        return _from_spacy(tokenizer, lang, blank=True)
     if is_spacy(tok_func):
         return _from_spacy(getattr(tok_func, "tokenizer", tok_func), lang)
     is_class = isinstance(tok_func, type)
@@ -169,25 +169,27 @@ def _splitter(kind: str, lang: str, code: Any, **settings: Any) -> Splitter:
     return Splitter(cast(SplitterSettings, common | settings), code)
 
 
-def _from_spacy(tokenizer: Any, lang: str, blank: bool = False, rules: Any = None) -> Splitter:
+def _from_spacy(tokenizer: Any, lang: str, blank: bool = False) -> Splitter:
     import spacy
     from spacy.symbols import ORTH
     from spacy.tokenizer import Tokenizer
 
     version = spacy.__version__
-    if type(tokenizer) is not Tokenizer:
+    if type(tokenizer) is not Tokenizer and not (blank and type(tokenizer) is SimpleNamespace):
         return _splitter("segmenter", lang, None if blank else tokenizer, spacy_version=version)
     patterns, functions = {}, {}
     for name, method in PATTERN_METHODS.items():
         function: Any = getattr(tokenizer, name, None)
         owner = getattr(function, "__self__", None)
-        if isinstance(owner, re.Pattern) and function.__name__ == method:
+        if isinstance(function, languages.Source):
+            patterns[name] = [function.pattern, int(function.flags)]
+        elif isinstance(owner, re.Pattern) and function.__name__ == method:
             patterns[name] = [owner.pattern, int(owner.flags)]
         elif function is not None:
             functions[name] = function
     exceptions = {
         text: [piece.get(ORTH, piece.get("ORTH", piece.get("orth"))) for piece in pieces]
-        for text, pieces in sorted((rules or tokenizer.rules or {}).items())
+        for text, pieces in sorted((tokenizer.rules or {}).items())
     }
     release = tuple(map(int, version.split(".")[:2]))
     return _splitter(

@@ -130,8 +130,6 @@ def _ranges(op: Any, value: Any, flags: int) -> Ranges:
     match op.name:
         case "LITERAL":
             return ((value, value + 1),)
-        case "RANGE":
-            return ((value[0], value[1] + 1),)
         case "NOT_LITERAL":
             return _complement(((value, value + 1),))
         case "ANY":
@@ -139,9 +137,12 @@ def _ranges(op: Any, value: Any, flags: int) -> Ranges:
         case "CATEGORY":
             ranges = _category(value.name.rpartition("_")[2])
             return _complement(ranges) if "_NOT_" in value.name else ranges
-    members = [_ranges(kind, item, flags) for kind, item in value if kind.name != "NEGATE"]
-    union = _union([span for ranges in members for span in ranges])
-    return _complement(union) if len(members) < len(value) else union
+    spans = [(item[0], item[1] + 1) for kind, item in value if kind is _parser.RANGE]
+    spans += [(item, item + 1) for kind, item in value if kind is _parser.LITERAL]
+    for kind, item in value:
+        if kind is _parser.CATEGORY:
+            spans += _ranges(kind, item, flags)
+    return _complement(_union(spans)) if value[0][0] is _parser.NEGATE else _union(spans)
 
 
 def _union(spans: list[tuple[int, int]]) -> Ranges:
