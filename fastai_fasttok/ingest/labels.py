@@ -22,8 +22,9 @@ def spelled_type(strings: Any) -> Any:
     """The type that all the values of a column of text spell."""
     if strings.null_count == len(strings):
         return pa.null()
+    distinct = strings.unique()
     for pattern, kind in _SPELLINGS.items():
-        if compute.all(compute.match_substring_regex(strings, f"^(?:{pattern})$")).as_py():
+        if compute.all(compute.match_substring_regex(distinct, f"^(?:{pattern})$")).as_py():
             return kind
     return pa.large_string()
 

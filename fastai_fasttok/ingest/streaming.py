@@ -226,7 +226,8 @@ def _number(known: Any, tables: list[Any]) -> tuple[Any, list[NDArray[np.int32]]
     chunks = [known, *(table.cast(pa.large_binary()) for table in tables)]
     numbered = pa.chunked_array(chunks).dictionary_encode().combine_chunks()
     ends = np.cumsum([len(chunk) for chunk in chunks])
-    return numbered.dictionary, np.split(numbered.indices.to_numpy(), ends[:-1])[1:]
+    ids = arrow_files.as_numpy(numbered.indices, np.int32)
+    return numbered.dictionary, np.split(ids, ends[:-1])[1:]
 
 
 def _warn_of_oddities(drafted: list[Draft], engine: Engine) -> None:

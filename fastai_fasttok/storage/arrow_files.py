@@ -25,7 +25,7 @@ _READ_BYTES = 1 << 18
 
 
 def write_shard(folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any) -> Entry:
-    rows = pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), pa.array(ids, pa.int32()))
+    rows = pa.LargeListArray.from_arrays(as_arrow(offsets, np.int64), as_arrow(ids, np.int32))
     arrays = {IDS: rows}
     if columns is not None:
         arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}
@@ -39,13 +39,15 @@ def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> En
         tokens = tokens.cast(pa.large_string())
     except pa.ArrowInvalid:  # a lone surrogate, which Arrow's strings can't hold
         tokens = tokens.cast(pa.large_binary())
-    return _write(folder, "vocabulary", {"token": tokens, "count": pa.array(counts, pa.int64())})
+    return _write(folder, "vocabulary", {"token": tokens, "count": as_arrow(counts, np.int64)})
 
 
 def token_bytes(itos: Any) -> Any:
     if is_packed(itos):
         buffers = [None, pa.py_buffer(itos.bounds), pa.py_buffer(itos.data)[: itos.bounds[-1]]]
         return pa.Array.from_buffers(pa.large_binary(), len(itos), buffers)
+    if not itos:
+        return pa.nulls(0, pa.large_binary())
     try:
         return pa.array(itos, pa.large_binary())
     except UnicodeEncodeError:
@@ -140,11 +142,11 @@ class Shard(ArrowFile):
     @lazy
     def ids(self) -> Ids:
         self._require("ids_checksum", [self.entry["ids_at"]])
-        return _view(self.batch[IDS].values, np.int32)
+        return as_numpy(self.batch[IDS].values, np.int32)
 
     @lazy
     def offsets(self) -> Offsets:
-        return _view(self.batch[IDS].offsets, np.int64)
+        return as_numpy(self.batch[IDS].offsets, np.int64)
 
     @property
     def columns(self) -> Any:
@@ -164,9 +166,14 @@ class VocabularyFile(ArrowFile):
 
     @property
     def counts(self) -> NDArray[np.int64]:
-        return _view(self.batch["count"], np.int64)
+        return as_numpy(self.batch["count"], np.int64)
 
 
-def _view(array: Any, dtype: type[Any]) -> NDArray[Any]:
-    # Arrow's own to_numpy() imports pandas, which takes longer than opening a corpus.
+# Arrow's own conversions import pandas, which takes longer than opening a corpus.
+def as_arrow(values: NDArray[Any], dtype: type[Any]) -> Any:
+    buffer = pa.py_buffer(np.ascontiguousarray(values, dtype))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, buffer])
+
+
+def as_numpy(array: Any, dtype: type[Any]) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array))

@@ -1,6 +1,9 @@
+import json
 import pkgutil
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 import spacy
@@ -122,3 +125,16 @@ def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
         assert cache.nbytes <= cache.max_bytes
         assert corpus.itos == wanted.itos
         assert corpus.ids.tolist() == wanted.ids.tolist()
+
+
+def test_a_fresh_script_gets_spacys_rules_without_importing_torch():
+    program = (
+        "import json, sys\n"
+        "from fastai_fasttok import FastTokenizer\n"
+        "made = [FastTokenizer(lang=lang).pipeline.recipe.settings for lang in ('en', 'fr')]\n"
+        "assert 'torch' not in sys.modules\n"
+        "assert FastTokenizer(lang='zh').process_text('你好') == ['你', '好']\n"
+        "print(json.dumps([settings['splitter'] for settings in made]))\n"
+    )
+    read = json.loads(subprocess.check_output([sys.executable, "-c", program]))
+    assert read == [read_splitter(spacy.blank(lang), lang).settings for lang in ("en", "fr")]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from fastai_fasttok.engines.words import languages
+from fastai_fasttok.engines.words import languages, without_torch
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
@@ -111,6 +111,8 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:
+        if settings := without_torch.read_settings(lang):
+            return Splitter(settings)
         tokenizer = languages.usual_rules(lang) or languages.blank(lang).tokenizer
         return _from_spacy(tokenizer, lang, blank=True)
     if is_spacy(tok_func):

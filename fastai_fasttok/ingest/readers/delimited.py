@@ -2,12 +2,12 @@
 
 import codecs
 import functools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.csv
@@ -67,17 +67,14 @@ class _Parser:
         """All the columns, if pyarrow finds that many rows, each as wide as the header."""
         dialect, names = self.header.dialect, list(map(str, range(len(self.header.names))))
         # The line feed stops pyarrow from refusing no rows, or taking U+FEFF for a mark.
-        data = b"".join([b"\n", dialect.field.sub(rb"\1", data) if dialect.spaced else data, b"\n"])
-        # pyarrow ends a row at a lone return, and some versions miss what follows a NUL. Bytes that
-        # UTF-8 never has stand in for them.
-        data = data.replace(b"\0", b"\xfe")
-        if not dialect.returns:
-            data = re.sub(b"\r(?!\n)", b"\xff", data)
+        spaced = dialect.field.sub(rb"\1", data) if dialect.spaced else data
+        padded = bytearray(b"\n").join([b"", spaced, b""])
+        replaced = _put_stand_ins(padded, dialect.returns)
         try:
             columns: list[Any] = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
+                pa.BufferReader(padded),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data), column_names=names
+                    use_threads=False, block_size=len(padded), column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=dialect.delimiter,
@@ -93,8 +90,8 @@ class _Parser:
             ).columns
         except pa.ArrowInvalid:
             return None
-        for stand_in, character in ((b"\xfe", b"\0"), (b"\xff", b"\r")):
-            for place in self.places if stand_in in data else ():
+        for stand_in, character in replaced:
+            for place in self.places:
                 columns[place] = compute.replace_substring(columns[place], stand_in, character)
         return columns if len(columns[0]) == rows else None
 
@@ -132,3 +129,21 @@ class _Parser:
                     cause = f"quotes join {len(others) + 1} lines that look like rows into one"
                     doubts.setdefault("quotes", f"line {line}: {cause}; {_NO_QUOTES}")
         return [f"{self.path}, {doubt}" for doubt in doubts.values()]
+
+
+def _put_stand_ins(data: bytearray, ends_at_returns: bool) -> list[tuple[bytes, bytes]]:
+    """Gives each stand-in that was needed, with its character. `data` ends in a line feed.
+
+    pyarrow ends a row at a lone return, and some versions miss what follows a NUL. Bytes that UTF-8
+    never has stand in for them.
+    """
+    codes, replaced = np.frombuffer(data, np.uint8), []
+    if b"\0" in data:
+        codes[codes == 0] = 0xFE
+        replaced.append((b"\xfe", b"\0"))
+    if not ends_at_returns and b"\r" in data:
+        returns = np.flatnonzero(codes == ord("\r"))
+        if len(lone := returns[codes[returns + 1] != ord("\n")]):
+            codes[lone] = 0xFF
+            replaced.append((b"\xff", b"\r"))
+    return replaced
