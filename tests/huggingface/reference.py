@@ -2,13 +2,13 @@
 
 import functools
 import json
-from pathlib import Path
 
 import pytest
 import tokenizers
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.engines.huggingface import build_engine
+from fastai_fasttok.engines.huggingface.hub import download
 from fastai_fasttok.recipe import Recipe
 
 IS_V1 = not tokenizers.__version__.startswith("0.")
@@ -32,10 +32,13 @@ def load(text):
 
 
 @functools.cache
-def json_of(name):
-    from huggingface_hub import hf_hub_download
+def file_of(name):
+    return download(name) / "tokenizer.json"
 
-    return Path(hf_hub_download(name, "tokenizer.json")).read_text("utf-8")
+
+@functools.cache
+def json_of(name):
+    return file_of(name).read_text("utf-8")
 
 
 @functools.cache
@@ -45,7 +48,7 @@ def real(name):
 
 @functools.cache
 def ours(name):
-    return FastTokenizer.from_hf(name)
+    return FastTokenizer.from_hf(file_of(name))
 
 
 @functools.cache

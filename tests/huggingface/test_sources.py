@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -82,10 +81,11 @@ def test_a_files_own_lengths_are_ignored_and_the_object_is_untouched():
 
 
 def test_settings_beside_the_file(tmp_path):
-    config = {"pad_token": {"content": "!"}, "truncation_side": "left", "model_max_length": 3}
+    config = {"pad_token": {"content": "[UNK]"}, "truncation_side": "left", "model_max_length": 3}
     write_folder(tmp_path, tokenizer_config=config, config={"model_type": "xlnet"})
-    arrays = FastTokenizer.from_hf(tmp_path).encode_padded(["do it", ""], truncation=True)
-    assert arrays["input_ids"].tolist() == [[1, 8, 2], [9, 1, 2]]
+    tokenizer = FastTokenizer.from_hf(tmp_path / "tokenizer.json")
+    arrays = tokenizer.encode_padded(["do it", ""], truncation=True)
+    assert arrays["input_ids"].tolist() == [[1, 8, 2], [0, 1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,15 @@ def test_a_pickle_names_no_file(tmp_path):
     assert pickle.loads(pickled).process_all(["undo it"]) == [["[CLS]", "un", "##do", "[SEP]"]]
 
 
-def test_the_first_stored_format_still_loads():
-    state = json.loads((STORED / "recipe-1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_stored_format_still_loads(version):
+    state = json.loads((STORED / f"recipe-{version}.json").read_text())
     tokenizer = from_recipe(Recipe.from_state(state))
     assert tokenizer.encode_padded(["Undo it", "!"])["input_ids"].tolist() == [
         [1, 4, 5, 2],
         [3, 1, 9, 2],
     ]
-    state["settings"]["version"] = 2
+    state["settings"]["version"] = 3
     with pytest.raises(FormatError, match="Upgrade"):
         from_recipe(Recipe.from_state(state))
 
@@ -201,28 +202,6 @@ def test_sources_that_are_not_there(tmp_path):
 def test_a_bad_max_length(max_length):
     with pytest.raises((InputError, InputTypeError), match="max_length"):
         FastTokenizer.from_hf(small(), max_length)
-
-
-@pytest.mark.parametrize("offline", ["0", "1"])
-def test_without_a_network_only_cached_models_load(offline):
-    program = (
-        "from fastai_fasttok import FastTokenizer\n"
-        f"print(FastTokenizer.from_hf({BERT!r}).process_all(['Hello']))\n"
-        "try: FastTokenizer.from_hf('google-bert/never-fetched')\n"
-        "except ValueError as error: print(error)"
-    )
-    ours(BERT)
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))  # and never listening
-        result = run_python(
-            program,
-            HF_ENDPOINT=f"http://127.0.0.1:{reserved.getsockname()[1]}",
-            HF_HUB_OFFLINE=offline,
-            no_proxy="127.0.0.1",
-        )
-    assert result.stdout.startswith("[['[CLS]', 'Hello', '[SEP]']]")
-    assert "can't be reached" in result.stdout
-    assert "Retrying" not in result.stderr
 
 
 FORKING = """

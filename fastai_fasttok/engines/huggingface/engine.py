@@ -7,11 +7,11 @@ from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, RunEng
 from fastai_fasttok.engines.huggingface import padding
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
+from fastai_fasttok.engines.huggingface.files import parse_json
 from fastai_fasttok.engines.huggingface.layout import Spans, Truncation, read_templates
 from fastai_fasttok.engines.huggingface.sources import (
     ModelSettings,
     options_in,
-    parse_json,
     settings_of,
 )
 from fastai_fasttok.engines.huggingface.stages import Stages
@@ -87,6 +87,7 @@ class ModelEngine(Engine):
         side = "left" if self.vocabulary.pad_first else "right"
         return [
             *self.encoder.details(),
+            ("source", self.options.get("source", "")),
             ("tokenizers", version()),
             ("vocabulary", f"{len(itos):,} tokens"),
             ("padding", f"{itos[self.vocabulary.pad_id]} on the {side}"),

@@ -1,50 +1,51 @@
 """A model's files on the Hugging Face hub, read through huggingface_hub's cache."""
 
 from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
 
 from fastai_fasttok.engines.huggingface.backend import require
 from fastai_fasttok.errors import InputError
 
+_CONFIGURATION = ["tokenizer_config.json", "config.json"]
+_FILES = ["tokenizer.json", "special_tokens_map.json", "added_tokens.json", *_CONFIGURATION]
 
-class Repository:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._hub = require("huggingface_hub")
-        self._errors = require("huggingface_hub.errors")
-        self._failure: Exception | None = None
-        # Asked once, because a download spends half a minute on retries before it gives up.
-        try:
-            self._hub.get_hf_file_metadata(self._hub.hf_hub_url(name, "tokenizer.json"))
-        except self._errors.HFValidationError as error:
+
+class _NoBar(tqdm):  # type: ignore[misc]
+    """The client would draw its bars even when every file is in the cache."""
+
+    def __init__(self, *arguments: Any, name: str = "", **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
+
+
+def download(name: str) -> Path:
+    """A folder with the model's tokenizer.json and its configuration, as far as it has them."""
+    folder = _snapshot(name)
+    # After one failed request the client answers with what is cached, which may be only a part.
+    return folder if all((folder / file).exists() for file in _CONFIGURATION) else _snapshot(name)
+
+
+def _snapshot(name: str) -> Path:
+    hub = require("huggingface_hub")
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=_FILES, tqdm_class=_NoBar))
+    except require("huggingface_hub.errors").HFValidationError as error:
+        raise InputError(
+            f"{name!r} is not a file, a folder or a well-formed hub name. Check its spelling."
+        ) from error
+    except Exception as error:  # its HTTP client, and so the errors, vary with its version
+        status = _status(error) or _status(error.__cause__)
+        if status in (401, 403, 404):
             raise InputError(
-                f"{name!r} is not a file, a folder or a well-formed hub name. Check its spelling."
+                f"{name!r} is not a local path, and the Hugging Face hub has no such model or "
+                f"refuses access (HTTP {status}). Check the name; for a private or gated model, "
+                "run `hf auth login`."
             ) from error
-        except Exception as error:  # its HTTP client, and so the errors, vary with its version
-            self._failure = error
-
-    def download(self, file: str) -> Path | None:
-        """The file's local copy, or None if the model has no such file."""
-        cache_only = self._failure is not None
-        try:
-            return Path(self._hub.hf_hub_download(self._name, file, local_files_only=cache_only))
-        except (self._errors.EntryNotFoundError, self._errors.HfHubHTTPError) as error:
-            # Without the hub, a model's cached files are taken to be all that it has.
-            if cache_only and file != "tokenizer.json":
-                return None
-            failure = self._failure or error
-            status = _status(failure) or _status(failure.__cause__)
-            if status == 404 and not isinstance(failure, self._errors.RepositoryNotFoundError):
-                return None
-            if status in (401, 403, 404):
-                raise InputError(
-                    f"{self._name!r} is not a local path, and the Hugging Face hub has no such "
-                    f"model or refuses access (HTTP {status}). Check the name; for a private or "
-                    "gated model, run `hf auth login`."
-                ) from failure
-            raise InputError(
-                f"{self._name!r} is not a local path or in the local cache, and the Hugging Face "
-                "hub can't be reached. Check the network and HF_HUB_OFFLINE, or pass a folder."
-            ) from failure
+        raise InputError(
+            f"{name!r} is not a local path or whole in the local cache, and the Hugging Face hub "
+            "can't be reached. Check the network and HF_HUB_OFFLINE, or pass a folder."
+        ) from error
 
 
 def _status(error: BaseException | None) -> int | None:

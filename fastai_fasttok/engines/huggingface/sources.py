@@ -1,20 +1,21 @@
 """Makes a recipe of a hub name, a folder, a file or a live tokenizer."""
 
+import importlib
 import json
 import os
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from fastai_fasttok.checks import as_list, whole_number
-from fastai_fasttok.engines.huggingface.hub import Repository
+from fastai_fasttok.engines.huggingface import hub
+from fastai_fasttok.engines.huggingface.files import JsonObject, content_of, read_file
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
 
-SETTINGS_VERSION = 1
-JsonObject = dict[str, Any]
+# Version 1 has no "source", and names only the pad, end and unknown tokens.
+SETTINGS_VERSION = 2
 
 
 class ModelOptions(TypedDict, total=False):
@@ -23,6 +24,10 @@ class ModelOptions(TypedDict, total=False):
     pad_token: str
     eos_token: str
     unk_token: str
+    bos_token: str
+    cls_token: str
+    sep_token: str
+    mask_token: str
     padding_side: str
     truncation_side: str
     model_max_length: int
@@ -35,17 +40,13 @@ class ModelSettings(ModelOptions):
     max_length: int | None
     pre_rules: list[RuleEntry]
     tokenizer_json: str
+    # What kind of thing it was read from. Never a path, which a pickle must not name.
+    source: str
 
 
 _OPTIONS = tuple(ModelOptions.__annotations__)
 # transformers writes 1e30 for a model with no known length.
 _LONGEST_MODEL = 10**20
-_PADDED_ON_THE_LEFT = ("codellama", "cohere", "gemma", "llama", "xlnet")
-_MODEL = re.compile(r'"model"\s*:\s*\{')
-_HOW_TO_CONVERT = (
-    "Only fast tokenizers work: pass transformers.AutoTokenizer.from_pretrained(name), "
-    "which converts most slow ones."
-)
 
 
 def make_recipe(
@@ -59,7 +60,7 @@ def make_recipe(
     }
     read = _read_named if isinstance(source, str | os.PathLike) else _read_object
     text, options = read(source)
-    settings |= {"tokenizer_json": text, **_plain_options(options)}
+    settings |= {"tokenizer_json": text, "source": options["source"], **_plain_options(options)}
     return Recipe("huggingface", settings, tuple(code))
 
 
@@ -70,10 +71,7 @@ def settings_of(recipe: Recipe) -> ModelSettings:
 
 def _plain_options(options: JsonObject) -> JsonObject:
     plain = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
-    for name in ("pad_token", "eos_token", "unk_token"):
-        if name in plain:
-            token = plain[name]
-            plain[name] = token.get("content") if isinstance(token, dict) else str(token)
+    plain |= {name: content_of(plain[name]) for name in plain if name.endswith("_token")}
     for name in ("padding_side", "truncation_side"):
         if plain.get(name, "right") not in ("left", "right"):
             raise InputError(f"This tokenizer's {name} is {plain[name]!r}. Make it left or right.")
@@ -89,12 +87,17 @@ def _read_object(source: Any) -> tuple[str, JsonObject]:
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(source).__mro__}
     if ("transformers", "PreTrainedTokenizerBase") in kinds:
         if not getattr(source, "is_fast", False):
-            raise InputTypeError(f"{type(source).__name__} is a slow tokenizer. {_HOW_TO_CONVERT}")
+            raise InputTypeError(
+                f"{type(source).__name__} is a slow tokenizer, and only fast ones work. If the "
+                "model has a tokenizer.json, pass that file."
+            )
         text, options = _read_object(source.backend_tokenizer)
-        return text, options | {name: getattr(source, name, None) for name in _OPTIONS}
+        options |= {name: getattr(source, name, None) for name in _OPTIONS}
+        return text, options | {"source": f"transformers' {type(source).__name__}"}
+    options = {"source": "a tokenizers object"}
     if ("tokenizers", "CompiledTokenizer") in kinds:
         # Its pickled form is the only way in which it gives its JSON.
-        return source.__reduce__()[1][0].decode(), {}
+        return source.__reduce__()[1][0].decode(), options
     if kinds.isdisjoint({("tokenizers", "Tokenizer"), ("tokenizers", "BaseTokenizer")}):
         raise InputTypeError(
             "Expected a hub name, a folder, a tokenizer.json, a tokenizers.Tokenizer or a "
@@ -107,7 +110,7 @@ def _read_object(source: Any) -> tuple[str, JsonObject]:
             f"This tokenizer can't be saved as JSON ({error}). Replace its parts that are "
             "written in Python by built-in ones, or by pre_rules=."
         ) from error
-    options = {"split_special_tokens": getattr(source, "encode_special_tokens", None) or None}
+    options["split_special_tokens"] = getattr(source, "encode_special_tokens", None) or None
     if source.truncation or source.padding:
         # transformers leaves its last call's lengths here, and they mustn't change the recipe.
         config = json.loads(text)
@@ -130,64 +133,47 @@ def options_in(config: JsonObject) -> JsonObject:
 
 def _read_named(source: str | os.PathLike[str]) -> tuple[str, JsonObject]:
     path = Path(os.path.expanduser(source))
-    if path.is_file():
-        # Under another name, it may not be the tokenizer that its neighbours describe.
-        beside = _options_beside(path.parent.joinpath) if path.name == "tokenizer.json" else {}
-        return _read_tokenizer(path), beside
-    find: Callable[[str], Path | None]
-    if path.is_dir():
-        find = path.joinpath
-    elif isinstance(source, str) and path.suffix != ".json":
-        find = Repository(source).download
-    else:
-        raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
-    file = find("tokenizer.json")
-    if file is None or not file.is_file():
-        raise InputError(f"{str(source)!r} has no tokenizer.json. {_HOW_TO_CONVERT}")
-    return _read_tokenizer(file), _options_beside(find)
+    if not path.is_file():
+        if path.is_dir():
+            folder, name = path, str(path)
+        elif isinstance(source, str) and path.suffix != ".json":
+            # For transformers too, which would take a file that failed to come for an absent one.
+            folder, name = hub.download(source), source
+        else:
+            raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
+        # With no configuration there is no class to choose, and so nothing to resolve.
+        if any(folder.glob("*config.json")) and (loaded := _ask_transformers(name, folder)):
+            return _read_object(loaded)
+        path = folder / "tokenizer.json"
+        if not path.is_file():
+            raise InputError(
+                f"{name!r} has no tokenizer.json. transformers can make one of a model's other "
+                "files, given its config.json: install it, with a version of tokenizers that it "
+                "accepts."
+            )
+    text, options = read_file(path)
+    return text, options | {"source": "tokenizer.json, as it stands"}
 
 
-def _options_beside(find: Callable[[str], Path | None]) -> JsonObject:
-    def read(name: str) -> JsonObject:
-        file = find(name)
-        return parse_json(_read_text(file), str(file)) if file and file.is_file() else {}
-
-    options = read("tokenizer_config.json")
-    if "added_tokens_decoder" not in options:  # the older layout, where this file has the last word
-        options |= read("special_tokens_map.json")
-    # transformers keeps the rest in its classes, not in any file.
-    family = str(options.get("tokenizer_class") or read("config.json").get("model_type")).lower()
-    if family.startswith("distilberttokenizer"):  # BERT's token types, which this class drops
-        options.setdefault("model_input_names", ["input_ids", "attention_mask"])
-    if family.startswith(_PADDED_ON_THE_LEFT):
-        options.setdefault("padding_side", "left")
-    return options
-
-
-def _read_tokenizer(file: Path) -> str:
-    text = _read_text(file)
-    # Parsing a large file twice is slow, so it is done only to name one that looks wrong.
-    if not (text.rstrip().endswith("}") and _MODEL.search(text)):
-        parse_json(text, str(file))
-        raise InputError(f'{file} has no "model" section. Pass a tokenizer.json, or its folder.')
-    return text
-
-
-def _read_text(file: Path) -> str:
+def _ask_transformers(name: str, folder: Path) -> Any:
+    """None if transformers is absent, or refuses the installed version of tokenizers."""
     try:
-        data = file.read_bytes()
-        return data.decode(json.detect_encoding(data))
-    except (OSError, UnicodeDecodeError) as error:
+        loader = importlib.import_module("transformers").AutoTokenizer
+    except ImportError:
+        return None
+    # With that file it needs no other, and offline it would retry for minutes for each one.
+    has_all = (folder / "tokenizer.json").is_file()
+    try:
+        tokenizer = loader.from_pretrained(name, trust_remote_code=False, local_files_only=has_all)
+    except Exception as error:  # it raises errors of many kinds
         raise InputError(
-            f"Can't read {file} ({error}). Pass a tokenizer.json in UTF-8, or its folder."
+            f"transformers can't load a tokenizer from {name!r} ({error}). Load it yourself and "
+            "pass the object, or pass the path of its tokenizer.json."
         ) from error
-
-
-def parse_json(text: str, name: str) -> JsonObject:
-    try:
-        value = json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{name} is not valid JSON ({error}). Save or fetch it again.") from error
-    if not isinstance(value, dict):
-        raise InputError(f"{name} doesn't hold a JSON object. Save or fetch it again.")
-    return value
+    # Given no vocabulary, transformers makes a tokenizer to which every word is unknown.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise InputError(
+            f"transformers found no vocabulary for {name!r}. Save the model's tokenizer there "
+            "too, or fetch it again."
+        )
+    return tokenizer

@@ -1,0 +1,100 @@
+"""Reads a tokenizer.json and the configuration beside it, without transformers."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fastai_fasttok.engines.huggingface.stages import Stages
+from fastai_fasttok.errors import InputError, warn
+
+JsonObject = dict[str, Any]
+
+_PADDED_ON_THE_LEFT = ("codellama", "cohere", "gemma", "llama", "xlnet")
+_MODEL = re.compile(r'"model"\s*:\s*\{')
+
+
+def read_file(file: Path) -> tuple[str, JsonObject]:
+    """The file's text, and the options that its neighbours give."""
+    text = _read_text(file)
+    # Parsing a large file twice is slow, so it is done only to name one that looks wrong.
+    if not (text.rstrip().endswith("}") and _MODEL.search(text)):
+        parse_json(text, str(file))
+        raise InputError(f'{file} has no "model" section. Pass a tokenizer.json, or its folder.')
+    # Under another name, it may not be the tokenizer that its neighbours describe.
+    options = _options_in(file.parent) if file.name == "tokenizer.json" else {}
+    if options and (found := list(_contradictions(parse_json(text, str(file)), options))):
+        warn(
+            f"{file} is read as it stands, but the configuration beside it differs: "
+            f"{'; '.join(found)}. For transformers' ids, install transformers and pass the "
+            "model's name or folder."
+        )
+    return text, options
+
+
+def _options_in(folder: Path) -> JsonObject:
+    def read(name: str) -> JsonObject:
+        file = folder / name
+        return parse_json(_read_text(file), str(file)) if file.is_file() else {}
+
+    options = read("tokenizer_config.json")
+    if "added_tokens_decoder" not in options:  # the older layout, where these have the last word
+        options |= read("special_tokens_map.json")
+        if added := read("added_tokens.json"):
+            options["added_tokens_decoder"] = {i: {"content": token} for token, i in added.items()}
+    # transformers keeps the rest in its classes, not in any file.
+    family = str(options.get("tokenizer_class") or read("config.json").get("model_type")).lower()
+    if family.startswith("distilberttokenizer"):  # BERT's token types, which this class drops
+        options.setdefault("model_input_names", ["input_ids", "attention_mask"])
+    if family.startswith(_PADDED_ON_THE_LEFT):
+        options.setdefault("padding_side", "left")
+    return options
+
+
+def _contradictions(config: JsonObject, options: JsonObject) -> Iterator[str]:
+    stages = Stages(config)
+    in_file = {"do_lower_case": stages.lowercases}
+    for stage in (*stages.normalizers, *stages.splitters):
+        if stage["type"] == "BertNormalizer":
+            strips = stage.get("strip_accents")
+            in_file["strip_accents"] = stages.lowercases if strips is None else strips
+            in_file["tokenize_chinese_chars"] = stage.get("handle_chinese_chars", True)
+        elif stage["type"] in ("ByteLevel", "Metaspace"):
+            never = stage.get("prepend_scheme") == "never"
+            in_file["add_prefix_space"] = stage.get("add_prefix_space", not never)
+    for name, value in in_file.items():
+        if options.get(name) not in (None, value):
+            yield f"it has {name}={options[name]}"
+    named = [value for name, value in options.items() if name.endswith("_token")]
+    for name in ("added_tokens_decoder", "additional_special_tokens", "extra_special_tokens"):
+        tokens = options.get(name) or ()
+        named += tokens.values() if isinstance(tokens, dict) else tokens
+    wanted = {content_of(token) for token in named if isinstance(token, str | dict)}
+    if absent := sorted(wanted - {token["content"] for token in stages.added_tokens}):
+        yield f"it adds {len(absent)} token(s), such as {absent[0]!r}"
+
+
+def content_of(token: Any) -> str:
+    """A token is written as a string, or as an object with flags."""
+    return str(token.get("content") if isinstance(token, dict) else token)
+
+
+def _read_text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"Can't read {file} ({error}). Pass a tokenizer.json in UTF-8, or its folder."
+        ) from error
+
+
+def parse_json(text: str, name: str) -> JsonObject:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON ({error}). Save or fetch it again.") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{name} doesn't hold a JSON object. Save or fetch it again.")
+    return value

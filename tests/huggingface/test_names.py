@@ -1,0 +1,200 @@
+"""Hub names and folders: transformers' ids where it is installed, and no silent change without."""
+
+import hashlib
+import http.server
+import json
+import shutil
+import socket
+import tempfile
+import threading
+import time
+import warnings
+
+import pytest
+from huggingface_hub import constants, hf_hub_download
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.errors import FastTokWarning, InputError
+from tests.huggingface.reference import (
+    BERT,
+    GPT2,
+    IS_V1,
+    ROBERTA,
+    T5,
+    engine_of,
+    file_of,
+    from_transformers,
+    needs_transformers,
+    real,
+    rows_of,
+    small_config,
+)
+from tests.huggingface.test_sources import run_python, write_folder
+
+TEXTS = ["A fine film. ", "Hello  Naïve <new> wörld 中文\n", " x", ""]
+NER = "dslim/bert-base-NER"
+CONTRADICTIONS = [
+    (BERT, "tokenizer_config", {"do_lower_case": True}, "do_lower_case=True"),
+    (BERT, "tokenizer_config", {"strip_accents": True}, "strip_accents=True"),
+    (BERT, "tokenizer_config", {"tokenize_chinese_chars": False}, "chinese_chars=False"),
+    (BERT, "added_tokens", {"<new>": 28996}, "such as '<new>'"),
+    (BERT, "special_tokens_map", {"additional_special_tokens": ["<new>"]}, "such as '<new>'"),
+    (GPT2, "tokenizer_config", {"add_prefix_space": True}, "add_prefix_space=True"),
+    (GPT2, "tokenizer_config", {"pad_token": "<new>"}, "such as '<new>'"),
+]
+
+
+def assert_transformers_ids(source):
+    tokenizer, reference = FastTokenizer.from_hf(source), from_transformers(source)
+    assert f"source: transformers' {type(reference).__name__}" in repr(tokenizer)
+    assert "new words: compiled" in repr(tokenizer)
+    assert rows_of(tokenizer.encode(TEXTS)) == reference(TEXTS)["input_ids"]
+
+
+@needs_transformers
+@pytest.mark.parametrize("name", ["google/flan-t5-small", NER])
+def test_a_name_gives_transformers_ids(name):
+    assert_transformers_ids(name)
+
+
+@pytest.mark.parametrize(("name", "file", "content", "message"), CONTRADICTIONS)
+def test_a_configuration_is_followed_or_else_warned_of(tmp_path, name, file, content, message):
+    for original in (file_of(name), file_of(name).with_name("config.json")):
+        shutil.copy(original, tmp_path)
+    (tmp_path / f"{file}.json").write_text(json.dumps(content))
+    with pytest.warns(FastTokWarning, match=message):
+        plain = FastTokenizer.from_hf(tmp_path if IS_V1 else tmp_path / "tokenizer.json")
+    assert "source: tokenizer.json" in repr(plain)
+    assert rows_of(plain.encode(TEXTS)) == [real(name).encode(text).ids for text in TEXTS]
+    if not IS_V1:
+        assert_transformers_ids(tmp_path)
+        assert rows_of(plain.encode(TEXTS)) != from_transformers(tmp_path)(TEXTS)["input_ids"]
+
+
+@pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
+def test_a_configuration_that_agrees_gets_no_warning(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FastTokWarning)
+        assert len(FastTokenizer.from_hf(file_of(name)).encode(TEXTS)) == len(TEXTS)
+
+
+@pytest.mark.skipif(not IS_V1, reason="transformers can be imported")
+def test_without_transformers_a_name_needs_its_tokenizer_json():
+    with pytest.raises(InputError, match=r"has no tokenizer\.json\. transformers can make one"):
+        FastTokenizer.from_hf(NER)
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+def test_a_model_saved_without_its_tokenizer_is_refused(tmp_path, name):
+    shutil.copy(file_of(name).with_name("config.json"), tmp_path)
+    with pytest.raises(InputError, match=r"found no vocabulary|has no tokenizer\.json"):
+        FastTokenizer.from_hf(tmp_path)
+
+
+@needs_transformers
+def test_a_folders_own_code_is_never_run(tmp_path):
+    config = {"auto_map": {"AutoTokenizer": ["own.Own", None]}, "tokenizer_class": "Own"}
+    (write_folder(tmp_path, tokenizer_config=config) / "own.py").write_text("raise SystemExit")
+    with pytest.raises(InputError, match="Load it yourself and pass the object"):
+        FastTokenizer.from_hf(tmp_path)
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Serves one model, and answers the request whose number is `server.failing` with a 503."""
+
+    commit = "a" * 40
+    files = {  # noqa: RUF012
+        "tokenizer.json": small_config(),
+        "tokenizer_config.json": {"padding_side": "left", "tokenizer_class": "BertTokenizer"},
+        "special_tokens_map.json": {"pad_token": "[UNK]"},
+        "config.json": {"model_type": "bert"},
+    }
+
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        if "/resolve/" in path:
+            content = self.files.get(path.rpartition("/")[2])
+        elif path.endswith(("/tree/main", f"/tree/{self.commit}")):
+            sizes = {name: len(json.dumps(content)) for name, content in self.files.items()}
+            content = [{"type": "file", "path": n, "oid": n, "size": s} for n, s in sizes.items()]
+        elif "/tree/" in path:
+            content = None
+        else:
+            siblings = [{"rfilename": name} for name in self.files]
+            content = {"id": "own/model", "sha": self.commit, "siblings": siblings}
+        self.server.requests.append(path)
+        fails = len(self.server.requests) == self.server.failing
+        body = json.dumps(content).encode()
+        self.send_response(503 if fails else 404 if content is None else 200)
+        if content is None and not fails:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.send_header("X-Repo-Commit", self.commit)
+        self.send_header("ETag", hashlib.sha1(body).hexdigest())
+        self.send_header("Retry-After", "0")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+ONE_FAILURE = """
+import http.server, os
+server = http.server.HTTPServer(("127.0.0.1", 0), None)
+os.environ["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+from tests.huggingface.test_names import fail_each_request
+fail_each_request(server)
+"""
+
+
+def fail_each_request(server):
+    """In a process of its own, since the client reads its endpoint on import."""
+    time.sleep = lambda _: None  # the client's pauses between tries
+    server.RequestHandlerClass = Hub
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    for cached in ([], ["tokenizer.json"]):
+        for failing in range(1, 100):
+            with tempfile.TemporaryDirectory() as constants.HF_HUB_CACHE:
+                server.requests, server.failing = [], 0
+                for file in cached:
+                    hf_hub_download("own/model", file)
+                server.requests, server.failing = [], failing
+                try:
+                    vocabulary = engine_of(FastTokenizer.from_hf("own/model")).vocabulary
+                    print(vocabulary.pad_id, vocabulary.pad_first)
+                except InputError:
+                    print("refused")
+            if len(server.requests) < failing:
+                break
+
+
+def test_one_failed_request_never_changes_the_padding():
+    outcomes = run_python(ONE_FAILURE, no_proxy="127.0.0.1").stdout.splitlines()
+    assert set(outcomes) <= {"0 True", "refused"}
+    assert outcomes.count("0 True") > len(outcomes) / 2 > 5
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_without_a_network_only_cached_models_load(offline):
+    program = (
+        "from fastai_fasttok import FastTokenizer\n"
+        f"print(FastTokenizer.from_hf({BERT!r}).process_all(['Hello']))\n"
+        "try: FastTokenizer.from_hf('google-bert/never-fetched')\n"
+        "except ValueError as error: print(error)"
+    )
+    FastTokenizer.from_hf(BERT)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))  # and never listening
+        result = run_python(
+            program,
+            HF_ENDPOINT=f"http://127.0.0.1:{reserved.getsockname()[1]}",
+            HF_HUB_OFFLINE=offline,
+            no_proxy="127.0.0.1",
+        )
+    assert result.stdout.startswith("[['[CLS]', 'Hello', '[SEP]']]")
+    assert "can't be reached" in result.stdout
+    assert "Retrying" not in result.stderr
