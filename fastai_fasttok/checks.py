@@ -19,3 +19,21 @@ def whole_number(argument: str, value: Any, least: int) -> int:
     if int(value) < least:
         raise InputError(f"{argument} must be at least {least}, not {value}.")
     return int(value)
+
+
+def row_of_ids(ids: Any, count: int) -> list[int]:
+    """One id or a row of them, for a vocabulary of `count` tokens."""
+    row = ids.tolist() if hasattr(ids, "tolist") else ids
+    row = list(row) if isinstance(row, Iterable) else [row]
+    for place, number in enumerate(row):
+        if not isinstance(number, numbers.Integral):
+            raise InputTypeError(
+                f"Expected one row of ids, but item {place} is a {type(number).__name__}. "
+                "Pass whole numbers, and a batch row by row."
+            )
+        if not 0 <= int(number) < count:
+            raise InputError(
+                f"Item {place} is {number}, which is not an id of this vocabulary of {count:,}. "
+                "Leave it out."
+            )
+    return list(map(int, row))

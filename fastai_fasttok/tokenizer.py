@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok import display
-from fastai_fasttok.checks import as_list
+from fastai_fasttok.checks import as_list, row_of_ids
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.engines import build_engine, rules, words
 from fastai_fasttok.engines.cubert.settings import check_settings
@@ -41,6 +41,10 @@ _OWN_ATTRIBUTES = frozenset(
 )
 
 
+def _special_id(field: str) -> property:
+    return property(lambda self: getattr(self.pipeline.vocabulary, field, None))
+
+
 class FastTokenizer:
     """fastai 1's `Tokenizer`, with the same arguments and the same tokens.
 
@@ -63,6 +67,15 @@ class FastTokenizer:
     # fastai's rules, and the pipeline that goes through a subclass's `process_text`.
     _as_tok: tuple[Pipeline, FastTokenizer] | None = None
     _routed: tuple[Pipeline, Pipeline] | None = None
+
+    # A model's special ids, or None, under transformers' names.
+    pad_token_id = _special_id("pad_id")
+    unk_token_id = _special_id("unk_id")
+    bos_token_id = _special_id("bos_id")
+    eos_token_id = _special_id("eos_id")
+    cls_token_id = _special_id("cls_id")
+    sep_token_id = _special_id("sep_id")
+    mask_token_id = _special_id("mask_id")
 
     def __init__(
         self,
@@ -193,6 +206,16 @@ class FastTokenizer:
             return_overflowing_tokens=return_overflowing_tokens,
             return_offsets_mapping=return_offsets_mapping,
         )
+
+    def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
+        """The text of one row of a model's ids: a list, an array or a tensor."""
+        engine = self.pipeline.engine
+        if engine.vocabulary is None:
+            raise InputError(
+                "Only a model's ids can be decoded: those of from_hf, or of from_cubert with a "
+                "vocabulary. A corpus spells its own, with corpus.tokens(row)."
+            )
+        return engine.decode(row_of_ids(ids, len(engine.vocabulary.itos)), skip_special_tokens)
 
     def __call__(self, items: Iterable[Any]) -> Iterator[list[str]]:
         """For fastai 2's `tok=`. fastai has applied its rules, so only ones passed here run."""

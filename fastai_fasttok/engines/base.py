@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
@@ -15,6 +18,7 @@ COMPILED_CHUNK_SIZE = 1 << 20
 PYTHON_CHUNK_SIZE = 1 << 16
 # Has an engine encode a whole column, on all cores.
 RunEngine = Callable[["Engine", Texts], tuple[Ids, Offsets]]
+_NO_MODEL = "A model's inputs need a tokenizer from FastTokenizer.from_hf()."
 
 
 class Encoded(NamedTuple):
@@ -38,10 +42,22 @@ class ModelVocabulary:
     pad_id: int
     pad_first: bool = False
     unk_id: int | None = None
+    bos_id: int | None = None
+    eos_id: int | None = None
+    cls_id: int | None = None
+    sep_id: int | None = None
+    mask_id: int | None = None
+    # The most ids that the model takes in a row, if known.
+    max_length: int | None = None
+
+    @property
+    def end_id(self) -> int | None:
+        """What ends a document. BERT has no end token but its separator."""
+        return self.sep_id if self.eos_id is None else self.eos_id
 
     @property
     def unknown_or_pad_id(self) -> int:
-        """What stands in for fastai's `xxunk`. Byte-level models have no unknown token."""
+        """What stands in for fastai's `xxunk`. Byte-level models may have no unknown token."""
         return self.pad_id if self.unk_id is None else self.unk_id
 
 
@@ -58,6 +74,8 @@ class Engine(ABC):
     splitter: Any = None
     # Whether rows can have `xxbos`, `xxeos` and `xxfld`. A model has boundary tokens of its own.
     takes_markers = True
+    # Whether, for a model, `Markers.eos` appends its own end token.
+    takes_eos = False
     # Set if the ids are a model's. They are then never renumbered.
     vocabulary: ModelVocabulary | None = None
     # Of the libraries that decide tokens at run time, beyond what the recipe holds.
@@ -69,7 +87,11 @@ class Engine(ABC):
 
     def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
         """A model's inputs, as arrays."""
-        raise InputError("encode_padded needs a tokenizer from FastTokenizer.from_hf().")
+        raise InputError(_NO_MODEL)
+
+    def model_inputs(self, ids: NDArray[np.int64], eos: bool = False) -> dict[str, Any]:
+        """`encode_padded`'s arrays, from a padded batch of rows made with `Markers.eos` or not."""
+        raise InputError(_NO_MODEL)
 
     def expect(self, characters: int) -> None:  # noqa: B027
         """A hint that a job of about this size comes next."""
@@ -77,7 +99,7 @@ class Engine(ABC):
     def renew(self) -> None:  # noqa: B027
         """Forget what was made by calling the user's code, whose surroundings may have changed."""
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         """Readable text for ids of `vocabulary`."""
         raise NotImplementedError
 

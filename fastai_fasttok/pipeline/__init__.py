@@ -16,7 +16,7 @@ from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.pipeline.numbering import merge
 from fastai_fasttok.pipeline.runner import available_cpus, encode_chunks
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import NO_MARKERS, Markers, Texts
+from fastai_fasttok.texts import Markers, Texts
 
 # These lex as Python too, so that no engine has anything to warn of.
 _WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
@@ -111,10 +111,10 @@ class Pipeline:
     ) -> Markers:
         """The markers to add to rows of so many columns. None means what this fastai does."""
         if not self.engine.takes_markers:
-            if eos or fields:
+            if fields or (eos and not self.engine.takes_eos):
                 name = "mark_fields" if fields else "include_eos"
                 warn(f"{name}= has no effect on a model's own ids. Leave it out.")
-            return NO_MARKERS
+            return Markers(eos=bool(eos) and self.engine.takes_eos)
         if bos is None:
             # fastai 2 leaves xxbos to its rules, which source code doesn't get.
             bos = self.is_prose if self.fastai == 1 else not self.is_prose

@@ -195,7 +195,7 @@ def test_threads_share_a_cache_that_keeps_filling_up():
         )
 
 
-def test_two_columns_are_a_pair_and_markers_are_ignored():
+def test_two_columns_are_a_pair_and_get_no_markers():
     tokenizer = FastTokenizer.from_hf(small(), max_length=7)
     texts = Texts([["undo it", "do do do do"], ["!", "it it it"]], Markers(True, True, True))
     assert [" ".join(row) for row in tokenizer.pipeline.encode(texts).to_lists()] == [

@@ -90,7 +90,7 @@ def test_settings_beside_the_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "pad", "unk"),
-    [(BERT, 0, 100), (GPT2, 50256, None), (ROBERTA, 1, None), (XLMR, 1, 3), (T5, 0, 2)],
+    [(BERT, 0, 100), (GPT2, 50256, 50256), (ROBERTA, 1, 3), (XLMR, 1, 3), (T5, 0, 2)],
 )
 def test_vocabularies(name, pad, unk):
     vocabulary = engine_of(ours(name)).vocabulary
@@ -111,11 +111,11 @@ def test_ids_that_no_token_has_keep_their_place():
 )
 def test_decoded_text_is_readable(name, shown):
     text = "Unbelievable café tokenizers"
-    assert engine_of(ours(name)).decode(ours(name).encode([text])[0]) == shown.format(text)
+    assert ours(name).decode(ours(name).encode([text])[0]) == shown.format(text)
 
 
 def test_a_tokenizer_without_a_decoder_is_readable_too():
-    assert engine_of(FastTokenizer(small())).decode([4, 5, 6, 8]) == "undone it"
+    assert FastTokenizer(small()).decode([4, 5, 6, 8]) == "undone it"
 
 
 def test_a_pickle_names_no_file(tmp_path):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine, ModelVocabulary
+from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.cubert import decoding
 from fastai_fasttok.engines.cubert.encoder import ChunkEncoder, NativeSettings
 from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, CubertSettings
-from fastai_fasttok.engines.cubert.vocabulary import pad_id
+from fastai_fasttok.engines.cubert.vocabulary import model_vocabulary
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
@@ -26,9 +26,7 @@ class CubertEngine(Engine):
         self.cache = cache or WordCache()
         if settings.vocabulary is not None:
             self.takes_markers = False
-            self.vocabulary = ModelVocabulary(
-                list(settings.vocabulary), pad_id(settings.vocabulary)
-            )
+            self.vocabulary = model_vocabulary(settings.vocabulary)
 
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (pieces, tokens):
@@ -36,9 +34,13 @@ class CubertEngine(Engine):
             itos = tokens.strings() if self.vocabulary is None else self.vocabulary.itos
         return Encoded(ids, offsets, itos, faulty_rows)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        assert self.vocabulary is not None
-        itos = self.vocabulary.itos
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
+        model = self.vocabulary
+        assert model is not None
+        itos = model.itos
+        if skip_special_tokens:
+            special = {model.pad_id, model.cls_id, model.sep_id, model.mask_id}
+            ids = [number for number in ids if number not in special]
         for number in ids:
             if not 0 <= number < len(itos):
                 raise InputError(f"{number} is not an id of this vocabulary of {len(itos):,}.")

@@ -4,10 +4,10 @@ import codecs
 import os
 from pathlib import Path
 
+from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.errors import InputError, InputTypeError, warn
 
 _QUOTES = ("'", '"')
-_PAD_ENTRIES = ("<pad>_", "<pad>", "[PAD]_", "[PAD]")
 
 
 def read_entries(path: str | os.PathLike[str]) -> list[str]:
@@ -38,9 +38,18 @@ def read_entries(path: str | os.PathLike[str]) -> list[str]:
     return entries
 
 
-def pad_id(entries: list[str]) -> int:
-    """The padding entry's id, or else 0, with which BERT models pad."""
-    return next((entries.index(entry) for entry in _PAD_ENTRIES if entry in entries), 0)
+def model_vocabulary(entries: list[str]) -> ModelVocabulary:
+    def first_id(*names: str) -> int | None:
+        spellings = (name + end for name in names for end in ("_", ""))
+        return next((entries.index(entry) for entry in spellings if entry in entries), None)
+
+    return ModelVocabulary(
+        list(entries),
+        first_id("<pad>", "[PAD]") or 0,  # with which BERT models pad
+        cls_id=first_id("[CLS]"),
+        sep_id=first_id("[SEP]"),
+        mask_id=first_id("[MASK]"),
+    )
 
 
 def _read_lines(path: Path) -> list[str]:

@@ -3,30 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, RunEngine
-from fastai_fasttok.engines.huggingface import padding
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.files import parse_json
-from fastai_fasttok.engines.huggingface.layout import Spans, Truncation, read_templates
-from fastai_fasttok.engines.huggingface.sources import (
-    ModelSettings,
-    options_in,
-    settings_of,
-)
+from fastai_fasttok.engines.huggingface.sources import ModelSettings, options_in, settings_of
 from fastai_fasttok.engines.huggingface.stages import Stages
+from fastai_fasttok.engines.huggingface.templates import read_templates
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
+from fastai_fasttok.engines.models.engine import ModelEngine
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
-from fastai_fasttok.errors import InputError
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 
 
-class ModelEngine(Engine):
-    """Gives transformers' `input_ids`. Two columns are a pair, and fastai's markers are ignored."""
-
-    takes_markers = False
-    vocabulary: ModelVocabulary
+class HuggingFaceEngine(ModelEngine):
+    """Gives transformers' `input_ids`."""
 
     def __init__(self, recipe: Recipe) -> None:
         settings = settings_of(recipe)
@@ -38,60 +29,45 @@ class ModelEngine(Engine):
         if config.get("decoder") is None and (decoder := _usual_decoder(stages)) is not None:
             self.backend = Backend(text, split_special_tokens, decoder)
         self.is_random = bool(stages.model.get("dropout"))
-        self.options = cast(ModelSettings, {**options_in(config), **settings})
+        options = cast(ModelSettings, {**options_in(config), **settings})
+        templates = read_templates(config)
+        # With no boundary tokens, as in GPT-2, types are the library's default, not the model's.
+        types = ["token_type_ids"] if templates[2].added and any(templates[2].types) else []
+        super().__init__(
+            choose_encoder(stages, self.backend),
+            read_vocabulary(config, options, self.backend, templates[1]),
+            templates,
+            options.get("model_input_names", [*types, "attention_mask"]),
+            options["max_length"],
+            options.get("truncation_side", "right"),
+        )
         self.versions = (version(),)
-        self.vocabulary = read_vocabulary(config, self.options, self.backend)
-        self.templates = read_templates(config)
-        self.encoder = choose_encoder(stages, self.backend)
-        self.name, self.reason = self.encoder.name, self.encoder.reason
-        self.chunk_size = self.encoder.chunk_size
+        self._source = options.get("source", "")
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
-        self.concurrency = "processes" if self._pre_rules else self.encoder.concurrency
-        self.truncation_side = self.options.get("truncation_side", "right")
-        self._truncation = None
-        if settings["max_length"] is not None:
-            self._truncation = Truncation(settings["max_length"], side=self.truncation_side)
-            self._truncation.room(self.templates[1])
-
-    def expect(self, characters: int) -> None:
-        self.encoder.expect(characters)
-
-    def encode(self, texts: Texts) -> Encoded:
-        columns = [Spans.of(*self.encoder.encode(column)[:2]) for column in self.columns_of(texts)]
-        template = self.templates[len(columns)]
-        if self._truncation:
-            columns = self._truncation.cut(columns, template)
-        return Encoded(*template.fill(columns), self.vocabulary.itos)
-
-    def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
-        return padding.encode_padded(self, texts, run, **options)
+        if self._pre_rules:
+            self.concurrency = "processes"
 
     def columns_of(self, texts: Texts) -> list[Texts]:
-        """Each column alone, after the pre-rules."""
-        columns, first_row = texts.columns, texts.first_row
-        if len(columns) > 2:
-            raise InputError(
-                f"A Hugging Face tokenizer takes one text column or a pair, not {len(columns)}. "
-                "Join some of the columns first."
-            )
-        if self._pre_rules:
-            strings = map(texts.strings, range(len(columns)))
-            columns = [apply_rules(self._pre_rules, rows, first_row, str) for rows in strings]
-        return [Texts([column], first_row=first_row) for column in columns]
+        columns, row = super().columns_of(texts), texts.first_row
+        if not self._pre_rules:
+            return columns
+        ruled = (apply_rules(self._pre_rules, column.strings(), row, str) for column in columns)
+        return [Texts([strings], first_row=row) for strings in ruled]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self.backend.tokenizer.decode(list(map(int, ids)), skip_special_tokens=False))
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
+        numbers = list(map(int, ids))
+        return str(self.backend.tokenizer.decode(numbers, skip_special_tokens=skip_special_tokens))
 
     def details(self) -> list[tuple[str, str]]:
         itos = self.vocabulary.itos
         side = "left" if self.vocabulary.pad_first else "right"
         return [
             *self.encoder.details(),
-            ("source", self.options.get("source", "")),
+            ("source", self._source),
             ("tokenizers", version()),
             ("vocabulary", f"{len(itos):,} tokens"),
             ("padding", f"{itos[self.vocabulary.pad_id]} on the {side}"),
-            ("max_length", str(self.options["max_length"] or "")),
+            ("max_length", str(self.max_length or "")),
         ]
 
 

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from fastai_fasttok.checks import whole_number
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, RunEngine
 from fastai_fasttok.engines.huggingface import backend
-from fastai_fasttok.engines.huggingface.layout import Counts, Spans, Truncation
+from fastai_fasttok.engines.models.layout import Counts, Spans, Truncation
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.texts import Texts
 
 if TYPE_CHECKING:
-    from fastai_fasttok.engines.huggingface.engine import ModelEngine
+    from fastai_fasttok.engines.huggingface.engine import HuggingFaceEngine as ModelEngine
 
 _PADDINGS = {True: "longest", False: "do_not_pad"}
 _STRATEGIES = {True: "longest_first", False: "do_not_truncate"}
@@ -51,10 +51,9 @@ def encode_padded(
     ids, offsets = template.fill(columns)
     mask = _mask(np.diff(offsets), rows, width, engine.vocabulary.pad_first)
     arrays = {"input_ids": _spread(ids, mask, engine.vocabulary.pad_id)}
-    names = engine.options.get("model_input_names")
-    if engine.templates[2].has_types if names is None else "token_type_ids" in names:
-        arrays["token_type_ids"] = _spread(template.types(columns), mask)
-    if names is None or "attention_mask" in names:
+    if "token_type_ids" in engine.input_names:
+        arrays["token_type_ids"] = _spread(template.types_of([c.lengths for c in columns]), mask)
+    if "attention_mask" in engine.input_names:
         arrays["attention_mask"] = mask.astype(np.int64)
     if return_offsets_mapping:
         spans = _offsets(engine, inputs, cutting, windows=len(rows) > len(texts))
@@ -73,14 +72,14 @@ def _read_arguments(
 ) -> tuple[int | str, Truncation | None]:
     """The width to pad to, or else the name of the padding strategy, and the truncation."""
     padding = _choose("padding", padding, _PADDINGS, ["max_length"])
-    own_length = engine.options["max_length"]
+    own_length = engine.max_length
     if truncation is None:
         truncation = own_length is not None or (max_length is not None and padding == "do_not_pad")
     strategy = _choose("truncation", truncation, _STRATEGIES, ["only_first", "only_second"])
     stride = whole_number("stride", stride, 0)
     truncates = strategy != "do_not_truncate"
     if max_length is None:
-        max_length = own_length or engine.options.get("model_max_length")
+        max_length = own_length or engine.vocabulary.max_length
     else:
         max_length = whole_number("max_length", max_length, 1)
         if padding == "longest" and not truncates:

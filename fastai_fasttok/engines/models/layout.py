@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
-from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.errors import InputError
 
 Counts = NDArray[np.int64]
+BOUNDARY = -1
 
 
 class Spans(NamedTuple):
@@ -36,64 +35,52 @@ class Spans(NamedTuple):
         return self.ids[places]
 
 
-class Template:
+class Template(NamedTuple):
     """Where boundary tokens stand around one text, or around a pair."""
 
-    def __init__(self, probe: Backend, columns: int) -> None:
-        # Asking the library covers every kind of post-processor, in both versions of the format.
-        rows = ["a", "b"] if columns == 1 else [("a", "a"), ("b", "a"), ("a", "b")]
-        plain, *varied = probe.encode(rows)
-        self._ids = np.array(plain.ids, np.int32)
-        self._types = np.array(plain.type_ids, np.int64)
-        # The column that fills each place, or -1 for a boundary token.
-        self._columns = [-1] * len(self._ids)
-        for column, encoding in enumerate(varied):
-            for place in np.flatnonzero(self._ids != encoding.ids):
-                self._columns[place] = column
-        self.added = self._columns.count(-1)
-        # With no boundary tokens, as in GPT-2, types are the library's default, not the model's.
-        self.has_types = self.added > 0 and bool(self._types.any())
+    # For each place: the column that fills it or else BOUNDARY, that token's id, and its type.
+    columns: list[int]
+    ids: list[int]
+    types: list[int]
+
+    @property
+    def added(self) -> int:
+        return self.columns.count(BOUNDARY)
+
+    def ending_in(self, token: int) -> Template:
+        if (self.columns[-1], self.ids[-1]) == (BOUNDARY, token):
+            return self
+        types = [*self.types, self.types[-1]]
+        return Template([*self.columns, BOUNDARY], [*self.ids, token], types)
 
     def fill(self, columns: Sequence[Spans]) -> tuple[Ids, Offsets]:
         """The rows, boundary tokens included."""
-        if self._columns == [0]:
+        if self.columns == [0]:
             return columns[0].flat(), offsets_of(columns[0].lengths)
-        sizes = self._sizes(columns)
+        sizes = self._sizes([column.lengths for column in columns])
         ends = sizes.cumsum().reshape(sizes.shape)
         offsets = np.zeros(len(sizes) + 1, np.int64)
         offsets[1:] = ends[:, -1]
         ids = np.empty(offsets[-1], np.int32)
-        for place, column in enumerate(self._columns):
-            if column < 0:
-                ids[ends[:, place] - 1] = self._ids[place]
+        for place, column in enumerate(self.columns):
+            if column == BOUNDARY:
+                ids[ends[:, place] - 1] = self.ids[place]
             else:
                 here = np.zeros(sizes.shape, bool)
                 here[:, place] = True
                 ids[here.repeat(sizes.ravel())] = columns[column].flat()
         return ids, offsets
 
-    def types(self, columns: Sequence[Spans]) -> Counts:
-        """The token type of each id that `fill` gives."""
-        sizes = self._sizes(columns)
-        return np.tile(self._types, len(sizes)).repeat(sizes.ravel())
+    def types_of(self, lengths: Sequence[Counts]) -> Counts:
+        """The token type of each id that `fill` gives for columns of these lengths."""
+        sizes = self._sizes(lengths)
+        return np.tile(self.types, len(sizes)).repeat(sizes.ravel())
 
-    def _sizes(self, columns: Sequence[Spans]) -> Counts:
-        sizes = np.empty((len(columns[0].lengths), len(self._columns)), np.int64)
-        for place, column in enumerate(self._columns):
-            sizes[:, place] = 1 if column < 0 else columns[column].lengths
+    def _sizes(self, lengths: Sequence[Counts]) -> Counts:
+        sizes = np.empty((len(lengths[0]), len(self.columns)), np.int64)
+        for place, column in enumerate(self.columns):
+            sizes[:, place] = 1 if column == BOUNDARY else lengths[column]
         return sizes
-
-
-def read_templates(config: dict[str, Any]) -> dict[int, Template]:
-    """The templates for one column and for two."""
-    probe = {
-        "version": config.get("version", "1.0"),
-        "added_tokens": [],
-        "post_processor": config.get("post_processor"),
-        "model": {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"},
-    }
-    backend = Backend(json.dumps(probe))
-    return {columns: Template(backend, columns) for columns in (1, 2)}
 
 
 class Truncation(NamedTuple):

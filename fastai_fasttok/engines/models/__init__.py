@@ -1,0 +1,1 @@
+"""What the engines of pretrained models share: boundary tokens, truncation and padded arrays."""
