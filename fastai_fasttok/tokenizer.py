@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastai_fasttok import display
 from fastai_fasttok.checks import as_list, row_of_ids
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.engines import build_engine, rules, words
-from fastai_fasttok.engines.cubert.settings import check_settings
+from fastai_fasttok.engines.cubert.settings import check_settings, stored_settings
 from fastai_fasttok.engines.cubert.vocabulary import read_entries
+from fastai_fasttok.engines.models.columns import check_words
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.engines.words.splitters import is_hugging_face, read_splitter
 from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer
@@ -147,6 +147,7 @@ class FastTokenizer:
         max_piece_length: int = 15,
         mappings: dict[str, str] | None = None,
         cache_dir: PathLike | None = None,
+        max_length: int | None = None,
     ) -> FastTokenizer:
         """CuBERT's tokenizer for Python source code.
 
@@ -156,10 +157,12 @@ class FastTokenizer:
             reserved_words: Spellings that are never split.
             max_piece_length: Longer pieces are cut to this many characters.
             mappings: Characters to spell out, in place of those for newline, return and `^`.
+            max_length: With it, rows stand between `[CLS]` and `[SEP]`, are cut to this many ids,
+                and two columns are a pair.
         """
         entries = None if vocab is None else read_entries(vocab)
         settings = check_settings(entries, skip_kinds, reserved_words, max_piece_length, mappings)
-        recipe = Recipe("cubert", settings._asdict())
+        recipe = Recipe("cubert", stored_settings(settings, max_length))
         return tokenizer_for(Pipeline.of(recipe, n_cpus=n_cpus, cache_dir=cache_dir), cls)
 
     def process_all(self, texts: Iterable[Any]) -> list[list[str]]:
@@ -195,16 +198,35 @@ class FastTokenizer:
         stride: int = 0,
         return_overflowing_tokens: bool = False,
         return_offsets_mapping: bool = False,
-    ) -> dict[str, NDArray[np.int64]]:
-        """A Hugging Face model's inputs. The arguments, keys and values are transformers'."""
+        *,
+        add_special_tokens: bool = True,
+        is_split_into_words: bool = False,
+        pad_to_multiple_of: int | None = None,
+        return_special_tokens_mask: bool = False,
+        return_word_ids: bool = False,
+        return_sequence_ids: bool = False,
+        return_tensors: str | None = None,
+    ) -> dict[str, Any]:
+        """A model's inputs. The arguments, keys and values are transformers'.
+
+        `word_ids` and `sequence_ids`, which are methods there, are arrays with -1 for none.
+        """
+        columns = [texts] if pairs is None else [texts, pairs]
         return self.pipeline.encode_padded(
-            Texts.check([texts] if pairs is None else [texts, pairs]),
+            check_words(columns) if is_split_into_words else Texts.check(columns),
             max_length=max_length,
             padding=padding,
             truncation=truncation,
             stride=stride,
             return_overflowing_tokens=return_overflowing_tokens,
             return_offsets_mapping=return_offsets_mapping,
+            add_special_tokens=add_special_tokens,
+            is_split_into_words=is_split_into_words,
+            pad_to_multiple_of=pad_to_multiple_of,
+            return_special_tokens_mask=return_special_tokens_mask,
+            return_word_ids=return_word_ids,
+            return_sequence_ids=return_sequence_ids,
+            return_tensors=return_tensors,
         )
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:

@@ -18,7 +18,7 @@ COMPILED_CHUNK_SIZE = 1 << 20
 PYTHON_CHUNK_SIZE = 1 << 16
 # Has an engine encode a whole column, on all cores.
 RunEngine = Callable[["Engine", Texts], tuple[Ids, Offsets]]
-_NO_MODEL = "A model's inputs need a tokenizer from FastTokenizer.from_hf()."
+_NO_MODEL = "A model's inputs need FastTokenizer.from_hf(), or from_cubert() with a vocabulary."
 
 
 class Encoded(NamedTuple):

@@ -2,13 +2,21 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fastai_fasttok.storage.arrays import load_arrays, save_arrays
 from fastai_fasttok.storage.cache import cached_corpus
 from fastai_fasttok.storage.stored import load_corpus, save_corpus
 
 if TYPE_CHECKING:
     from fastai_fasttok.ingest.streaming import encode_files
 
-__all__ = ["cached_corpus", "encode_files", "load_corpus", "save_corpus"]
+__all__ = [
+    "cached_corpus",
+    "encode_files",
+    "load_arrays",
+    "load_corpus",
+    "save_arrays",
+    "save_corpus",
+]
 
 
 def __getattr__(name: str) -> Any:

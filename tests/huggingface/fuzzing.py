@@ -122,6 +122,7 @@ def random_config(rng):
         for content in ADDED
         if flip(rng, 0.5 if content[0] == "<" else 0.08) and not (strips and content.isspace())
     ]
+    trimmer = stage("ByteLevel", add_prefix_space=flip(rng), trim_offsets=True, use_regex=True)
     return {
         "version": "1.0",
         "added_tokens": added,
@@ -129,6 +130,7 @@ def random_config(rng):
         "pre_tokenizer": (
             splitters[0] if len(splitters) == 1 else stage("Sequence", pretokenizers=splitters)
         ),
+        "post_processor": rng.choice([None, trimmer]) if model["type"] == "BPE" else None,
         "model": model,
     }
 
@@ -156,3 +158,14 @@ def check_one(rng):
         for row, (start, stop) in enumerate(pairwise(offsets)):
             assert ids[start:stop].tolist() == expected[row], f"{texts[row]!r}"
         assert len(offsets) == len(texts) + 1
+    if not IS_V1:
+        check_places(engine, reference, texts, ids, offsets)
+
+
+def check_places(engine, reference, texts, ids, offsets):
+    needs_words = len(texts) % 2
+    spans, _, words = engine.locate(Texts([texts]), ids, offsets, needs_words)
+    for text, (start, stop) in zip(texts, pairwise(offsets), strict=True):
+        expected = reference.encode(text, add_special_tokens=False)
+        assert list(map(tuple, spans[start:stop].tolist())) == expected.offsets, f"{text!r}"
+        assert not needs_words or words[start:stop].tolist() == expected.word_ids, f"{text!r}"

@@ -1,13 +1,14 @@
 """`encode_padded` against transformers, and against tokenizers where transformers can't run."""
 
 import numpy as np
+import pyarrow
 import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.errors import FastTokWarning, InputError, InputTypeError
+from fastai_fasttok.errors import FastTokWarning, InputError, InputTypeError, RuleError
 from tests import shared
 from tests.huggingface.reference import (
     BERT,
@@ -31,7 +32,12 @@ WINDOWS = {"return_overflowing_tokens": True, "return_offsets_mapping": True}
 
 def assert_as_transformers(tokenizer, reference, *columns, **options):
     options = {"padding": True, **options}
-    expected = reference(*columns, return_tensors="np", **options)
+    encodings = reference(*columns, return_tensors="np", **options)
+    expected = dict(encodings)
+    for name in ("word_ids", "sequence_ids"):
+        rows = map(getattr(encodings, name), range(len(expected["input_ids"])))
+        expected[name] = [[-1 if number is None else number for number in row] for row in rows]
+    options |= {"return_word_ids": True, "return_sequence_ids": True}
     arrays = tokenizer.encode_padded(*columns, **options)
     assert list(arrays) == list(expected)
     for key, array in arrays.items():
@@ -53,8 +59,28 @@ class TestAgainstTransformers:
             {"max_length": 40, "padding": "max_length", "truncation": "only_first"},
             {"max_length": 16, "truncation": True, "stride": 2, **WINDOWS},
             WINDOWS,
+            {"max_length": 12, "truncation": True, "add_special_tokens": False, **WINDOWS},
+            {"pad_to_multiple_of": 16, "return_special_tokens_mask": True, **WINDOWS},
+            {"max_length": 99, "padding": "max_length", "pad_to_multiple_of": 8},
         ]:
             assert_as_transformers(ours(name), from_transformers(name), *columns, **options)
+
+    @pytest.mark.parametrize(
+        ("name", "settings"), [(BERT, {}), (T5, {}), (ROBERTA, {"add_prefix_space": True})]
+    )
+    def test_texts_split_into_words(self, name, settings):
+        reference = from_transformers(name, **settings)
+        words = [text.split(" ") for text in TEXTS] + [[], ["New York's", "", " x", "\u200b", "!"]]
+        for columns in ([words], [words, words[::-1]]):
+            for options in ({}, {"max_length": 16, "truncation": True, "stride": 2}):
+                options |= {"is_split_into_words": True, **WINDOWS}
+                assert_as_transformers(FastTokenizer(reference), reference, *columns, **options)
+
+    def test_tensors(self):
+        options = {"padding": True, "return_tensors": "pt"}
+        expected = from_transformers(BERT)(TEXTS, **options)
+        tensors = ours(BERT).encode_padded(TEXTS, **options)
+        assert all(tensors[key].equal(tensor) for key, tensor in expected.items())
 
     def test_the_models_length_is_the_default(self):
         options = {"truncation": True, "padding": "max_length"}
@@ -155,12 +181,8 @@ def test_windows_work_on_both_versions():
     assert arrays["overflow_to_sample_mapping"].tolist() == [0, 0, 1]
 
 
-def test_offsets_or_the_reason_why_not():
+def test_offsets_at_the_edges():
     tokenizer = FastTokenizer(small())
-    if IS_V1:
-        with pytest.raises(InputError, match=r"Offsets need tokenizers 0\.2x"):
-            tokenizer.encode_padded(["it"], return_offsets_mapping=True)
-        return
     offsets = tokenizer.encode_padded(["\ud800 it", ""], return_offsets_mapping=True)
     assert offsets["offset_mapping"].tolist() == [[[0, 0], [0, 1], [2, 4], [0, 0]], [[0, 0]] * 4]
     options = {"max_length": 4, "truncation": True, "stride": 9, **WINDOWS}
@@ -210,6 +232,11 @@ def test_an_unused_max_length_warns():
             "Row 1 has room for 2",
         ),
         ({"truncation": "only_second", "max_length": 6, "pairs": ["e", "e"]}, "Row 1 doesn't fit"),
+        ({"is_split_into_words": True}, "row 0 is 'do'"),
+        ({"pad_to_multiple_of": 0}, "at least 1"),
+        ({"pad_to_multiple_of": 4, "padding": False}, "needs padding"),
+        ({"pad_to_multiple_of": 4, "max_length": 6, "truncation": True}, "a multiple of"),
+        ({"return_tensors": "tf"}, "'np' or 'pt'"),
         ({"stride": -1}, "at least 0"),
         ({"max_length": 5.0}, "whole number"),
     ],
@@ -217,3 +244,16 @@ def test_an_unused_max_length_warns():
 def test_bad_options(options, message):
     with pytest.raises((InputError, InputTypeError), match=message):
         FastTokenizer(small()).encode_padded(["do", "do it do it"], **options)
+
+
+def test_words_are_checked_and_their_errors_name_the_row():
+    tokenizer = FastTokenizer.from_hf(small(), pre_rules=[lambda word: word + word[0][:0]])
+    with pytest.raises(RuleError, match="row 1 "):
+        tokenizer.encode_padded([["do", "it"], ["do", ""]], is_split_into_words=True)
+    with pytest.raises(InputTypeError, match="row 1 is"):
+        tokenizer.encode_padded([["do"], ["do", None]], is_split_into_words=True)
+    with pytest.raises(InputError, match="equally long"):
+        tokenizer.encode_padded([["do"]], [], is_split_into_words=True)
+    column = pyarrow.array([["undo", "it"], []])
+    arrays = tokenizer.encode_padded(column, is_split_into_words=True, return_word_ids=True)
+    assert arrays["word_ids"].tolist() == [[-1, 0, 0, 1, -1], [-1] * 5]

@@ -1,7 +1,7 @@
 """CuBERT's tokenizer for Python source code."""
 
 from fastai_fasttok.engines.base import Engine
-from fastai_fasttok.engines.cubert.settings import CubertSettings
+from fastai_fasttok.engines.cubert.settings import read_settings
 from fastai_fasttok.errors import FastTokError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
@@ -10,9 +10,12 @@ from fastai_fasttok.recipe import Recipe
 def build_engine(recipe: Recipe) -> Engine:
     try:
         from fastai_fasttok.engines.cubert.engine import CubertEngine
+        from fastai_fasttok.engines.cubert.model import CubertModelEngine
     except ImportError as error:
         raise FastTokError(
             f"The CuBERT tokenizer can't run, because {compiled.MISSING}. "
             "Install a C++ compiler and reinstall fastai_fasttok."
         ) from error
-    return CubertEngine(CubertSettings(**recipe.settings))
+    settings, max_length = read_settings(recipe.settings)
+    engine = CubertEngine(settings)
+    return engine if engine.vocabulary is None else CubertModelEngine(engine, max_length)

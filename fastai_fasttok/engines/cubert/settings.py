@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastai_fasttok.checks import as_list, whole_number
-from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.errors import InputError, InputTypeError, require_version
 
+SETTINGS_VERSION = 2
 # In the order of the lexer's `Kind`. The first four are never cut into pieces.
 KINDS = (
     *("KEYWORD", "PUNCTUATION", "NEWLINE", "EOS"),
@@ -44,6 +45,23 @@ def check_settings(
         _sorted_strings(reserved_words, "reserved_words"),
         whole_number("max_piece_length", max_piece_length, 1),
         _check_mappings(DEFAULT_MAPPINGS if mappings is None else mappings),
+    )
+
+
+def stored_settings(settings: CubertSettings, max_length: int | None) -> dict[str, Any]:
+    """Version 2 adds `max_length`. Without one it stays version 1, which names no version."""
+    if max_length is None:
+        return settings._asdict()
+    if settings.vocabulary is None:
+        raise InputError("max_length counts a model's ids. Pass its vocabulary file as vocab=.")
+    max_length = whole_number("max_length", max_length, 1)
+    return {"version": SETTINGS_VERSION, "max_length": max_length, **settings._asdict()}
+
+
+def read_settings(stored: Mapping[str, Any]) -> tuple[CubertSettings, int | None]:
+    require_version("This CuBERT tokenizer", stored.get("version", 1), SETTINGS_VERSION)
+    return CubertSettings(*(stored[key] for key in CubertSettings._fields)), stored.get(
+        "max_length"
     )
 
 

@@ -38,6 +38,13 @@ def read_entries(path: str | os.PathLike[str]) -> list[str]:
     return entries
 
 
+def is_vocabulary(path: Path) -> bool:
+    """Whether the file starts with this format's two reserved entries."""
+    with open(path, "rb") as file:
+        start = file.read(64).removeprefix(codecs.BOM_UTF8).split()[:2]
+    return [entry.strip(b"'\"") for entry in start] == [b"<pad>_", b"<EOS>_"]
+
+
 def model_vocabulary(entries: list[str]) -> ModelVocabulary:
     def first_id(*names: str) -> int | None:
         spellings = (name + end for name in names for end in ("_", ""))

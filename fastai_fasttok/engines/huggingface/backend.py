@@ -60,15 +60,22 @@ class Refused(InputError):
 class Backend:
     """A private instance of the real tokenizer. It neither pads nor truncates."""
 
-    def __init__(self, text: str, split_special_tokens: bool = False, decoder: Any = None) -> None:
+    def __init__(
+        self,
+        text: str,
+        split_special_tokens: bool = False,
+        decoder: Any = None,
+        post_processes: bool = False,
+    ) -> None:
+        self.splits_special_tokens = split_special_tokens
         self._options: dict[str, bool] = {}
-        self._source = text, split_special_tokens
-        self._spares: list[Backend] = []
         kind = require("tokenizers").Tokenizer
         try:
             tokenizer = kind.from_str(text)
             if decoder is not None:
                 tokenizer.decoder = decoder
+            if not post_processes:
+                tokenizer.post_processor = None
             if has_offsets():
                 tokenizer.no_padding()
                 tokenizer.no_truncation()
@@ -94,6 +101,10 @@ class Backend:
         return dict(
             tokenizer.get_added_tokens_decoder() if has_offsets() else tokenizer.added_tokens
         )
+
+    def ids_of(self, text: str) -> list[int]:
+        [text] = without_surrogates([text])
+        return list(self.tokenizer.encode(text, add_special_tokens=False, **self._options).ids)
 
     def ids(self, texts: Sequence[str]) -> tuple[Ids, Offsets]:
         """Each text's ids, without boundary tokens."""
@@ -123,29 +134,9 @@ class Backend:
                     ) from error
             raise
 
-    def offsets(self, rows: Sequence[Any], truncation: Any, windows: bool) -> Offsets:
-        """The start and end of every token in the model's rows, as an array of two columns."""
-        # Trimmed offsets depend on where a window starts, so the library must do the cutting.
-        # That is a setting of the instance, so each call borrows one that no other is using.
-        try:
-            spare = self._spares.pop()
-        except IndexError:
-            spare = Backend(*self._source)
-        if truncation:
-            max_length, strategy, side, stride = truncation
-            # The library objects to a long stride even where it has no use for one.
-            stride = stride if windows else 0
-            spare.tokenizer.enable_truncation(
-                max_length, stride=stride, strategy=strategy, direction=side
-            )
-        else:
-            spare.tokenizer.no_truncation()
-        encodings = spare.encode(rows, offsets=True)
-        self._spares.append(spare)
-        if windows:
-            encodings = [window for first in encodings for window in (first, *first.overflowing)]
-        pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
-        return np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
+    def with_offsets(self, texts: Sequence[str]) -> list[Any]:
+        """The encodings of 0.2x, without boundary tokens and untrimmed."""
+        return self.encode(without_surrogates(texts), add_special_tokens=False, offsets=True)
 
     def encode(
         self, rows: Sequence[Any], add_special_tokens: bool = True, offsets: bool = False

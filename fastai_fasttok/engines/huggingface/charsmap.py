@@ -37,6 +37,9 @@ class CharacterMap:
                 return False
         return True
 
+    def has_keys_from(self, first_bytes: range) -> bool:
+        return any(self._child(0, byte) is not None for byte in first_bytes)
+
     def _find(self, prefix: bytes) -> int | None:
         node: int | None = 0
         for byte in prefix:

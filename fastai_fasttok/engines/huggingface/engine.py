@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.files import parse_json
+from fastai_fasttok.engines.huggingface.locator import Locator
 from fastai_fasttok.engines.huggingface.sources import ModelSettings, options_in, settings_of
 from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.huggingface.templates import read_templates
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
 from fastai_fasttok.engines.models.engine import ModelEngine
+from fastai_fasttok.engines.models.layout import Located, Template
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 
@@ -28,24 +32,27 @@ class HuggingFaceEngine(ModelEngine):
         stages = Stages(config)
         if config.get("decoder") is None and (decoder := _usual_decoder(stages)) is not None:
             self.backend = Backend(text, split_special_tokens, decoder)
-        self.is_random = bool(stages.model.get("dropout"))
         options = cast(ModelSettings, {**options_in(config), **settings})
-        templates = read_templates(config)
+        self._templates = templates = read_templates(config)
         # With no boundary tokens, as in GPT-2, types are the library's default, not the model's.
         types = ["token_type_ids"] if templates[2].added and any(templates[2].types) else []
         super().__init__(
             choose_encoder(stages, self.backend),
             read_vocabulary(config, options, self.backend, templates[1]),
-            templates,
             options.get("model_input_names", [*types, "attention_mask"]),
             options["max_length"],
             options.get("truncation_side", "right"),
         )
+        self._stages = stages
+        self._locator: Locator | None = None
         self.versions = (version(),)
         self._source = options.get("source", "")
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
         if self._pre_rules:
             self.concurrency = "processes"
+
+    def boundaries(self, columns: int) -> Template:
+        return self._templates[columns]
 
     def columns_of(self, texts: Texts) -> list[Texts]:
         columns, row = super().columns_of(texts), texts.first_row
@@ -53,6 +60,13 @@ class HuggingFaceEngine(ModelEngine):
             return columns
         ruled = (apply_rules(self._pre_rules, column.strings(), row, str) for column in columns)
         return [Texts([strings], first_row=row) for strings in ruled]
+
+    def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
+        if self._stages.model.get("dropout"):
+            raise InputError("Offsets can't be had with BPE dropout. Turn the dropout off.")
+        if self._locator is None:
+            self._locator = Locator(self._stages, self.backend, self.vocabulary)
+        return self._locator.locate(texts, ids, offsets, needs_words)
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         numbers = list(map(int, ids))

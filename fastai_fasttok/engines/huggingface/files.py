@@ -57,8 +57,7 @@ def _contradictions(config: JsonObject, options: JsonObject) -> Iterator[str]:
     in_file = {"do_lower_case": stages.lowercases}
     for stage in (*stages.normalizers, *stages.splitters):
         if stage["type"] == "BertNormalizer":
-            strips = stage.get("strip_accents")
-            in_file["strip_accents"] = stages.lowercases if strips is None else strips
+            in_file["strip_accents"] = stages.strips_accents
             in_file["tokenize_chinese_chars"] = stage.get("handle_chinese_chars", True)
         elif stage["type"] in ("ByteLevel", "Metaspace"):
             never = stage.get("prepend_scheme") == "never"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from fastai_fasttok.checks import as_list, whole_number
+from fastai_fasttok.engines.cubert.vocabulary import is_vocabulary
 from fastai_fasttok.engines.huggingface import hub
 from fastai_fasttok.engines.huggingface.files import JsonObject, content_of, read_file
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
@@ -141,8 +142,10 @@ def _read_named(source: str | os.PathLike[str]) -> tuple[str, JsonObject]:
             folder, name = hub.download(source), source
         else:
             raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
+        _refuse_cubert(folder, name)
         # With no configuration there is no class to choose, and so nothing to resolve.
         if any(folder.glob("*config.json")) and (loaded := _ask_transformers(name, folder)):
+            _refuse_cubert(folder, name)  # again, since a name's vocabulary has only now come
             return _read_object(loaded)
         path = folder / "tokenizer.json"
         if not path.is_file():
@@ -153,6 +156,16 @@ def _read_named(source: str | os.PathLike[str]) -> tuple[str, JsonObject]:
             )
     text, options = read_file(path)
     return text, options | {"source": "tokenizer.json, as it stands"}
+
+
+def _refuse_cubert(folder: Path, name: str) -> None:
+    """transformers would read its vocabulary as BERT's, and find nearly every word unknown."""
+    for file in folder.glob("*vocab*"):
+        if file.is_file() and is_vocabulary(file):
+            raise InputError(
+                f"{name!r} is a CuBERT model, which has a tokenizer of its own. "
+                f"Use FastTokenizer.from_cubert({str(file)!r}, max_length=512)."
+            )
 
 
 def _ask_transformers(name: str, folder: Path) -> Any:

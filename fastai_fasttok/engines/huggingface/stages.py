@@ -49,10 +49,17 @@ class Stages:
     """A tokenizer's stages, in the terms of the format that tokenizers 0.2x writes."""
 
     def __init__(self, config: dict[str, Any]) -> None:
+        self.version = config.get("version", "1.0")
         self.model: Stage = config["model"]
         self.added_tokens: list[Stage] = config.get("added_tokens") or []
         self.normalizers = _flatten(config.get("normalizer"), "normalizers")
         self.splitters = _splitters(config)
+        # The post-processors that take the spaces off tokens' offsets.
+        self.trimmers = [
+            stage
+            for stage in _flatten(config.get("post_processor"), "processors")
+            if stage["type"] in ("ByteLevel", "RobertaProcessing") and stage.get("trim_offsets")
+        ]
 
     @property
     def model_type(self) -> str:
@@ -66,8 +73,36 @@ class Stages:
         return any(n["type"] == "Lowercase" or n.get("lowercase") for n in self.normalizers)
 
     @property
+    def strips_accents(self) -> bool:
+        """As BERT's normalizer does, by default when it lower-cases."""
+        flags = ((n.get("strip_accents"), n.get("lowercase")) for n in self.normalizers)
+        return any(lowercases if strips is None else strips for strips, lowercases in flags)
+
+    @property
     def drops_whitespace(self) -> bool:
         return bool(self.splitters) and self.splitters[0]["type"] in _DROP_WHITESPACE
+
+    @property
+    def normalizes_locally(self) -> bool:
+        return all(_is_local(stage) or _tidies_spaces(stage) for stage in self.normalizers)
+
+    @property
+    def splits_as_gpt2(self) -> bool:
+        """Whether it splits by GPT-2's pattern alone, or after isolating each digit."""
+        match self.splitters:
+            case [{"type": "ByteLevel"} as stage]:
+                return bool(stage.get("use_regex", True))
+            case [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"} as stage]:
+                return _is_gpt2(stage)
+        return False
+
+    @property
+    def keeps_every_character(self) -> bool:
+        """Whether a byte-level tokenizer's pieces spell its text, with at most a space before."""
+        *earlier, last = self.splitters
+        if earlier and last.get("add_prefix_space", True):
+            return False
+        return all(stage["type"] == "Digits" or _isolated_pattern(stage) for stage in earlier)
 
     def cuts(self) -> Cuts:
         """Raises `Dependent` unless words are sure to encode independently."""

@@ -15,7 +15,7 @@ def read_templates(config: dict[str, Any]) -> dict[int, Template]:
         "post_processor": config.get("post_processor"),
         "model": {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"},
     }
-    backend = Backend(json.dumps(probe))
+    backend = Backend(json.dumps(probe), post_processes=True)
     return {
         1: _template(*backend.encode(["a", "b"])),
         2: _template(*backend.encode([("a", "a"), ("b", "a"), ("a", "b")])),

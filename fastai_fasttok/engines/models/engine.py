@@ -1,13 +1,14 @@
 """An engine whose rows are a pretrained model's inputs."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.corpus import offsets_of
+from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, RunEngine
 from fastai_fasttok.engines.models import masks, padding
-from fastai_fasttok.engines.models.layout import Counts, Spans, Template, Truncation
+from fastai_fasttok.engines.models.layout import Counts, Located, Spans, Template, Truncation
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
 
@@ -22,12 +23,11 @@ class ModelEngine(Engine):
         self,
         encoder: Engine,
         vocabulary: ModelVocabulary,
-        templates: dict[int, Template],
         input_names: list[str],
         max_length: int | None,
         truncation_side: str = "right",
     ) -> None:
-        self.encoder, self.vocabulary, self.templates = encoder, vocabulary, templates
+        self.encoder, self.vocabulary = encoder, vocabulary
         self.input_names = input_names
         self.max_length, self.truncation_side = max_length, truncation_side
         self.name, self.reason = encoder.name, encoder.reason
@@ -36,7 +36,11 @@ class ModelEngine(Engine):
         self._truncation = None
         if max_length is not None:
             self._truncation = Truncation(max_length, side=truncation_side)
-            self._truncation.room(templates[1])
+            self._truncation.room(self.boundaries(1))
+
+    @abstractmethod
+    def boundaries(self, columns: int) -> Template:
+        """The model's own template for one column, or for two."""
 
     def expect(self, characters: int) -> None:
         self.encoder.expect(characters)
@@ -53,6 +57,13 @@ class ModelEngine(Engine):
             )
         return [Texts([column], first_row=texts.first_row) for column in texts.columns]
 
+    def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
+        """Where one column's bare tokens stand in it."""
+        raise InputError(
+            "This tokenizer doesn't trace its tokens to the text. Leave return_offsets_mapping= "
+            "and return_word_ids= out."
+        )
+
     def encode(self, texts: Texts) -> Encoded:
         results = [self.encoder.encode(column) for column in self.columns_of(texts)]
         columns = [Spans.of(result.ids, result.offsets) for result in results]
@@ -60,7 +71,7 @@ class ModelEngine(Engine):
         if self._truncation:
             columns = self._truncation.cut(columns, template)
         ids, offsets = template.fill(columns)
-        if template is not self.templates[len(columns)]:
+        if template != self.boundaries(len(columns)):
             # A text that spells the end token itself doesn't get a second.
             lengths, last = np.diff(offsets), offsets[1:] - 1
             twice = (lengths > 1) & (ids[last - 1] == ids[last])
@@ -69,7 +80,7 @@ class ModelEngine(Engine):
         return Encoded(ids, offsets, self.vocabulary.itos, faulty_rows)
 
     def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
-        return padding.encode_padded(self, texts, run, **options)  # type: ignore[arg-type]
+        return padding.encode_padded(self, texts, run, **options)
 
     def model_inputs(self, ids: Counts, eos: bool = False) -> dict[str, Counts]:
         single, pair = self._template(1, eos), self._template(2, eos)
@@ -82,5 +93,5 @@ class ModelEngine(Engine):
         return inputs
 
     def _template(self, columns: int, eos: bool) -> Template:
-        template, end_id = self.templates[columns], self.vocabulary.end_id
+        template, end_id = self.boundaries(columns), self.vocabulary.end_id
         return template.ending_in(end_id) if eos and end_id is not None else template

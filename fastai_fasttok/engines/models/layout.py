@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,15 @@ class Spans(NamedTuple):
         return self.ids[places]
 
 
+class Located(NamedTuple):
+    """For each of a column's bare tokens: its first and last-plus-one character, and its word."""
+
+    spans: Any = None
+    # The spans that tokens have when they come first in a window, where some trim less.
+    openings: Any = None
+    words: Any = None
+
+
 class Template(NamedTuple):
     """Where boundary tokens stand around one text, or around a pair."""
 
@@ -53,8 +62,12 @@ class Template(NamedTuple):
         types = [*self.types, self.types[-1]]
         return Template([*self.columns, BOUNDARY], [*self.ids, token], types)
 
-    def fill(self, columns: Sequence[Spans]) -> tuple[Ids, Offsets]:
-        """The rows, boundary tokens included."""
+    def bare(self) -> Template:
+        places = [place for place in zip(*self, strict=True) if place[0] != BOUNDARY]
+        return Template(*map(list, zip(*places, strict=True)))
+
+    def fill(self, columns: Sequence[Spans], boundary: int | None = None) -> tuple[Ids, Offsets]:
+        """The rows, with their boundary tokens or else with `boundary` in place of each."""
         if self.columns == [0]:
             return columns[0].flat(), offsets_of(columns[0].lengths)
         sizes = self._sizes([column.lengths for column in columns])
@@ -64,17 +77,17 @@ class Template(NamedTuple):
         ids = np.empty(offsets[-1], np.int32)
         for place, column in enumerate(self.columns):
             if column == BOUNDARY:
-                ids[ends[:, place] - 1] = self.ids[place]
+                ids[ends[:, place] - 1] = self.ids[place] if boundary is None else boundary
             else:
                 here = np.zeros(sizes.shape, bool)
                 here[:, place] = True
                 ids[here.repeat(sizes.ravel())] = columns[column].flat()
         return ids, offsets
 
-    def types_of(self, lengths: Sequence[Counts]) -> Counts:
-        """The token type of each id that `fill` gives for columns of these lengths."""
+    def repeat(self, values: Sequence[int], lengths: Sequence[Counts]) -> Counts:
+        """Each place's value, for each id that `fill` gives for columns of these lengths."""
         sizes = self._sizes(lengths)
-        return np.tile(self.types, len(sizes)).repeat(sizes.ravel())
+        return np.tile(values, len(sizes)).repeat(sizes.ravel())
 
     def _sizes(self, lengths: Sequence[Counts]) -> Counts:
         sizes = np.empty((len(lengths[0]), len(self.columns)), np.int64)

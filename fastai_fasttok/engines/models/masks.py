@@ -37,8 +37,9 @@ def token_types(ids: Counts, mask: Mask, single: Template, pair: Template) -> Co
         ends = mask & (ids == pair.ids[first + 1]) & (before >= 0) & (before <= room[:, None])
         is_pair = ends.any(axis=1)
         size = before[is_pair, ends[is_pair].argmax(axis=1)]
-        types[mask & is_pair[:, None]] = pair.types_of([size, room[is_pair] - size])
+        types[mask & is_pair[:, None]] = pair.repeat(pair.types, [size, room[is_pair] - size])
     # Padding alone, or a row that was cut elsewhere, may be shorter than its boundary tokens.
     is_single = ~is_pair & (lengths >= single.added)
-    types[mask & is_single[:, None]] = single.types_of([lengths[is_single] - single.added])
+    size = lengths[is_single] - single.added
+    types[mask & is_single[:, None]] = single.repeat(single.types, [size])
     return types

@@ -1,0 +1,160 @@
+"""Normalizes and splits UTF-8 by a table, which learns each character when it first occurs."""
+
+cimport cython
+from libc.string cimport memcpy
+
+from fastai_fasttok.native.row_buffers cimport tick, to_str
+from fastai_fasttok.native.support cimport previous_char, push_char, store_release
+from fastai_fasttok.native.tables cimport count_of, find_bytes, ids_of, tag_of
+
+from fastai_fasttok.engines.huggingface.characters import KINDS
+
+cdef enum:
+    CODE_POINTS = 0x110000
+    FIRST_IDEOGRAPH = 0x4E00
+    LAST_IDEOGRAPH = 0x9FA5
+    LONGEST_GRAPHEME = 5  # bytes; SentencePiece's map is applied to longer ones by character
+
+
+@cython.final
+cdef class Alphabet:
+    """Threads share one. It is written to only under the GIL."""
+
+    def __init__(self, characters):
+        cdef uint32_t code
+        cdef uint8_t traits
+        self.characters, self.reads_graphemes = characters, characters.reads_graphemes
+        self.replacements = IdMap()
+        self.table.extend_to(CODE_POINTS)
+        for code in range(128):
+            self._learn(code)
+        # Any Chinese text has thousands, which would take longer to learn than it to encode.
+        traits = self._learn(FIRST_IDEOGRAPH)
+        if not traits & REPLACED and characters.treats_ideographs_alike():
+            for code in range(FIRST_IDEOGRAPH, LAST_IDEOGRAPH + 1):
+                self.table[code] = traits
+
+    cdef uint8_t _learn(self, uint32_t code) except 0:
+        character = chr(code)
+        result = self.characters.normalize(character)
+        cdef uint8_t traits = 1 + KINDS.index(self.characters.kind_of(character))
+        traits |= 0 if self.characters.is_sure(character, result) else UNSURE
+        traits |= JOINS if self.characters.may_join(character) else 0
+        traits |= 0 if result == character else PADDED if result == f" {character} " else REPLACED
+        store_release(self.table.data + code, traits)
+        return traits
+
+    cdef const Slot* _learn_replacement(self, const uint8_t* unit, size_t size) except NULL:
+        text = to_str(unit, size)
+        result = self.characters.normalize(text)
+        for character in result:
+            self._learn(ord(character))
+        self.replacements.put(text, map(ord, result), self.characters.is_sure(text, result))
+        return find_bytes(self.replacements, unit, size)
+
+    cdef bint normalize(
+        self, const uint8_t* text, size_t size, Bytes* out, Array[int32_t]* sources, size_t* ticks
+    ) except -1 nogil:
+        """Fill `out`, and return whether the library is sure to agree. `text` must be padded.
+
+        Unless `sources` is NULL, it gets the number of the character that each byte came from.
+        """
+        cdef size_t i, end, start = 0, long_until = 0
+        cdef int32_t count, number = 0
+        cdef uint8_t traits
+        cdef bint sure = True, fitted = False
+        cdef const Slot* slot
+        out.size = 0
+        while start < size:
+            tick(ticks, 1)
+            traits = traits_at(self, text + start)
+            end, count = start + char_size(text[start]), 1
+            if self.reads_graphemes and start >= long_until:
+                while end < size and extends_grapheme(self, text, start, end):
+                    tick(ticks, 1)
+                    end, count = end + char_size(text[end]), count + 1
+                    # Two that fit may be a grapheme by themselves, if the next doesn't really join.
+                    fitted = end - start <= LONGEST_GRAPHEME if count == 2 else fitted
+                if end - start > LONGEST_GRAPHEME:
+                    sure &= not fitted
+                    long_until, end, count = end, start + char_size(text[start]), 1
+            if traits & REPLACED or count > 1:
+                slot = find_bytes(self.replacements, text + start, end - start)
+                if slot == NULL:
+                    with gil:
+                        slot = self._learn_replacement(text + start, end - start)
+                sure &= tag_of(slot)
+                for i in range(count_of(slot)):
+                    push_char(out, ids_of(slot)[i])
+                    note_source(sources, out.size, number + min(<int32_t>i, count - 1))
+            else:
+                sure &= not traits & UNSURE
+                append_char(out, text + start, end - start, traits & PADDED != 0)
+                note_source(sources, out.size, number)
+            start, number = end, number + count
+        return sure
+
+
+cdef inline bint extends_grapheme(
+    Alphabet alphabet, const uint8_t* text, size_t start, size_t end
+) except -1 nogil:
+    if text[start] < 32:
+        return text[end - 1] == b"\r" and text[end] == b"\n"
+    return text[end] > 127 and traits_at(alphabet, text + end) & JOINS != 0
+
+
+cdef inline int append_char(
+    Bytes* out, const uint8_t* character, size_t size, bint padded
+) except -1 nogil:
+    # Whole, whatever the size, which saves branches that can't be predicted.
+    out.reserve(6)
+    cdef uint8_t* place = out.data + out.size
+    place[0] = b" "
+    memcpy(place + padded, character, 4)
+    place[padded + size] = b" "
+    out.size += size + 2 * padded
+    return 0
+
+
+cdef inline int note_source(Array[int32_t]* sources, size_t size, int32_t number) except -1 nogil:
+    while sources != NULL and sources.size < size:
+        sources.push(number)
+    return 0
+
+
+cdef size_t end_of_bert_piece(
+    Alphabet alphabet, const uint8_t* text, size_t start, size_t size
+) noexcept nogil:
+    """A piece is one mark of punctuation, or all up to the next or to whitespace."""
+    cdef size_t end = end_of_run(alphabet, text, start, size, 1 << LETTER | 1 << DIGIT | 1 << OTHER)
+    return end if end > start else start + char_size(text[start])
+
+
+cdef size_t end_of_gpt2_piece(
+    Alphabet alphabet, const uint8_t* text, size_t start, size_t size, bint isolates_digits
+) noexcept nogil:
+    """Where GPT-2's pattern ends its match, in a text that may be cut around each digit first."""
+    cdef size_t end, last
+    cdef uint8_t first, second, kind = kind_at(alphabet, text + start)
+    if text[start] == b"'" and start + 1 < size:
+        first, second = text[start + 1], text[start + 2] if start + 2 < size else 0
+        if first in b"stmd":
+            return start + 2
+        if (first in b"rv" and second == b"e") or (first == b"l" and second == b"l"):
+            return start + 3
+    if kind == DIGIT and isolates_digits:
+        return start + char_size(text[start])
+    if text[start] == b" " and start + 1 < size:
+        kind = kind_at(alphabet, text + start + 1)
+        start += 1
+        if kind == DIGIT and isolates_digits:
+            return start
+        start -= kind == SPACE
+    end = end_of_run(
+        alphabet, text, start, size, 1 << PUNCTUATION | 1 << OTHER if kind > DIGIT else 1 << kind
+    )
+    if kind != SPACE or end == size or (isolates_digits and kind_at(alphabet, text + end) == DIGIT):
+        return end
+    # Whitespace leaves its last character to what follows.
+    last = previous_char(text, end)
+    return last if last > start else end
