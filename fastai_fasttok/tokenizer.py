@@ -186,7 +186,10 @@ class FastTokenizer:
 
     def encode(self, texts: Iterable[Any]) -> TokenizedCorpus:
         """The tokens of each text, as flat arrays of ids."""
-        return self.pipeline.encode(Texts.check([texts]))
+        corpus = self.pipeline.encode(Texts.check([texts]))
+        if self.pipeline.vocabulary:
+            self.pipeline.warn_of_long_rows(corpus.lengths)
+        return corpus
 
     def encode_padded(
         self,
@@ -212,7 +215,7 @@ class FastTokenizer:
         `word_ids` and `sequence_ids`, which are methods there, are arrays with -1 for none.
         """
         columns = [texts] if pairs is None else [texts, pairs]
-        return self.pipeline.encode_padded(
+        arrays = self.pipeline.encode_padded(
             check_words(columns) if is_split_into_words else Texts.check(columns),
             max_length=max_length,
             padding=padding,
@@ -228,6 +231,9 @@ class FastTokenizer:
             return_sequence_ids=return_sequence_ids,
             return_tensors=return_tensors,
         )
+        if max_length is None or not truncation:
+            self.pipeline.warn_of_long_rows(arrays["input_ids"].shape[1])
+        return arrays
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
         """The text of one row of a model's ids: a list, an array or a tensor."""

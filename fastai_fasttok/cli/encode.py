@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--special-case", action="append", metavar="WORD", help="for spaCy, besides fastai's own")
     add("--protect", action="append", metavar="STRING", help="keep it whole and unchanged")
     add("--no-bos", action="store_true", help="don't start rows with xxbos (fastai 1 only)")
-    add("--eos", action="store_true", help="end rows with xxeos")
+    add("--eos", action="store_true", help="end rows with xxeos, or a model's own end token")
     add(
         "--mark-fields",
         action=argparse.BooleanOptionalAction,
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _tokenizer(arguments: argparse.Namespace, cubert: bool) -> FastTokenizer:
-    for_words = "fastai", "lang", "special_case", "protect", "no_bos", "eos", "mark_fields"
+    for_words = "fastai", "lang", "special_case", "protect", "no_bos", "mark_fields"
     chosen = [f"--{name.replace('_', '-')}" for name in for_words if getattr(arguments, name)][:1]
     chosen += ["--hf"] * (arguments.hf is not None) + ["--cubert"] * cubert
     if len(chosen) > 1:

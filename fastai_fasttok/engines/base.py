@@ -90,8 +90,8 @@ class Engine(ABC):
         """A model's inputs, as arrays."""
         raise InputError(_NO_MODEL)
 
-    def model_inputs(self, ids: NDArray[np.int64], eos: bool = False) -> dict[str, Any]:
-        """`encode_padded`'s arrays, from a padded batch of rows made with `Markers.eos` or not."""
+    def model_inputs(self, ids: NDArray[np.int64]) -> dict[str, Any]:
+        """`encode_padded`'s arrays, from a padded batch of ids alone."""
         raise InputError(_NO_MODEL)
 
     def expecting(self, characters: int) -> AbstractContextManager[None]:

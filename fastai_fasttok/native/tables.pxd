@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, SpinLock, first_bytes, load64, load_acquire, load_relaxed, prefetch,
+    Array, Bytes, SpinLock, char_size, first_bytes, load64, load_acquire, load_relaxed, prefetch,
 )
 
 cdef enum:
@@ -141,7 +141,7 @@ cdef inline int append_ids(Array[int32_t]* out, const Slot* slot) except -1 nogi
     return 0
 
 
-cdef IdMap make_trie(dict ids)
+cdef IdMap make_trie(list tokens, ids)
 cdef int out_of_memory() except -1 nogil
 
 
@@ -149,9 +149,10 @@ cdef inline size_t longest_match(
     IdMap trie, const uint8_t* text, size_t size, int32_t* number
 ) noexcept nogil:
     """The size of the longest token that starts `text`, or 0. Sets `number` to its id."""
-    cdef size_t length, longest = 0
+    cdef size_t length = 0, longest = 0
     cdef const Slot* slot
-    for length in range(1, size + 1):
+    while length < size:
+        length += char_size(text[length])
         slot = find_bytes(trie, text, length)
         if slot == NULL:
             break

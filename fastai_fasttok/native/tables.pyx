@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastai_fasttok.native.row_buffers cimport append_str
-from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
+from fastai_fasttok.native.support cimport prefer_huge_pages, previous_char, store_release
 
 cdef enum:
     FIRST_SLOTS = 1024
@@ -171,24 +171,35 @@ cdef class IdMap:
         return self.free_space - size
 
 
-cdef IdMap make_trie(dict ids):
-    """The keys of `ids`, and their prefixes with no id, which tell a search to go on."""
+cdef IdMap make_trie(list tokens, ids):
+    """Each token with its id, the last if it has several, and each prefix with none.
+
+    A prefix tells a search to go on. Only whole characters count.
+    """
     cdef IdMap trie = IdMap()
-    cdef Bytes spelling
+    cdef Bytes text
+    cdef Array[size_t] ends
+    cdef Array[int32_t] numbers
     cdef Key key
-    cdef int32_t number
-    cdef size_t size
-    with trie:
-        # Shortest first, so that no token is already there as a prefix.
-        for token in sorted(ids, key=len):
-            spelling.size = 0
-            append_str(&spelling, token)
-            number = ids[token]
-            for size in range(spelling.size, 0, -1):
-                make_key(&key, spelling.data, size)
-                if find(trie, &key) != NULL:
+    cdef size_t i, size
+    ends.push(0)
+    for token, number in zip(tokens, ids):
+        append_str(&text, token)
+        ends.push(text.size)
+        numbers.push(number)
+    trie.reserve(2 * numbers.size)
+    with trie, nogil:
+        for i in range(numbers.size, 0, -1):
+            make_key(&key, text.data + ends[i - 1], ends[i] - ends[i - 1])
+            trie.add(&key, &numbers[i - 1], 1, 0)
+        for i in range(numbers.size):
+            size = ends[i + 1] - ends[i]
+            while size:
+                size = previous_char(text.data + ends[i], size)
+                make_key(&key, text.data + ends[i], size)
+                if size == 0 or find(trie, &key) != NULL:
                     break
-                trie.add(&key, &number, size == spelling.size, 0)
+                trie.add(&key, NULL, 0, 0)
     return trie
 
 

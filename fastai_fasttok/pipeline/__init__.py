@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, spell_all, spell_out
 from fastai_fasttok.engines import build_engine, rules
@@ -20,6 +24,7 @@ from fastai_fasttok.texts import Markers, Texts
 
 # These lex as Python too, so that no engine has anything to warn of.
 _WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
+_ROWS_SAMPLED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +140,33 @@ class Pipeline:
             )
         if self.protected and (absent := sorted(set(self.protected).difference(itos))):
             warn(f"vocab= lacks the protected {absent}, which will become xxunk. Add them to it.")
+
+    def warn_of_long_rows(self, lengths: ArrayLike) -> bool:
+        """Whether any of these rows has more ids than the model takes."""
+        limit = self.vocabulary and self.vocabulary.max_length
+        if not limit or (longest := np.max(lengths, initial=0)) <= limit:
+            return False
+        warn(
+            f"The longest row has {longest:,} ids, but this tokenizer's model takes {limit:,}. "
+            f"To cut such rows, pass max_length={limit} to from_hf()."
+        )
+        return True
+
+    def warn_of_joined_rows(self, rows: Iterable[Any]) -> bool:
+        """Whether a language model couldn't tell where these rows of ids end."""
+        if self.vocabulary is None or not self.engine.takes_eos:
+            return False
+        model = self.vocabulary
+        boundaries = {model.bos_id, model.eos_id, model.cls_id, model.sep_id}
+        sample = list(islice(rows, _ROWS_SAMPLED))
+        ends = {int(row[place]) for row in sample if len(row) for place in (0, -1)}
+        if len(sample) < 2 or ends & boundaries:
+            return False
+        warn(
+            "These texts will run into each other, since this tokenizer marks no start or end. "
+            "Pass include_eos=True to end each with the model's end token."
+        )
+        return True
 
     def encode(self, texts: Texts) -> TokenizedCorpus:
         if self.cache_dir is None or len(texts) == 0:

@@ -4,6 +4,7 @@ from fastai_fasttok.v1.repairs import import_repaired_fastai
 
 import_repaired_fastai()
 
+from fastai_fasttok.adapters.models import HFModel  # noqa: E402
 from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
 from fastai_fasttok.v1 import hooks  # noqa: E402
 from fastai_fasttok.v1.bunches import databunch_from_corpus  # noqa: E402
@@ -11,4 +12,4 @@ from fastai_fasttok.v1.processor import FastProcessor  # noqa: E402
 
 hooks.install()
 
-__all__ = ["FastProcessor", "FastTokenizer", "databunch_from_corpus"]
+__all__ = ["FastProcessor", "FastTokenizer", "HFModel", "databunch_from_corpus"]

@@ -4,16 +4,18 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from fastai_fasttok.adapters.models import HFModel
 from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
-from fastai_fasttok.v1 import labels, saving
+from fastai_fasttok.v1 import labels, learners, saving
 from fastai_fasttok.v1.frames import FrameRows, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, processor_of
 from fastai_fasttok.v1.sampling import SortishSampler
@@ -46,7 +48,9 @@ def install() -> None:
     _wrap(data.OpenFileProcessor, "process", _open_files)
     _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
     _wrap(data.DataBunch, "save", _save)
-    _wrap(learner.RNNLearner, "__init__", _mask_model_padding)
+    _wrap(learner.Learner, "__post_init__", _tell_model_of_data)
+    _wrap(learner.RNNLearner, "__init__", _adapt_learner)
+    _wrap(learner.LanguageLearner, "predict", _continue_prompt)
 
 
 def _wrap(owner: Any, name: str, hook: Hook) -> None:
@@ -170,8 +174,13 @@ def _number_classes(original: Callable[..., Any], call: Arguments) -> None:
 def _measure_rows(original: Callable[..., Any], call: Arguments) -> None:
     original(*call.args, **call.kwargs)
     loader = call.arguments["self"]
-    if _in_our_from_df.get() and loader.shuffle:  # the training set, which is measured next
-        loader.lengths = np.fromiter(map(len, loader.dataset.x.items), np.int64)
+    texts: Any = getattr(loader.dataset, "x", None)
+    if not loader.shuffle or (processor := processor_of(texts)) is None:
+        return
+    # The training set, which is measured next.
+    processor.tokenizer.pipeline.warn_of_joined_rows(texts.items)
+    if _in_our_from_df.get():
+        loader.lengths = np.fromiter(map(len, texts.items), np.int64)
 
 
 def _list_from_folder(original: Callable[..., Any], call: Arguments) -> Any:
@@ -204,6 +213,9 @@ def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> An
     if model := processor.tokenizer.pipeline.vocabulary:
         given.setdefault("pad_idx", model.pad_id)
         given.setdefault("pad_first", model.pad_first)
+        sets = (given.get(name) for name in ("train_ds", "valid_ds", "test_ds"))
+        rows = chain.from_iterable(each.x.items for each in sets if each is not None)
+        processor.tokenizer.pipeline.warn_of_long_rows(np.fromiter(map(len, rows), np.int64))
     check = not given.get("no_check")
     given["no_check"] = True
     bunch = original(*call.args, **call.kwargs)
@@ -243,11 +255,18 @@ def _begin_epoch(original: Callable[..., Any], call: Arguments) -> None:
     loader.ro[:], loader.ri[:] = rows, remaining if loader.backwards else lengths[rows] - remaining
 
 
-def _mask_model_padding(original: Callable[..., Any], call: Arguments) -> None:
-    """fastai's classifier masks id 1, whatever the data is padded with."""
+def _tell_model_of_data(original: Callable[..., Any], call: Arguments) -> None:
     original(*call.args, **call.kwargs)
-    processor = processor_of(getattr(call.arguments["data"], "x", None))
-    if processor and (model := processor.tokenizer.pipeline.vocabulary):
-        for module in call.arguments["model"].modules():
-            if isinstance(module, learner.MultiBatchEncoder):
-                module.pad_idx = model.pad_id
+    learn = call.arguments["self"]
+    if isinstance(learn.model, HFModel):
+        learn.model.reads_streams = isinstance(learn.data, data.TextLMDataBunch)
+
+
+def _adapt_learner(original: Callable[..., Any], call: Arguments) -> None:
+    original(*call.args, **call.kwargs)
+    learners.adapt(call.arguments["self"])
+
+
+def _continue_prompt(original: Callable[..., Any], call: Arguments) -> Any:
+    with learners.continuing_a_prompt(call.arguments["self"]):
+        return original(*call.args, **call.kwargs)

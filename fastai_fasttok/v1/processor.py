@@ -69,6 +69,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         items = np.array([list(fields)], object) if has_text else np.array([fields])
         corpus = self._encode(self._texts(items), predicting=True)
         if isinstance(self.vocab, ModelVocab):
+            self.tokenizer.pipeline.warn_of_long_rows(corpus.lengths)
             return corpus.ids.astype(np.int64)
         return lookup_for(corpus, self.vocab)[corpus.ids].astype(np.int64)
 

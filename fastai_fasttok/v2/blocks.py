@@ -65,7 +65,7 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         max_vocab: int = 60000,
         **kwargs: Any,
     ) -> "TextBlock":
-        """`kwargs` are `tok`, `rules`, `sep`, `n_workers`, `mark_fields` and `tok_text_col`."""
+        """`kwargs` are those of `Tokenizer.from_df`."""
         tokenizer = Tokenizer.from_df(text_cols, **kwargs)
         return cls(
             tokenizer, vocab, is_lm, seq_len, backwards, min_freq=min_freq, max_vocab=max_vocab
@@ -83,7 +83,7 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         max_vocab: int = 60000,
         **kwargs: Any,
     ) -> "TextBlock":
-        """`kwargs` are `tok`, `rules`, `extensions`, `folders`, `n_workers` and `encoding`."""
+        """`kwargs` are those of `Tokenizer.from_folder`."""
         tokenizer = Tokenizer.from_folder(path, **kwargs)
         return cls(
             tokenizer, vocab, is_lm, seq_len, backwards, min_freq=min_freq, max_vocab=max_vocab

@@ -27,13 +27,14 @@ def tokenize_df(
     mark_fields: bool | None = None,
     tok: Any = None,
     tok_text_col: str = "text",
+    include_eos: bool = False,
 ) -> tuple[Any, Counter[str]]:
     """`df` with its `text_cols` replaced by their tokens and length, and the tokens' counts."""
     tokenizer = whole_tokenizer(tok, rules)
     if n_workers is not None:
         tokenizer.n_cpus = n_workers
     names = column_names(df, text_cols)
-    markers = tokenizer.pipeline.markers(len(names), fields=mark_fields)
+    markers = tokenizer.pipeline.markers(len(names), eos=include_eos, fields=mark_fields)
     corpus = encode(tokenizer, text_columns(df, names), markers)
     cells = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
     return _with_tokens(df, names, tok_text_col, cells, corpus), counter_of(corpus)

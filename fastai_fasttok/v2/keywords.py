@@ -10,7 +10,7 @@ from fastai_fasttok.tokenizer import FastTokenizer
 from fastai.data.core import DataLoader, DataLoaders, FilteredBase, TfmdDL
 from fastai.text.data import LMDataLoader, SortedDL
 
-_FOR_EVERY_BLOCK = ("tok", "rules", "n_workers", "min_freq", "max_vocab")
+_FOR_EVERY_BLOCK = ("tok", "rules", "n_workers", "include_eos", "min_freq", "max_vocab")
 _LOADERS = (DataLoader, TfmdDL, SortedDL, LMDataLoader)
 _FOR_LOADERS = {
     name

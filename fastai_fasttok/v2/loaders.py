@@ -15,7 +15,7 @@ from fastai_fasttok.v2.batches import FlatTexts, label_reader
 from fastai_fasttok.v2.items import NewItems, prepare
 from fastai_fasttok.v2.pending import is_pending
 from fastai_fasttok.v2.steps import working_steps
-from fastai_fasttok.v2.transforms import Tokenizer
+from fastai_fasttok.v2.transforms import tokenizer_in
 
 from fastai.data.core import Datasets, show_results
 from fastai.data.transforms import ToTensor
@@ -32,6 +32,8 @@ class SortedDL(data.SortedDL):  # type: ignore[misc]
         if res is None and sort_func is None and FlatTexts.of(inputs):
             res = _new_lengths(inputs)
         super().__init__(dataset, sort_func, res, **kwargs)
+        if sort_func is None and (step := tokenizer_in(inputs)) and not step.has_warned:
+            step.has_warned = step.tok.pipeline.warn_of_long_rows(self.res)
 
     def __iter__(self) -> Iterator[Any]:
         batches = super().__iter__()
@@ -94,11 +96,14 @@ class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
         num_workers: int = 0,
         **kwargs: Any,
     ) -> None:
-        inputs = prepare(dataset)
+        inputs = prepare(dataset, for_language_model=True)
         self._stream = _Stream.of(inputs)
         if lens is None and self._stream is not None:
             lens = _new_lengths(inputs)
         super().__init__(dataset, lens, cache, bs, seq_len, num_workers, **kwargs)
+        if (step := tokenizer_in(inputs)) and not step.has_warned:
+            rows = map(inputs.__getitem__, range(len(inputs)))
+            step.has_warned = step.tok.pipeline.warn_of_joined_rows(rows)
 
     def make_chunks(self) -> None:
         if self._stream is None:
@@ -168,7 +173,5 @@ def _new_lengths(inputs: Any) -> Any:
     """fastai finds the lengths in `items`, which may be unmade, or new ones that lack them."""
     if is_pending(inputs):
         return inputs.view.corpus.lengths[inputs.view.corpus_rows()]
-    if not isinstance(inputs, NewItems):
-        return None
-    tokenizer = next(step for step in inputs.fs if isinstance(step, Tokenizer))
-    return tokenizer.get_lengths(inputs.source.items)
+    tokenizer = tokenizer_in(inputs) if isinstance(inputs, NewItems) else None
+    return tokenizer and tokenizer.get_lengths(inputs.source.items)

@@ -75,6 +75,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self.tok_text_col = "text"
         self.encoding = "utf8"
         self.files: dict[Path, TokenRow] = {}
+        # Whether a loader has warned that the rows don't suit the model, which one is enough to do.
+        self.has_warned = False
         if mode == "df":
             self.train_setup = False
 
@@ -118,10 +120,10 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         n_workers: int | None = None,
         mark_fields: bool | None = None,
         tok_text_col: str = "text",
+        include_eos: bool | None = None,
     ) -> "Tokenizer":
         transform = cls(tok, rules, mode="df", sep=sep)
-        if n_workers is not None:
-            transform.tok.n_cpus = n_workers
+        transform._set_options(tok, n_workers, include_eos)
         if mark_fields is None and isinstance(tok, core.Tokenizer):
             mark_fields = vars(tok).get("kwargs", vars(tok)).get("mark_fields")
         transform.text_cols, transform.tok_text_col = text_cols, tok_text_col
@@ -141,11 +143,11 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         output_dir: object = None,
         output_names: object = None,
         skip_if_exists: object = None,
+        include_eos: bool | None = None,
     ) -> "Tokenizer":
         del output_dir, output_names, skip_if_exists  # no folder of tokens is written
         transform = cls(tok, rules, mode="folder")
-        if n_workers is not None:
-            transform.tok.n_cpus = n_workers
+        transform._set_options(tok, n_workers, include_eos)
         transform.path, transform.encoding = Path(path), encoding
         files = get_files(path, extensions=extensions or [".txt"], recurse=True, folders=folders)
         corpus = frames.encode(transform.tok, [map(transform._read, files)], transform.markers)
@@ -154,6 +156,13 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         names = (str(file.relative_to(path)) for file in files)
         transform.lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
         return transform
+
+    def _set_options(self, tok: Any, n_workers: int | None, include_eos: bool | None) -> None:
+        if n_workers is not None:
+            self.tok.n_cpus = n_workers
+        if include_eos is None:
+            include_eos = isinstance(tok, Tokenizer) and tok.markers.eos
+        self.markers = self.tok.pipeline.markers(1, eos=include_eos)
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
         if self.text_cols is None or not (is_pending(dsets) or hasattr(dsets, "items")):
@@ -166,7 +175,9 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             return dsets
         self.text_cols = frames.column_names(df, self.text_cols)
         self._check_readers(getattr(dsets, "fs", ()))
-        self.markers = self.tok.pipeline.markers(len(self.text_cols), fields=self.mark_fields)
+        self.markers = self.tok.pipeline.markers(
+            len(self.text_cols), eos=self.markers.eos, fields=self.mark_fields
+        )
         view = self._tokenize_frame(df, self.text_cols)
         if is_pending(dsets):
             dsets.view = view
@@ -205,6 +216,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         if column in items and isinstance(items[column].iloc[0], L | list):
             return None
         wanted = self.text_cols or [column]
+        if list(items) == list(range(len(wanted))) and not any(name in items for name in wanted):
+            items = items.set_axis(wanted, axis=1)  # a Series without names
         if column in items and not all(name in items for name in wanted):
             return None  # the one layout that stock accepts: joined already, under that name
         for name in wanted:
@@ -260,6 +273,10 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self._start(state.pop("tok"), state.pop("mode"), state.pop("sep"))
         self.counter = state.pop("counter", None)  # which version 1 left out
         self.__dict__.update(state, markers=Markers(*state["markers"]))
+
+
+def tokenizer_in(lists: Any) -> Tokenizer | None:
+    return next((step for step in getattr(lists, "fs", ()) if isinstance(step, Tokenizer)), None)
 
 
 class Numericalize(data.Numericalize):  # type: ignore[misc]

@@ -12,9 +12,9 @@ LETTERS = "abelrstvAB01'.!<>#"
 WHITESPACE = [" "] * 8 + ["  ", "\n", "\t", "\r\n", "\n\n", " \n", "\n ", " " * 17]
 ODD = [
     *"\x00\x0b\x0c\x1c\x1f\x7f\x85\xa0\xa8\xad\u0301\u0308\u0600\u180e\u2000\u200b\u2028\u3000",
-    *"\ufeff\ufffd▁éİΣß中😀ﬁĠ",
+    *"\ufeff\ufffd▁éİΣß中😀ﬁĠ٣²—\u093f\u1161",
 ]
-CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'r", "'l"]
+CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'r", "'l", "'LL", "'ſ"]
 ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1"]
 LLAMA_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -39,7 +39,7 @@ def random_pieces(rng, alphabet):
 
 def word_piece(rng):
     prefix = rng.choice(["##", "##", "@", ""])
-    pieces = [*rng.sample(LETTERS, 15), *random_pieces(rng, "abelAB01é"), "a" * 17]
+    pieces = [*rng.sample(LETTERS, 15), *random_pieces(rng, "abelAB01éкя中"), *"éкя中", "a" * 17]
     tokens = ["[UNK]", *pieces, *(prefix + piece for piece in pieces if flip(rng, 0.9))]
     model = stage(
         "WordPiece",
@@ -53,9 +53,9 @@ def word_piece(rng):
 
 
 def byte_pairs(rng):
-    tokens, merges = list(LETTERS + "ĠĠĠĊĊ'''"), []
+    tokens, merges = list(LETTERS + "ĠĠĠĊĊ'''Ã©ÐºÑı"), []
     for _ in range(300):
-        pair = [rng.choice(tokens[: rng.choice([26, 60, None])]) for _ in range(2)]
+        pair = [rng.choice(tokens[: rng.choice([32, 60, None])]) for _ in range(2)]
         if "".join(pair) not in tokens:
             merges.append(pair)
             tokens.append("".join(pair))
@@ -64,8 +64,9 @@ def byte_pairs(rng):
         merges = rng.choices(merges, k=len(merges))
     merges = merges if flip(rng) else [" ".join(pair) for pair in merges]
     model = stage("BPE", vocab=vocab, merges=merges, ignore_merges=flip(rng, 0.1))
+    pattern = LLAMA_PATTERN.replace("{1,3}", rng.choice(["{1,3}", ""]))
     level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True, use_regex=True)
-    split = stage("Split", pattern={"Regex": LLAMA_PATTERN}, behavior="Isolated", invert=False)
+    split = stage("Split", pattern={"Regex": pattern}, behavior="Isolated", invert=False)
     choices = [
         [level],
         [level | {"add_prefix_space": True}],
@@ -73,11 +74,11 @@ def byte_pairs(rng):
         [stage("Digits", individual_digits=True), level],
         [level | {"use_regex": False}],
     ]
-    return model, rng.choices(choices, [6, 3, 2, 1, 1])[0]
+    return model, rng.choices(choices, [6, 3, 4, 2, 1])[0]
 
 
 def unigram(rng):
-    pieces = ["▁", *rng.sample(LETTERS, 17), *random_pieces(rng, "▁abel01.é"), "a" * 17]
+    pieces = ["▁", *rng.sample(LETTERS, 17), *random_pieces(rng, "▁abel01.éкя中"), *"éкя", "a" * 17]
     # Whole scores tie often.
     score = (lambda: -float(rng.randint(1, 6))) if flip(rng) else (lambda: -rng.uniform(1, 14))
     vocab = [["<unk>", 0.0], *([piece, score()] for piece in dict.fromkeys(pieces))]
@@ -136,8 +137,9 @@ def random_config(rng):
 
 
 def random_text(rng):
-    kinds = [LETTERS, "abel", WHITESPACE, CONTRACTIONS, ADDED, ODD]
+    kinds = [LETTERS, "abel", WHITESPACE, CONTRACTIONS, ADDED, ODD, "éкяЯ中"]
     weights = [6, 8, rng.choice([0.2, 5]), 1, rng.choice([0, 1]), rng.choice([0, 0, 0.3, 4])]
+    weights.append(rng.choice([0, 1, 10]))
     size = rng.choice([0, 1, 2, 5, 15, 40, 40, 500])
     parts = [rng.choice(kind) for kind in rng.choices(kinds, weights, k=size)]
     if parts and flip(rng, 0.1):
@@ -164,8 +166,9 @@ def check_one(rng):
 
 def check_places(engine, reference, texts, ids, offsets):
     needs_words = len(texts) % 2
-    spans, _, words = engine.locate(Texts([texts]), ids, offsets, needs_words)
+    spans, openings, words = engine.locate(Texts([texts]), ids, offsets, needs_words)
     for text, (start, stop) in zip(texts, pairwise(offsets), strict=True):
         expected = reference.encode(text, add_special_tokens=False)
-        assert list(map(tuple, spans[start:stop].tolist())) == expected.offsets, f"{text!r}"
+        found = [*openings[start:stop][:1].tolist(), *spans[start:stop][1:].tolist()]
+        assert list(map(tuple, found)) == expected.offsets, f"{text!r}"
         assert not needs_words or words[start:stop].tolist() == expected.word_ids, f"{text!r}"

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
 from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.native import compiled
@@ -24,11 +25,13 @@ from tests.huggingface.reference import (
     GPT2,
     IS_V1,
     ROBERTA,
+    SMOL,
     T5,
     UNCASED,
     XLMR,
     engine_for,
     engine_of,
+    file_of,
     json_of,
     load,
     ours,
@@ -237,3 +240,16 @@ def test_a_text_that_the_library_refuses_is_named(pre_tokenizer):
     )
     with pytest.raises(InputError, match=r"can't encode row 11 .*unknown token"):
         engine.encode(Texts([["a", "b"]], first_row=10))
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, XLMR, SMOL])
+def test_other_scripts_need_no_library(name, monkeypatch):
+    texts = [
+        "Привет, мир! Это тест.",
+        "यह एक परीक्षण है।",
+        "这是一个测试。我们说中文，",
+        "Çà et là 12",
+    ]
+    tokenizer = FastTokenizer.from_hf(file_of(name))
+    monkeypatch.setattr(Backend, "ids", None)
+    assert rows_of(tokenizer.encode(texts)) == [real(name).encode(text).ids for text in texts]

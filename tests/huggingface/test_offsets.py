@@ -37,7 +37,7 @@ def library_places(reference, texts):
 @pytest.mark.parametrize("name", [*MODELS, SMOL])
 def test_corpora_need_no_library(name, monkeypatch):
     texts = shared.texts("comments", 300) + shared.texts("languages", 600)
-    texts += ["<s> a [MASK]</s>b <mask> <|endoftext|>\r\n c", "e\u0301 … 😀中 x\u200by", " ", ""]
+    texts += ["<s> a [MASK]</s>b <mask> <|endoftext|>\r\n c", "e\u0301 …", "😀中 x\u200by", " ", ""]
     monkeypatch.delattr(Backend, "with_offsets")
     places = our_places(ours(name), texts)
     assert IS_V1 or places == library_places(real(name), texts)

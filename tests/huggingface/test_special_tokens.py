@@ -104,8 +104,11 @@ def test_inputs_from_a_batch_of_pairs_and_single_texts():
     assert inputs["attention_mask"].sum(axis=1).tolist() == [5, 3, 4, 0]
 
 
-def test_an_appended_end_token_is_attended_to_though_it_is_the_pad():
-    ids = np.array([[15496, 995, END], [15496, END, END], [END, END, END]])
-    for eos, lengths in [(True, [3, 2, 1]), (False, [2, 1, 0])]:
-        mask = engine_of(ours(GPT2)).model_inputs(ids, eos)["attention_mask"]
-        assert mask.tolist() == [[int(place < n) for place in range(3)] for n in lengths]
+def test_rows_too_long_for_the_model_get_a_warning():
+    tokenizer, text = ours(BERT), "so long, " * 300
+    for call in (tokenizer.encode, tokenizer.encode_padded):
+        with pytest.warns(FastTokWarning, match="902 ids.*max_length=512"):
+            call(["short", text])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert tokenizer.encode_padded([text], truncation=True)["input_ids"].shape == (1, 512)

@@ -66,28 +66,12 @@ def test_fastais_own_processor_is_refused(tokenizer):
 
 def test_a_language_model_predicts_readable_text(frames):
     tokenizer = FastTokenizer.from_hf("openai-community/gpt2")
-    learn = language_model(fastai.TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer))
-    assert learn.data.valid_ds.x[0].text == frames[1].text[0]
+    data = fastai.TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer, include_eos=True)
+    learn = language_model(data)
+    assert learn.data.valid_ds.x[0].text.startswith(frames[1].text[0])
     predicted = learn.predict(SENTENCE, n_words=20)
     assert len(predicted) > len(SENTENCE) + 20
     assert "Ġ" not in predicted
-
-
-def test_distilbert_takes_a_training_step(frames, tokenizer):
-    data = fastai.TextClasDataBunch.from_df(".", *frames, tokenizer=tokenizer, bs=8)
-    torch.manual_seed(0)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        MODEL, num_labels=data.c
-    )
-    ids, labels = data.one_batch()
-
-    def loss():
-        return model(ids, attention_mask=ids != data.train_ds.x.pad_idx, labels=labels).loss
-
-    before = loss()
-    before.backward()
-    torch.optim.SGD(model.parameters(), lr=0.01).step()
-    assert loss() < before
 
 
 def test_source_code():

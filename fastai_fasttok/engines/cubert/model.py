@@ -36,13 +36,13 @@ class CubertModelEngine(ModelEngine):
     def encode(self, texts: Texts) -> Encoded:
         return self.encoder.encode(texts) if self.max_length is None else super().encode(texts)
 
-    def model_inputs(self, ids: Counts, eos: bool = False) -> dict[str, Any]:
+    def model_inputs(self, ids: Counts) -> dict[str, Any]:
         if self.max_length is None:
             raise InputError(
                 "This tokenizer's rows lack [CLS] and [SEP], which the model expects. "
                 "Pass max_length= to from_cubert()."
             )
-        return super().model_inputs(ids, eos)
+        return super().model_inputs(ids)
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         return self.encoder.decode(ids, skip_special_tokens)

@@ -13,7 +13,7 @@ cdef class Subwords:
 
     def __init__(self, list entries):
         cdef Py_UCS4 character
-        self.entries = make_trie({entry: number for number, entry in enumerate(entries)})
+        self.entries = make_trie(entries, range(len(entries)))
         for character in set("".join(entries) + "\\_u;0123456789") - {"\n"}:
             self.in_alphabet.extend_to(<size_t>character + 1)
             self.in_alphabet[character] = True

@@ -55,3 +55,6 @@ cdef size_t end_of_bert_piece(
 cdef size_t end_of_gpt2_piece(
     Alphabet alphabet, const uint8_t* text, size_t start, size_t size, bint isolates_digits
 ) noexcept nogil
+cdef size_t end_of_llama_piece(
+    Alphabet alphabet, const uint8_t* text, size_t start, size_t size, size_t most_digits
+) noexcept nogil

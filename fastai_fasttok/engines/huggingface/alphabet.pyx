@@ -135,13 +135,9 @@ cdef size_t end_of_gpt2_piece(
 ) noexcept nogil:
     """Where GPT-2's pattern ends its match, in a text that may be cut around each digit first."""
     cdef size_t end, last
-    cdef uint8_t first, second, kind = kind_at(alphabet, text + start)
-    if text[start] == b"'" and start + 1 < size:
-        first, second = text[start + 1], text[start + 2] if start + 2 < size else 0
-        if first in b"stmd":
-            return start + 2
-        if (first in b"rv" and second == b"e") or (first == b"l" and second == b"l"):
-            return start + 3
+    cdef uint8_t kind = kind_at(alphabet, text + start)
+    if text[start] == b"'" and contraction_size(text + start, size - start, False):
+        return start + contraction_size(text + start, size - start, False)
     if kind == DIGIT and isolates_digits:
         return start + char_size(text[start])
     if text[start] == b" " and start + 1 < size:
@@ -158,3 +154,43 @@ cdef size_t end_of_gpt2_piece(
     # Whitespace leaves its last character to what follows.
     last = previous_char(text, end)
     return last if last > start else end
+
+
+cdef size_t end_of_llama_piece(
+    Alphabet alphabet, const uint8_t* text, size_t start, size_t size, size_t most_digits
+) noexcept nogil:
+    """Where the pattern of Llama 3 and Qwen 2 ends its match."""
+    cdef size_t last, end = start + char_size(text[start])
+    cdef uint8_t kind = kind_at(alphabet, text + start)
+    cdef uint8_t next_kind = kind_at(alphabet, text + end) if end < size else 0
+    if text[start] == b"'" and contraction_size(text + start, size - start, True):
+        return start + contraction_size(text + start, size - start, True)
+    if kind == DIGIT:
+        while most_digits > 1 and end < size and kind_at(alphabet, text + end) == DIGIT:
+            end, most_digits = end + char_size(text[end]), most_digits - 1
+        return end
+    if kind == LETTER or (next_kind == LETTER and text[start] not in b"\r\n"):
+        return end_of_run(alphabet, text, end, size, 1 << LETTER)
+    if kind > DIGIT or (text[start] == b" " and next_kind > DIGIT):
+        end = end_of_run(alphabet, text, end, size, 1 << PUNCTUATION | 1 << OTHER)
+        while end < size and text[end] in b"\r\n":
+            end += 1
+        return end
+    end = end_of_run(alphabet, text, end, size, 1 << SPACE)
+    for last in range(end, start, -1):
+        if text[last - 1] in b"\r\n":
+            return last
+    last = previous_char(text, end)
+    return last if start < last and end < size else end
+
+
+cdef inline size_t contraction_size(const uint8_t* text, size_t size, bint any_case) noexcept nogil:
+    """Of the `'s`, `'ll` or their like that starts at this apostrophe, or 0."""
+    cdef uint8_t first = text[1] if size > 1 else 0, second = text[2] if size > 2 else 0
+    if any_case:
+        if first == 0xC5 and second == 0xBF:  # the long s, which folds to s
+            return 3
+        first, second = first | 32, second | 32
+    if first in b"stmd":
+        return 2
+    return 3 * ((first in b"rv" and second == b"e") or (first == b"l" and second == b"l"))

@@ -76,6 +76,8 @@ def _choose_aligner(
 ) -> Callable[[], Any] | None:
     if not (stages.splitters and stages.normalizes_locally and compiled.available()):
         return None
+    if any(stage["type"] == "Replace" for stage in stages.normalizers[:-1]):
+        return None  # a later stage may make new runs of spaces
     from fastai_fasttok.engines.huggingface import aligner
     from fastai_fasttok.engines.huggingface.alphabet import Alphabet
 

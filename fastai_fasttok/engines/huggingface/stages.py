@@ -24,12 +24,12 @@ _WITHIN_PIECES = {
 }
 _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 # Llama 3's and Qwen 2's. No match of theirs has a space after anything but whitespace.
-_SPACE_FIRST_PATTERNS = [
+_SPACE_FIRST_PATTERNS = {
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
     + digits
-    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    for digits in (r"\p{N}{1,3}", r"\p{N}")
-]
+    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+": most
+    for digits, most in ((r"\p{N}{1,3}", 3), (r"\p{N}", 1))
+}
 
 
 class Dependent(Exception):
@@ -97,10 +97,18 @@ class Stages:
         return False
 
     @property
+    def llama_digits(self) -> int:
+        """If it splits by Llama 3's or Qwen 2's pattern alone, the most digits in a piece."""
+        match self.splitters:
+            case [first, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}]:
+                return _SPACE_FIRST_PATTERNS.get(_isolated_pattern(first) or "", 0)
+        return 0
+
+    @property
     def keeps_every_character(self) -> bool:
         """Whether a byte-level tokenizer's pieces spell its text, with at most a space before."""
         *earlier, last = self.splitters
-        if earlier and last.get("add_prefix_space", True):
+        if not self.keeps_whitespace_as_it_is or (earlier and last.get("add_prefix_space", True)):
             return False
         return all(stage["type"] == "Digits" or _isolated_pattern(stage) for stage in earlier)
 
@@ -127,7 +135,7 @@ class Stages:
                 return True
             if kinds[0] == "Metaspace" and first.get("split", True):
                 return False
-            if self._keeps_whitespace_as_it_is():
+            if self.keeps_whitespace_as_it_is:
                 if kinds[0] == "ByteLevel" and first.get("use_regex", True):
                     # A word that began with a newline would be given a space.
                     return not first.get("add_prefix_space", True)
@@ -137,7 +145,8 @@ class Stages:
                     return True
         raise Dependent(f"its pre-tokenizer ({', '.join(kinds)}) may join words")
 
-    def _keeps_whitespace_as_it_is(self) -> bool:
+    @property
+    def keeps_whitespace_as_it_is(self) -> bool:
         return all(stage["type"] == "NFC" for stage in self.normalizers)
 
     def _stays_in_word(self, token: Stage) -> bool:
@@ -146,7 +155,7 @@ class Stages:
             # The library loses such a token where another has swallowed its spaces.
             swallowed = any(other.get("rstrip") for other in self.added_tokens)
             plain = not token.get("single_word") and not swallowed
-            return plain and self._keeps_whitespace_as_it_is()
+            return plain and self.keeps_whitespace_as_it_is
         if any(map(str.isspace, content)):
             return False
         normalized = bool(self.normalizers) and token.get("normalized", True)
@@ -206,6 +215,8 @@ def _splitters(config: dict[str, Any]) -> list[Stage]:
     )
     if gpt2 and (kind is None or (kind == "PrefixSpace" and len(stages) == 1)):
         return [*stages[:-1], {"type": "ByteLevel", "add_prefix_space": kind is not None}]
+    if config["model"].get("byte_level") and stages and kind is None:
+        return [*stages, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}]
     if kind == "Metaspace":
         mark = rewriter["replacement"]
         split = {"pattern": {"String": mark}, "behavior": "MergedWithNext", "invert": False}

@@ -1,12 +1,17 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastai_fasttok.engines.huggingface.alphabet import Alphabet
+
 class WordModel:
-    def __init__(self, added_tokens: Iterable[str], lowercases: bool) -> None: ...
+    def __init__(
+        self, alphabet: Alphabet, added_tokens: Iterable[str], lowercases: bool
+    ) -> None: ...
 
 class WordPiece(WordModel):
     def __init__(
         self,
+        alphabet: Alphabet,
         added_tokens: Iterable[str],
         lowercases: bool,
         vocab: dict[str, int],
@@ -18,18 +23,22 @@ class WordPiece(WordModel):
 class BytePairs(WordModel):
     def __init__(
         self,
+        alphabet: Alphabet,
         added_tokens: Iterable[str],
-        vocab: dict[str, int],
-        merges: list[Any],
+        model: dict[str, Any],
         adds_space: bool,
+        isolates_digits: bool,
+        most_digits: int,
     ) -> None: ...
 
 class Unigram(WordModel):
     def __init__(
         self,
+        alphabet: Alphabet,
         added_tokens: Iterable[str],
         lowercases: bool,
         vocab: list[Any],
         mark: str,
         drops_whitespace: bool,
+        only_at_start: bool,
     ) -> None: ...

@@ -1,21 +1,21 @@
-"""WordPiece, byte-level BPE and Unigram, for words of printable ASCII and whitespace.
+"""WordPiece, byte-level BPE and Unigram, one word at a time.
 
-On such words every accepted normalizer is the identity or lower-cases, and no Unicode table is
-needed. A model declines any word that it isn't sure of, and the library encodes that one.
+A model declines any word that it isn't sure of, and the library encodes that one.
 """
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, uint64_t
+from libc.stdint cimport INT32_MAX, uint32_t, uint64_t
 
+from fastai_fasttok.engines.huggingface.alphabet cimport (
+    SPACE, end_of_bert_piece, end_of_gpt2_piece, end_of_llama_piece, end_of_run, kind_at,
+)
 from fastai_fasttok.native.row_buffers cimport tick
+from fastai_fasttok.native.support cimport char_at, char_size, push_char
 from fastai_fasttok.native.tables cimport (
     SHORT_KEY, Slot, append_ids, count_of, find, find_bytes, longest_match, make_key, make_trie,
     prefetch_key,
 )
-
-cdef enum:
-    OTHER, SPACE, LETTER, DIGIT, PUNCTUATION
 
 cdef enum:
     SPACE_BYTE = 32
@@ -27,26 +27,14 @@ cdef enum:
 # The library's sums may be rounded otherwise, so it decides between paths that are this close.
 cdef double CLOSE_SCORES = 4e-6
 
-cdef uint8_t KINDS[256]
-for _byte in range(256):
-    KINDS[_byte] = (
-        SPACE if chr(_byte) in " \t\n\r"
-        else OTHER if not 0x20 < _byte < 0x7F
-        else LETTER if chr(_byte).isalpha()
-        else DIGIT if chr(_byte).isdigit()
-        else PUNCTUATION
-    )
+# Every accepted normalizer leaves these as they are, or lower-cases them.
+cdef bint IS_PLAIN[256]
+IS_PLAIN = [32 <= byte < 127 or chr(byte) in "\t\n\r" for byte in range(256)]
 
-
-cdef inline size_t end_of_run(const uint8_t* word, size_t start, size_t size) noexcept nogil:
-    cdef uint8_t kind = KINDS[word[start]]
-    while start < size and KINDS[word[start]] == kind:
-        start += 1
-    return start
-
-
-cdef IdMap ascii_trie(dict ids):
-    return make_trie({token: ids[token] for token in ids if token.isascii()})
+# Byte-level tokens spell printable bytes as themselves, and the others as characters from U+0100.
+_UNPRINTABLE = [*range(33), *range(127, 161), 173]
+cdef uint32_t SPELLINGS[256]
+SPELLINGS = [256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b for b in range(256)]
 
 
 @cython.final
@@ -55,33 +43,50 @@ cdef class Scratch:
 
 
 cdef class WordModel:
-    def __init__(self, added_tokens, bint lowercases):
+    def __init__(self, Alphabet alphabet not None, added_tokens, bint lowercases):
         # In lower case on both sides, which finds them whether they are normalized or not.
-        lowered = {token.lower(): 0 for token in added_tokens if token and token.isascii()}
-        self.added_tokens = make_trie(lowered)
+        lowered = [token.encode().lower() for token in added_tokens if token]
+        self.added_tokens = make_trie([token.decode() for token in lowered], range(len(lowered)))
         for token in lowered:
-            self.starts_added[ord(token[0])] = True
-        self.lowercases = lowercases
+            self.starts_added[token[0]] = True
+        self.alphabet, self.lowercases = alphabet, lowercases
 
     cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         """False if the word is left to the library."""
         cdef size_t i
-        cdef int32_t unused
+        cdef bint is_plain = True
         work.ids.size = 0
         work.worth_caching = True
-        work.lowered.reserve(size)
-        cdef uint8_t* lowered = work.lowered.data
+        if self._may_hold_added(word, size, &work.lowered):
+            return False
         for i in range(size):
-            if KINDS[word[i]] == OTHER:
-                return False
-            lowered[i] = word[i] | (KINDS[word[i]] == LETTER) << 5
-        for i in range(size):
-            if self.starts_added[lowered[i]]:
-                if longest_match(self.added_tokens, lowered + i, size - i, &unused):
-                    return False
-        if self.lowercases:
-            word = lowered
+            is_plain &= IS_PLAIN[word[i]]
+        if is_plain:
+            if self.lowercases:
+                word = work.lowered.data
+            return self._encode(word, size, work)
+        if self.minds_first_character and not IS_PLAIN[word[0]]:
+            return False
+        if not self.alphabet.normalize(word, size, &work.normalized, NULL, &work.ticks):
+            return False
+        word, size = work.normalized.data, work.normalized.size
+        if size == 0 or self._may_hold_added(word, size, &work.lowered):
+            return False
         return self._encode(word, size, work)
+
+    cdef bint _may_hold_added(self, const uint8_t* word, size_t size, Bytes* lowered) except -1 nogil:
+        """Also puts the word into `lowered`, with its ASCII in lower case."""
+        cdef size_t i
+        cdef int32_t unused
+        lowered.reserve(size)
+        cdef uint8_t* text = lowered.data
+        for i in range(size):
+            text[i] = word[i] | (<uint8_t>(word[i] - 65) < 26) << 5
+        for i in range(size):
+            if self.starts_added[text[i]]:
+                if longest_match(self.added_tokens, text + i, size - i, &unused):
+                    return True
+        return False
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         return False
@@ -95,23 +100,20 @@ cdef class WordPiece(WordModel):
     cdef int32_t unk_id
     cdef size_t longest
 
-    def __init__(self, added_tokens, lowercases, dict vocab, str prefix, unk_id, longest):
-        WordModel.__init__(self, added_tokens, lowercases)
-        self.first = ascii_trie(vocab)
-        self.later = ascii_trie(
-            {token[len(prefix):]: i for token, i in vocab.items() if token.startswith(prefix)}
-        )
+    def __init__(self, alphabet, added_tokens, lowercases, dict vocab, str prefix, unk_id, longest):
+        cdef str token
+        WordModel.__init__(self, alphabet, added_tokens, lowercases)
+        self.first = make_trie(list(vocab), vocab.values())
+        later = [token for token in vocab if token.startswith(prefix)]
+        self.later = make_trie([token[len(prefix):] for token in later], map(vocab.get, later))
         self.unk_id, self.longest = unk_id, longest
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         cdef size_t end, start = 0
         while start < size:
             tick(&work.ticks, 1)
-            end = start + 1
-            if KINDS[word[start]] == LETTER or KINDS[word[start]] == DIGIT:
-                while end < size and (KINDS[word[end]] == LETTER or KINDS[word[end]] == DIGIT):
-                    end += 1
-            if KINDS[word[start]] != SPACE:
+            end = end_of_bert_piece(self.alphabet, word, start, size)
+            if kind_at(self.alphabet, word + start) != SPACE:
                 self._add_piece(word + start, end - start, &work.ids)
             start = end
         return True
@@ -122,10 +124,11 @@ cdef class WordPiece(WordModel):
         cdef size_t length, done = 0, before = ids.size
         cdef int32_t number = 0
         cdef const Slot* whole = find_bytes(self.first, piece, size)
-        if size <= self.longest and whole != NULL and count_of(whole):
+        cdef bint fits = size <= self.longest or count_chars(piece, size) <= self.longest
+        if fits and whole != NULL and count_of(whole):
             ids.push(whole.ids[0])
             return 0
-        while done < size <= self.longest:
+        while fits and done < size:
             if done:
                 length = longest_match(self.later, piece + done, size - done, &number)
             else:
@@ -140,29 +143,46 @@ cdef class WordPiece(WordModel):
         return 0
 
 
+cdef size_t count_chars(const uint8_t* text, size_t size) noexcept nogil:
+    cdef size_t i, count = 0
+    for i in range(size):
+        count += text[i] & 0xC0 != 0x80
+    return count
+
+
 @cython.final
 cdef class BytePairs(WordModel):
-    """After GPT-2's pattern."""
+    """After GPT-2's pattern or, given the `most_digits` that it takes together, Llama 3's."""
 
     # A hash table of two ids and their merge's rank, packed so that it fits the processor's cache.
     cdef Array[uint64_t] merges
     cdef Array[int32_t] merged_ids  # by rank
     cdef size_t mask
-    cdef int32_t byte_ids[128]
-    cdef int32_t byte_ranks[128][128]
-    cdef bint adds_space
+    cdef int32_t byte_ids[256]
+    cdef int32_t byte_ranks[256][256]
+    # Whether any merge joins a token that ends in one byte to a token that starts with another.
+    cdef uint8_t may_join[256][256]
+    cdef IdMap whole_pieces  # if a piece that is a token is taken without merging
+    cdef bint adds_space, isolates_digits
+    cdef size_t most_digits
 
-    def __init__(self, added_tokens, dict vocab, list merges, bint adds_space):
+    def __init__(
+        self, alphabet, added_tokens, dict model, bint adds_space, bint isolates_digits, most_digits
+    ):
         cdef uint64_t pair
         cdef size_t rank, first, second, slots = 4
         cdef str left, right
-        WordModel.__init__(self, added_tokens, False)
+        cdef dict vocab = model["vocab"], bytes_of = {SPELLINGS[b]: b for b in range(256)}
+        cdef list merges = model["merges"]
+        WordModel.__init__(self, alphabet, added_tokens, False)
         if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
             raise OverflowError("too many tokens to pack")
-        self.adds_space = adds_space
-        for byte in range(128):
-            # The alphabet spells the bytes up to the space as the characters from U+0100.
-            self.byte_ids[byte] = vocab.get(chr(byte if byte > 32 else 256 + byte), -1)
+        self.adds_space, self.isolates_digits = adds_space, isolates_digits
+        self.most_digits = most_digits
+        if model.get("ignore_merges"):
+            self.whole_pieces = make_trie(list(vocab), vocab.values())
+        for first in range(256):
+            self.byte_ids[first] = vocab.get(chr(SPELLINGS[first]), -1)
         while slots < 2 * <size_t>len(merges):
             slots *= 2
         self.mask = slots - 4
@@ -173,8 +193,9 @@ cdef class BytePairs(WordModel):
             pair = pack_pair(vocab[left], vocab[right])
             self._insert(pair << ID_BITS | NO_MERGE - rank)
             self.merged_ids.push(vocab[left + right])
-        for first in range(128):
-            for second in range(128):
+            self.may_join[bytes_of[ord(left[len(left) - 1])]][bytes_of[ord(right[0])]] = True
+        for first in range(256):
+            for second in range(256):
                 rank = self._rank(self.byte_ids[first], self.byte_ids[second])
                 self.byte_ranks[first][second] = rank
 
@@ -206,16 +227,17 @@ cdef class BytePairs(WordModel):
         cdef const Slot* slot
         cdef bint cacheable
         if self.adds_space and word[0] != SPACE_BYTE:
-            word = after_space(word, size, &work.piece)
+            word = after_mark(SPACE_BYTE, word, size, &work.piece)
             size += 1
         work.keys.size = 0
         while start < size:
             tick(&work.ticks, 1)
-            end = end_of_gpt2_match(word, start, size)
-            if end - start > LONGEST_MERGED:
-                return False
+            if self.most_digits:
+                end = end_of_llama_piece(self.alphabet, word, start, size, self.most_digits)
+            else:
+                end = end_of_gpt2_piece(self.alphabet, word, start, size, self.isolates_digits)
             if end - start == size:
-                return self._add_piece(word, size, &work.ids)
+                return self._add_piece(word, size, work)
             work.keys.reserve(1)
             key = work.keys.data + work.keys.size
             work.keys.size += 1
@@ -228,21 +250,41 @@ cdef class BytePairs(WordModel):
             tick(&work.ticks, 1)
             key = work.keys.data + i
             # A piece has the ids that it would have as a word, unless a word would gain a space.
-            cacheable = key.size > SHORT_PIECE and (word[0] == SPACE_BYTE or not self.adds_space)
+            cacheable = word[0] == SPACE_BYTE or not self.adds_space
+            cacheable &= SHORT_PIECE < key.size <= LONGEST_MERGED
             slot = find(work.cache, key) if cacheable else NULL
             before = work.ids.size
             if slot != NULL:
                 append_ids(&work.ids, slot)
-            elif not self._add_piece(word, key.size, &work.ids):
+            elif not self._add_piece(word, key.size, work):
                 return False
             elif cacheable:
                 work.cache.add(key, work.ids.data + before, work.ids.size - before, 0)
             word += key.size
         return True
 
-    cdef bint _add_piece(
-        self, const uint8_t* piece, size_t size, Array[int32_t]* out
-    ) except -1 nogil:
+    cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
+        cdef size_t end, start = 0
+        cdef const Slot* slot
+        if self.whole_pieces is not None:
+            work.spelled.size = 0
+            for end in range(size):
+                push_char(&work.spelled, SPELLINGS[piece[end]])
+            slot = find_bytes(self.whole_pieces, work.spelled.data, work.spelled.size)
+            if slot != NULL and count_of(slot):
+                work.ids.push(slot.ids[0])
+                return True
+        for end in range(1, size + 1):
+            if end == size or not self.may_join[piece[end - 1]][piece[end]]:
+                tick(&work.ticks, end - start)
+                if end - start > LONGEST_MERGED:
+                    return False
+                if not self._merge(piece + start, end - start, &work.ids):
+                    return False
+                start = end
+        return True
+
+    cdef bint _merge(self, const uint8_t* piece, size_t size, Array[int32_t]* out) except -1 nogil:
         # A token stays at the place of its first byte, linked to its neighbours.
         cdef int32_t ids[LONGEST_MERGED]
         # Each merge's rank above its place, so that the least is the next to be made.
@@ -284,69 +326,51 @@ cdef inline uint64_t pack_pair(int32_t left, int32_t right) noexcept nogil:
     return <uint64_t>left << ID_BITS | <uint64_t>right
 
 
-cdef size_t end_of_gpt2_match(const uint8_t* word, size_t start, size_t size) noexcept nogil:
-    cdef size_t end
-    cdef uint8_t first, second
-    if word[start] == b"'" and start + 1 < size:
-        first, second = word[start + 1], word[start + 2] if start + 2 < size else 0
-        if first in b"stmd":
-            return start + 2
-        if (first in b"rv" and second == b"e") or (first == b"l" and second == b"l"):
-            return start + 3
-    if word[start] == SPACE_BYTE and start + 1 < size and KINDS[word[start + 1]] != SPACE:
-        start += 1
-    end = end_of_run(word, start, size)
-    # Whitespace leaves its last character to what follows.
-    return end - 1 if KINDS[word[start]] == SPACE and start + 1 < end < size else end
-
-
-cdef const uint8_t* after_space(const uint8_t* text, size_t size, Bytes* out) except NULL nogil:
+cdef const uint8_t* after_mark(
+    uint32_t mark, const uint8_t* text, size_t size, Bytes* out
+) except NULL nogil:
     out.size = 0
-    out.push(SPACE_BYTE)
+    push_char(out, mark)
     out.append(text, size)
     return out.data
 
 
 @cython.final
 cdef class Unigram(WordModel):
-    """After Metaspace, whose mark is a space in the trie."""
+    """After Metaspace, which starts each piece with its `mark`."""
 
     cdef IdMap pieces
     cdef Array[double] scores
+    cdef uint32_t mark
     cdef bint drops_whitespace
 
-    def __init__(self, added_tokens, lowercases, list vocab, str mark, bint drops_whitespace):
-        cdef str piece
-        cdef dict ids = {}
-        WordModel.__init__(self, added_tokens, lowercases)
+    def __init__(
+        self, alphabet, added_tokens, lowercases, list vocab, mark, drops_whitespace, only_at_start
+    ):
+        WordModel.__init__(self, alphabet, added_tokens, lowercases)
+        # Such a Metaspace adds its mark only where the original text starts.
+        self.minds_first_character = only_at_start
+        pieces = []
         for piece, score in vocab:
-            if " " not in piece:
-                piece = piece.replace(mark, " ")
-                if piece.isascii():
-                    ids[piece] = self.scores.size
+            pieces.append(piece)
             self.scores.push(score)
-        self.pieces = make_trie(ids)
-        self.drops_whitespace = drops_whitespace
+        self.pieces = make_trie(pieces, range(len(pieces)))
+        self.mark, self.drops_whitespace = ord(mark), drops_whitespace
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        cdef size_t end, start = 0
+        cdef size_t end, start = word[0] == SPACE_BYTE
+        cdef unsigned not_spaces = ~(1U << SPACE)
+        # What other whitespace becomes is up to the stages that tidy spaces.
         if not self.drops_whitespace:
-            # What other whitespace becomes is up to the normalizers.
-            start = word[0] == SPACE_BYTE
-            for end in range(start, size):
-                if KINDS[word[end]] == SPACE:
-                    return False
-            if start == size:
+            if start == size or end_of_run(self.alphabet, word, start, size, not_spaces) < size:
                 return False
         while start < size:
-            end = start
-            while end < size and KINDS[word[end]] != SPACE:
-                end += 1
+            end = end_of_run(self.alphabet, word, start, size, not_spaces)
             if end > start:
-                after_space(word + start, end - start, &work.piece)
+                after_mark(self.mark, word + start, end - start, &work.piece)
                 if not self._add_piece(work.piece.data, work.piece.size, work):
                     return False
-            start = end + 1
+            start = end_of_run(self.alphabet, word, end, size, 1U << SPACE)
         return True
 
     cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
@@ -360,8 +384,14 @@ cdef class Unigram(WordModel):
             steps[end] = Step(-INFINITY, -INFINITY, 0, 0)
         steps[0].score = 0
         for start in range(size):
+            if piece[start] & 0xC0 == 0x80:
+                continue
+            if start and char_at(piece + start) == self.mark:
+                return False  # the text's own, at which Metaspace may split
             tick(&work.ticks, 1)
-            for end in range(start + 1, size + 1):
+            end = start
+            while end < size:
+                end += char_size(piece[end])
                 slot = find_bytes(self.pieces, piece + start, end - start)
                 if slot != NULL and count_of(slot):
                     step, score = steps + end, steps[start].score + self.scores[slot.ids[0]]
@@ -369,7 +399,7 @@ cdef class Unigram(WordModel):
                         step[0] = Step(score, step.score, slot.ids[0], end - start)
                     elif score > step.runner_up:
                         step.runner_up = score
-                elif end == start + 1:
+                elif end == start + char_size(piece[start]):
                     return False  # an unknown character, which has rules of its own
                 elif slot == NULL:
                     break

@@ -5,7 +5,9 @@ from contextlib import AbstractContextManager
 
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.huggingface import subword_models
+from fastai_fasttok.engines.huggingface.alphabet import Alphabet
 from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.engines.huggingface.scanner import WordScanner
 from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
 from fastai_fasttok.native.word_cache import WordCache
@@ -35,7 +37,7 @@ class WordEncoder(Engine):
             return Encoded(*scan.run(texts.columns[0], self._backend.ids), [])
 
     def details(self) -> list[tuple[str, str]]:
-        model = f"compiled {type(self.model).__name__} for ASCII, else " if self.model else ""
+        model = f"compiled {type(self.model).__name__}, else " if self.model else ""
         return [("new words", f"{model}the library")]
 
 
@@ -43,18 +45,22 @@ def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
     model, lowercases = stages.model, stages.lowercases
     vocab, last = model["vocab"], stages.splitters[-1]
     added = [token["content"] for token in stages.added_tokens]
+    alphabet = Alphabet(Characters(stages))
     match stages.model_type, *(stage["type"] for stage in stages.splitters):
         case "WordPiece", "BertPreTokenizer" if model["unk_token"] in vocab:
             prefix, longest = model["continuing_subword_prefix"], model["max_input_chars_per_word"]
             unk_id = vocab[model["unk_token"]]
-            return subword_models.WordPiece(added, lowercases, vocab, prefix, unk_id, longest)
-        case "BPE", "ByteLevel":
-            extras = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
-            if not any(map(model.get, extras)):
-                adds_space = last.get("add_prefix_space", True)
+            return subword_models.WordPiece(
+                alphabet, added, lowercases, vocab, prefix, unk_id, longest
+            )
+        case "BPE", *_ if stages.splits_as_gpt2 or stages.llama_digits:
+            if not any(map(model.get, ("continuing_subword_prefix", "end_of_word_suffix"))):
+                adds_space, isolates = last.get("add_prefix_space", True), len(stages.splitters) > 1
                 # The library also takes vocabularies too large to pack, and a "#version" line.
-                with contextlib.suppress(OverflowError, KeyError, ValueError):
-                    return subword_models.BytePairs(added, vocab, model["merges"], adds_space)
+                with contextlib.suppress(OverflowError, LookupError, ValueError):
+                    return subword_models.BytePairs(
+                        alphabet, added, model, adds_space, isolates, stages.llama_digits
+                    )
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
             mark, drops = last["replacement"], stages.drops_whitespace
             scheme = last.get("prepend_scheme", "always")
@@ -62,5 +68,7 @@ def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
             # The library has rules of its own for a word that spells the unknown token.
             added += [vocab[model["unk_id"]][0]] if model.get("unk_id") is not None else []
             if marks_all and last.get("add_prefix_space", True) and not mark.isascii():
-                return subword_models.Unigram(added, lowercases, vocab, mark, drops)
+                return subword_models.Unigram(
+                    alphabet, added, lowercases, vocab, mark, drops, scheme == "first"
+                )
     return None

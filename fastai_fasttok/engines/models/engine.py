@@ -83,8 +83,8 @@ class ModelEngine(Engine):
     def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
         return padding.encode_padded(self, texts, run, **options)
 
-    def model_inputs(self, ids: Counts, eos: bool = False) -> dict[str, Counts]:
-        single, pair = self._template(1, eos), self._template(2, eos)
+    def model_inputs(self, ids: Counts) -> dict[str, Counts]:
+        single, pair = self.boundaries(1), self.boundaries(2)
         mask = masks.attention_mask(ids, self.vocabulary, single)
         inputs = {"input_ids": ids}
         if "token_type_ids" in self.input_names:

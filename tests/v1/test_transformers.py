@@ -1,0 +1,76 @@
+"""From a DataFrame to a trained transformers model, in fastai 1."""
+
+import warnings
+
+import pytest
+import torch
+
+from fastai_fasttok import FastTokWarning
+from fastai_fasttok.v1 import HFModel
+from tests import transformers_models as models
+from tests.transformers_models import BERT, END, GPT2, TABLE
+
+from fastai import text as fastai
+
+
+def data_for(kind, tok, path=".", columns="passage", table=TABLE, **options):
+    options = {"label_cols": "label", "num_workers": 0, "bs": 8, **options}
+    return kind.from_df(path, table[:8], table[8:], tokenizer=tok, text_cols=columns, **options)
+
+
+@pytest.mark.parametrize("kind", [fastai.Learner, fastai.RNNLearner])
+@pytest.mark.parametrize(("name", "side", "columns"), models.CLASSIFIERS)
+def test_a_classifier_gives_transformers_logits(name, side, columns, kind, tmp_path):
+    theirs, tok = models.tokenizers_of(name, side)
+    model = models.small(name)
+    data = data_for(fastai.TextClasDataBunch, tok, tmp_path, columns)
+    learn = kind(data, HFModel(model, tok))
+    before = models.their_logits(model, theirs, TABLE[columns][8:])
+    learn.fit(1, 0.01)
+    wanted = models.their_logits(model, theirs, TABLE[columns][8:])
+    assert not torch.allclose(before, wanted)
+    order = list(data.valid_dl.sampler) if kind is fastai.Learner else slice(None)
+    torch.testing.assert_close(learn.get_preds(activ=fastai.noop)[0], wanted[order])
+    learn.export()
+    loaded, row = fastai.load_learner(tmp_path), TABLE[columns].iloc[9]
+    alone = models.their_logits(model, theirs, TABLE[columns][9:10])[0].softmax(0)
+    for item in (list(row), tuple(row), row):
+        torch.testing.assert_close(loaded.predict(item)[2], alone)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_language_model_reads_whole_streams_and_continues_a_prompt(side, tmp_path, monkeypatch):
+    theirs, tok = models.tokenizers_of(GPT2, side)
+    data = data_for(fastai.TextLMDataBunch, tok, tmp_path, include_eos=True, bs=2, bptt=5)
+    assert data.valid_ds.x.items[0].tolist() == [*theirs(TABLE.passage[8]).input_ids, END]
+    model = models.small_language_model()
+    learn = fastai.LanguageLearner(data, HFModel(model, tok))
+    learn.fit(1)
+    ids = torch.tensor([[END, 11, 12, END]])
+    torch.testing.assert_close(learn.model.eval()(ids), model(ids).logits)
+    learn.export()
+    loaded = fastai.load_learner(tmp_path)
+    models.take_the_likeliest(monkeypatch)
+    for prompt in ("It is", "Another"):
+        wanted = f"{prompt} {models.greedy_continuation(model, prompt, 4).strip(' ')}"
+        assert loaded.predict(prompt, n_words=4, no_unk=False) == wanted
+
+
+def test_documents_that_run_together_get_one_warning():
+    with pytest.warns(FastTokWarning, match="include_eos=True") as caught:
+        data_for(fastai.TextLMDataBunch, models.tokenizers_of(GPT2)[1])
+    assert sum(each.category is FastTokWarning for each in caught) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FastTokWarning)
+        data_for(fastai.TextLMDataBunch, models.tokenizers_of(BERT)[1])
+        data_for(fastai.TextLMDataBunch, models.tokenizers_of(GPT2)[1], include_eos=True)
+
+
+def test_rows_too_long_for_the_model_get_one_warning():
+    tok, table = models.tokenizers_of(BERT)[1], TABLE.assign(passage=models.LONG)
+    with pytest.warns(FastTokWarning, match="902 ids.*max_length=512") as caught:
+        data_for(fastai.TextClasDataBunch, tok, table=table)
+    assert sum(each.category is FastTokWarning for each in caught) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FastTokWarning)
+        data_for(fastai.TextLMDataBunch, tok, table=table)
