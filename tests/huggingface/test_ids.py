@@ -130,7 +130,6 @@ def test_words_that_depend_on_neighbours_go_to_the_batch_encoder(changes, reason
     assert engine.encode(Texts([texts])).ids.tolist() == expected
 
 
-@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no BPE dropout")
 def test_spaces_that_one_added_token_swallows_and_another_spells():
     config = small_config() | {"added_tokens": added("  ", lstrip=True, normalized=True)}
     config["added_tokens"].append(added("1", id=12, rstrip=True, normalized=False)[-1])
@@ -141,6 +140,7 @@ def test_spaces_that_one_added_token_swallows_and_another_spells():
     ]
 
 
+@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no BPE dropout")
 def test_dropout_is_not_cached():
     model = stage("BPE", vocab={"a": 0, "aa": 1}, merges=["a a"], dropout=0.5)
     tokenizer = FastTokenizer(small(model=model, added_tokens=[], post_processor=None))

@@ -173,7 +173,7 @@ def test_a_file_from_the_newer_library_says_so(tmp_path):
     ("content", "message"),
     [
         (b"", "not valid JSON"),
-        (b"[]", "JSON object"),
+        (b"[]", "another form"),
         (b'{"do_lower_case": true}', 'no "model" section'),
         (b"\x0a\x0e\xff\xfe spiece", "Can't read"),
     ],

@@ -6,7 +6,7 @@ from typing import Any, cast
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
-from fastai_fasttok.engines.huggingface.files import parse_json
+from fastai_fasttok.engines.huggingface.files import parse_tokenizer
 from fastai_fasttok.engines.huggingface.locator import Locator
 from fastai_fasttok.engines.huggingface.sources import ModelSettings, options_in, settings_of
 from fastai_fasttok.engines.huggingface.stages import Stages
@@ -26,7 +26,7 @@ class HuggingFaceEngine(ModelEngine):
     def __init__(self, recipe: Recipe) -> None:
         settings = settings_of(recipe)
         text = settings["tokenizer_json"]
-        config = parse_json(text, "This tokenizer.json")
+        config = parse_tokenizer(text, "This tokenizer.json")
         split_special_tokens = bool(settings.get("split_special_tokens"))
         self.backend = Backend(text, split_special_tokens)
         stages = Stages(config)

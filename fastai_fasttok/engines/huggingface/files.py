@@ -1,10 +1,11 @@
 """Reads a tokenizer.json and the configuration beside it, without transformers."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.errors import InputError, warn
@@ -12,19 +13,21 @@ from fastai_fasttok.errors import InputError, warn
 JsonObject = dict[str, Any]
 
 _PADDED_ON_THE_LEFT = ("codellama", "cohere", "gemma", "llama", "xlnet")
-_MODEL = re.compile(r'"model"\s*:\s*\{')
+_Unparsed = dict[str, msgspec.Raw]
+# As tuples, which unlike lists don't keep the garbage collector busy.
+_LONG_FIELDS = {
+    "vocab": dict[str, int] | list[tuple[str, float]],
+    "merges": list[str | tuple[str, str]],
+}
 
 
 def read_file(file: Path) -> tuple[str, JsonObject]:
     """The file's text, and the options that its neighbours give."""
     text = _read_text(file)
-    # Parsing a large file twice is slow, so it is done only to name one that looks wrong.
-    if not (text.rstrip().endswith("}") and _MODEL.search(text)):
-        parse_json(text, str(file))
-        raise InputError(f'{file} has no "model" section. Pass a tokenizer.json, or its folder.')
+    outline = parse_tokenizer(text, str(file), with_tokens=False)
     # Under another name, it may not be the tokenizer that its neighbours describe.
     options = _options_in(file.parent) if file.name == "tokenizer.json" else {}
-    if options and (found := list(_contradictions(parse_json(text, str(file)), options))):
+    if options and (found := list(_contradictions(outline, options))):
         warn(
             f"{file} is read as it stands, but the configuration beside it differs: "
             f"{'; '.join(found)}. For transformers' ids, install transformers and pass the "
@@ -36,7 +39,7 @@ def read_file(file: Path) -> tuple[str, JsonObject]:
 def _options_in(folder: Path) -> JsonObject:
     def read(name: str) -> JsonObject:
         file = folder / name
-        return parse_json(_read_text(file), str(file)) if file.is_file() else {}
+        return _parse_options(_read_text(file), str(file)) if file.is_file() else {}
 
     options = read("tokenizer_config.json")
     if "added_tokens_decoder" not in options:  # the older layout, where these have the last word
@@ -89,9 +92,32 @@ def _read_text(file: Path) -> str:
         ) from error
 
 
-def parse_json(text: str, name: str) -> JsonObject:
+def parse_tokenizer(text: str, name: str, with_tokens: bool = True) -> JsonObject:
+    """The model's tokens and merges are nearly all of the work, so they can be left out."""
+    sections = _parse(text, name, _Unparsed)
+    if "model" not in sections:
+        raise InputError(f'{name} has no "model" section. Pass a tokenizer.json, or its folder.')
+    model = {
+        key: _parse(value, name, _LONG_FIELDS.get(key, Any))
+        for key, value in _parse(sections.pop("model"), name, _Unparsed).items()
+        if with_tokens or key not in _LONG_FIELDS
+    }
+    return {"model": model, **{key: _parse(value, name, Any) for key, value in sections.items()}}
+
+
+def _parse(text: str | msgspec.Raw, name: str, kind: Any) -> Any:
     try:
-        value = json.loads(text)
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        fault = (
+            "of another form" if isinstance(error, msgspec.ValidationError) else "not valid JSON"
+        )
+        raise InputError(f"{name} is {fault} ({error}). Save or fetch it again.") from error
+
+
+def _parse_options(text: str, name: str) -> JsonObject:
+    try:
+        value = json.loads(text)  # transformers may write Infinity, which is not strict JSON
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON ({error}). Save or fetch it again.") from error
     if not isinstance(value, dict):

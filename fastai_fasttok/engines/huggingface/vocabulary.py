@@ -1,5 +1,6 @@
 """A tokenizer's tokens in id order, and the ids of its special tokens."""
 
+from operator import itemgetter
 from typing import Any
 
 from fastai_fasttok.engines.base import ModelVocabulary
@@ -57,11 +58,13 @@ def read_vocabulary(
 def _tokens_by_id(vocab: dict[str, int] | list[Any], backend: Backend) -> list[str]:
     # The library numbers added tokens itself, whatever ids the file gives them.
     added = {i: token.content for i, token in backend.added_tokens().items()}
-    if isinstance(vocab, dict):
-        tokens = dict(zip(vocab.values(), vocab, strict=True)) | added
+    if isinstance(vocab, list):
+        tokens = list(map(itemgetter(0), vocab))
+    elif list(vocab.values()) == list(range(len(vocab))):
+        tokens = list(vocab)
     else:
-        tokens = dict(enumerate([piece for piece, _ in vocab])) | added
-    ids = range(max(tokens, default=-1) + 1)
-    if len(tokens) < len(ids):
-        tokens = {i: f"<unused id {i}>" for i in ids} | tokens
-    return list(map(tokens.__getitem__, ids))
+        tokens, added = [], dict(zip(vocab.values(), vocab, strict=True)) | added
+    tokens += (f"<unused id {i}>" for i in range(len(tokens), max(added, default=-1) + 1))
+    for i, token in added.items():
+        tokens[i] = token
+    return tokens
