@@ -124,10 +124,10 @@ def main():
         ],
     )
     cases = ("encode without the rule", "the rule alone", "encode with the rule")
-    report(
-        "custom-rule",
-        [{"work": c, **in_fresh_process(time_custom_rule, c, cores=1)} for c in cases],
-    )
+    times = {c: in_fresh_process(time_custom_rule, c, cores=1, repeat=5)["seconds"] for c in cases}
+    without, alone, both = times.values()
+    row = {f"{case}, s": seconds for case, seconds in times.items()}
+    report("custom-rule", [{**row, "added / the rule alone": (both - without) / alone}])
 
 
 if __name__ == "__main__":

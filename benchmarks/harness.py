@@ -1,24 +1,30 @@
 """Runs each measurement in a fresh process, so that every cache is cold, and keeps the results."""
 
 import ctypes
+import functools
 import gc
 import gzip
 import json
 import os
+import pickle
 import platform
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
 
 import psutil
 
+from benchmarks.scaled import scaled_texts
+
 ROOT = Path(__file__).resolve().parents[1]
 CORPORA = Path(os.environ.get("FASTTOK_CORPORA", ROOT.parent / "shared" / "corpora"))
 RESULTS = ROOT / "benchmarks" / "results"
 # Libraries of which two versions are needed stand in folders of their own; see the Makefile.
 OVERLAYS = Path(sys.prefix) / "overlays"
+_SCRATCH = "FASTTOK_BENCHMARK_SCRATCH"
 
 
 def read_corpus(name):
@@ -28,6 +34,26 @@ def read_corpus(name):
 
 def read_texts(name):
     return [record["text"] for record in read_corpus(name)]
+
+
+def read_table(name, rows=None, copies=1):
+    """A corpus as a DataFrame, or so many copies of it with rare words altered."""
+    import pandas as pd
+
+    table = pd.DataFrame(read_corpus(name)[:rows])
+    if copies == 1:
+        return table
+    altered = _stored_copies(name, rows, copies)
+    tables = [table.assign(text=texts) for texts in altered]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _stored_copies(name, rows, copies):
+    """Made once for all of a benchmark's processes, since that takes longer than they do."""
+    path = Path(os.environ[_SCRATCH]) / f"{name}-{rows}-{copies}.pkl"
+    if not path.exists():
+        path.write_bytes(pickle.dumps(list(scaled_texts(read_texts(name)[:rows], copies))))
+    return pickle.loads(path.read_bytes())
 
 
 def measure(work, memory=False):
@@ -80,6 +106,11 @@ def _megabytes():
     return size / 1e6
 
 
+@functools.cache
+def _scratch_folder():
+    return tempfile.TemporaryDirectory()
+
+
 def in_fresh_process(function, *arguments, overlay=None, cores=None, repeat=1):
     """Call a module-level `function` that returns a dict with "seconds". Gives the median run."""
     module = sys.modules[function.__module__].__spec__.name
@@ -93,6 +124,7 @@ def in_fresh_process(function, *arguments, overlay=None, cores=None, repeat=1):
     )
     paths = [ROOT, *([OVERLAYS / overlay] if overlay else [])]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))}
+    environment[_SCRATCH] = _scratch_folder().name
     command = [
         sys.executable,
         "-c",

@@ -1,6 +1,6 @@
-"""Hugging Face tokenizers on `comments`, against tokenizers, transformers and gigatoken.
+"""Hugging Face tokenizers, against tokenizers, transformers and gigatoken.
 
-Every run is cold, in a fresh process, and includes making the tokenizer from a local folder.
+Every run is cold, in a fresh process, and includes making the tokenizer from a local file.
 """
 
 import argparse
@@ -13,13 +13,22 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import in_fresh_process, measure, read_corpus, read_texts, report
+from benchmarks.harness import (
+    in_fresh_process,
+    measure,
+    read_corpus,
+    read_table,
+    read_texts,
+    report,
+)
 
 MODELS = {
     "BERT": "google-bert/bert-base-cased",
     "GPT-2": "openai-community/gpt2",
     "XLM-R": "FacebookAI/xlm-roberta-base",
 }
+MBERT, SMOL = "google-bert/bert-base-multilingual-cased", "HuggingFaceTB/SmolLM2-135M-Instruct"
+SCRIPTS = {"ru": "Russian", "hi": "Hindi", "zh": "Chinese"}
 PADDED = {"max_length": 60, "padding": "max_length", "truncation": True}
 WINDOWS = {
     "max_length": 384,
@@ -34,13 +43,13 @@ WINDOWS = {
 def ours(folder):
     from fastai_fasttok import FastTokenizer
 
-    return FastTokenizer.from_hf(folder).encode
+    return FastTokenizer.from_hf(f"{folder}/tokenizer.json").encode
 
 
 def ours_padded(folder, options=PADDED):
     from fastai_fasttok import FastTokenizer
 
-    tokenizer = FastTokenizer.from_hf(folder)
+    tokenizer = FastTokenizer.from_hf(f"{folder}/tokenizer.json")
     return lambda *columns: tokenizer.encode_padded(*columns, **options)
 
 
@@ -76,6 +85,7 @@ def gigatoken(folder):
 def import_for(maker):
     """Imports aren't timed, for anyone."""
     ours = [
+        "fastai_fasttok.engines.huggingface.aligner",
         "fastai_fasttok.engines.huggingface.word_encoder",
         "tokenizers",
     ]
@@ -87,9 +97,17 @@ def import_for(maker):
             getattr(importlib.import_module(maker), f"{name}Tokenizer")
 
 
-def time_comments(maker, folder, rows):
+def time_comments(maker, folder, rows, copies=1):
+    return time_texts(maker, folder, read_table("comments", rows, copies).text.tolist())
+
+
+def time_language(maker, folder, language):
+    records = read_corpus("languages")
+    return time_texts(maker, folder, [r["text"] for r in records if r["label"] == language])
+
+
+def time_texts(maker, folder, texts):
     import_for(maker)
-    texts = read_texts("comments")[:rows]
     encode, making = measure(lambda: globals()[maker](folder))
     result, encoding = measure(lambda: encode(texts))
     return {
@@ -115,7 +133,13 @@ def time_windows(maker, folder):
     import_for(maker)
     records = read_corpus("questions")
     columns = [[record[field] for record in records] for field in ("question", "context")]
-    return measure(lambda: globals()[maker](folder, WINDOWS)(*columns))[1]
+    encode, making = measure(lambda: globals()[maker](folder, WINDOWS))
+    arrays, encoding = measure(lambda: encode(*columns))
+    return {
+        "seconds": making["seconds"] + encoding["seconds"],
+        "construction": making["seconds"],
+        "digest": [zlib.crc32(np.array(arrays[key], np.int64)) for key in sorted(arrays)],
+    }
 
 
 def time_first_call(folder):
@@ -144,7 +168,6 @@ def compare(model, folder, rows, repeat):
     if model == "GPT-2":
         lists = run("library_lists", "tokenizers1", repeat=repeat)
         runs.append(("tokenizers 1.0, encode_batch and its ids", lists, flat))
-        runs.append(("gigatoken, encode_batch", run("gigatoken", repeat=repeat), flat))
     runs += [
         ("encode_padded, length 60", padded, padded),
         ("transformers, numpy, length 60", run("transformers"), padded),
@@ -160,6 +183,37 @@ def compare(model, folder, rows, repeat):
             "same ids": "yes" if figures["digest"] == own["digest"] else "no",
         }
         for call, figures, own in runs
+    ]
+
+
+def against(maker, peer, timer, *arguments, repeat):
+    """Ours and a peer, both as a whole and for the call alone."""
+    overlay = "tokenizers1" if peer == "library" else None
+    own = in_fresh_process(timer, maker, *arguments, repeat=repeat)
+    other = in_fresh_process(timer, peer, *arguments, overlay=overlay, repeat=repeat)
+    calls = [run["seconds"] - run["construction"] for run in (own, other)]
+    return {
+        "ours, s": own["seconds"],
+        "peer, s": other["seconds"],
+        "times as fast": other["seconds"] / own["seconds"],
+        "our call, s": calls[0],
+        "its call, s": calls[1],
+        "call, times as fast": calls[1] / calls[0],
+        "same ids": "yes" if own["digest"] == other["digest"] else "no",
+    }
+
+
+def compare_scripts(folders, rows, repeat):
+    folders = {"mBERT": download(MBERT), "GPT-2": folders["GPT-2"], "XLM-R": folders["XLM-R"]}
+    cases = [
+        (model, name, time_language, folder, code)
+        for model, folder in folders.items()
+        for code, name in SCRIPTS.items()
+    ]
+    cases.append(("SmolLM2", "English", time_comments, download(SMOL), rows))
+    return [
+        {"model": model, "text": text, **against("ours", "library", *job, repeat=repeat)}
+        for model, text, *job in cases
     ]
 
 
@@ -185,14 +239,15 @@ def main():
         first, later = run["seconds"] * 1e6, run["later"] * 1e6
         calls.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
     report("huggingface-first-call", calls)
-    windows = [
-        {
-            "BERT windows with offsets": call,
-            **in_fresh_process(time_windows, maker, folders["BERT"]),
-        }
-        for call, maker in [("encode_padded", "ours_padded"), ("transformers", "transformers")]
-    ]
-    report("huggingface-windows", windows)
+    report("huggingface-scripts", compare_scripts(folders, options.rows, repeat))
+    sizes = []
+    for copies in (1, 10):
+        job = time_comments, folders["GPT-2"], options.rows, copies
+        rows = (options.rows or 200_000) * copies
+        sizes.append({"rows": f"{rows:,}", **against("ours", "gigatoken", *job, repeat=repeat)})
+    report("huggingface-gigatoken", sizes)
+    job = time_windows, folders["BERT"]
+    report("huggingface-windows", [against("ours_padded", "transformers", *job, repeat=repeat)])
 
 
 if __name__ == "__main__":

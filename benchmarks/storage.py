@@ -7,6 +7,8 @@ import argparse
 import csv
 import importlib
 import resource
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -36,19 +38,22 @@ def write_inputs(folder, rows):
     return {"rows": len(records), "seconds": time.perf_counter() - start}
 
 
-def encode(source, output):
-    """The whole command, from its first import on."""
-
-    def command():
-        from fastai_fasttok.cli import main
-
-        return main(["encode", source, "--text", "text", "--keep", "label", "-o", output])
-
-    status, figures = measure(command)
-    assert status == 0
-    # The word engine uses threads, so this process is all there is.
+def time_process(*command):
+    """From its start to its exit."""
+    run = partial(subprocess.run, [sys.executable, *command], check=True, stdout=subprocess.DEVNULL)
+    figures = measure(run)[1]
     unit = 1 if sys.platform == "darwin" else 1024
-    return {**figures, "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6}
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e6
+    return {**figures, "peak MB": peak}
+
+
+def encode(source, output):
+    shutil.rmtree(output, ignore_errors=True)
+    return time_process("-m", "fastai_fasttok", "encode", source, "--keep", "label", "-o", output)
+
+
+def read_with_pandas(source):
+    return time_process("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", source)
 
 
 def open_corpus(path, rows, use):
@@ -87,18 +92,25 @@ def from_df(generation, rows, cache_dir):
 
 
 def encoding(folder, rows):
-    runs = []
     for name, count in (("small", rows), ("large", COPIES * rows)):
         source = folder / f"{name}.csv"
-        figures = in_fresh_process(encode, str(source), str(folder / name))
-        runs.append({"rows": count, "input MB": source.stat().st_size / 1e6, **figures})
-    return [{**run, "times the smaller": run["seconds"] / runs[0]["seconds"]} for run in runs]
+        ours = in_fresh_process(encode, str(source), str(folder / name), repeat=3)
+        pandas = in_fresh_process(read_with_pandas, str(source), repeat=3)
+        yield {
+            "rows": f"{count:,}",
+            "input MB": source.stat().st_size / 1e6,
+            "fasttok encode, s": ours["seconds"],
+            "pandas, s": pandas["seconds"],
+            "ours / pandas": ours["seconds"] / pandas["seconds"],
+            "our peak, MB": ours["peak MB"],
+            "pandas' peak, MB": pandas["peak MB"],
+        }
 
 
 def opening(path, rows):
     for work, use in (("load", False), ("load, a row, all lengths and a label", True)):
         figures = in_fresh_process(open_corpus, str(path), rows, use, repeat=5)
-        yield {"rows": rows, "work, imports included": work, **figures}
+        yield {"rows": f"{rows:,}", "work, imports included": work, **figures}
 
 
 def caching(cache_dir, rows):
@@ -124,7 +136,7 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         rows = in_fresh_process(write_inputs, temporary, parser.parse_args().rows)["rows"]
-        report("storage_encode", encoding(folder, rows))
+        report("storage_encode", list(encoding(folder, rows)))
         report("storage_open", list(opening(folder / "large", COPIES * rows)))
         report("storage_cache", list(caching(str(folder / "cache"), rows)))
 

@@ -1,4 +1,4 @@
-"""Texts to lists of tokens on one core, beside stock fastai and its peers; then on two cores.
+"""Texts to lists of tokens on one core, beside stock fastai and its peers.
 
 Imports are left out of the times. Construction is included, and also shown apart.
 """
@@ -112,41 +112,14 @@ def compare_peers(corpus, peers, rows):
     ]
 
 
-def time_encode(corpus, rows, n_cpus):
-    import spacy  # noqa: F401
-
-    from fastai_fasttok import FastTokenizer
-
-    texts = read_texts(corpus)[:rows]
-    tokenizer, construction = measure(lambda: FastTokenizer(n_cpus=n_cpus))
-    encoding = measure(lambda: tokenizer.encode(texts))[1]
-    return {"seconds": construction["seconds"] + encoding["seconds"], "encode": encoding["seconds"]}
-
-
-def compare_cores(rows):
-    one, two = (
-        in_fresh_process(time_encode, "comments", rows, n, cores=n, repeat=5) for n in (1, 2)
-    )
-    return [
-        {
-            "encode, cold": name,
-            "one core, s": one[key],
-            "two cores, s": two[key],
-            "ratio": one[key] / two[key],
-        }
-        for name, key in (("with construction", "seconds"), ("the call alone", "encode"))
-    ]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
     table = compare_peers("comments", PEERS, rows)
-    for corpus in ("posts", "languages"):
+    for corpus in ("posts", "emotions", "languages"):
         table += compare_peers(corpus, [STOCK, "str.split", OURS], rows)
     report("words", table)
-    report("cores", compare_cores(rows))
 
 
 if __name__ == "__main__":
