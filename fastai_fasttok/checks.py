@@ -1,10 +1,13 @@
 """Checks of arguments that every kind of tokenizer takes."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from fastai_fasttok.errors import InputError, InputTypeError
+
+# What stands in for the tokens that a vocabulary lacks, in fastai and in most models.
+UNKNOWN_SPELLINGS = frozenset({"xxunk", "[UNK]", "<unk>"})
 
 
 def as_list(argument: str, values: Any) -> list[Any]:
@@ -37,3 +40,17 @@ def row_of_ids(ids: Any, count: int) -> list[int]:
                 "Leave it out."
             )
     return list(map(int, row))
+
+
+def tokens_of(vocab: Any) -> list[str]:
+    """A vocabulary's tokens in id order, from a list or from what either fastai holds."""
+    tokens = getattr(vocab, "itos", None) or getattr(vocab, "vocab", vocab)
+    if isinstance(tokens, Iterable) and not isinstance(tokens, str | Mapping | Set):
+        tokens = list(tokens)
+        # A fastai 2 classifier's `dls.vocab` has the tokens first, and then the classes.
+        tokens = tokens[0] if tokens and isinstance(tokens[0], list) else tokens
+        if all(isinstance(token, str) for token in tokens):
+            return list(map(str, tokens))
+    raise InputTypeError(
+        f"vocab takes a list of strings in id order, or fastai's data.vocab, not {vocab!r:.60}."
+    )

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok import display
+from fastai_fasttok.checks import tokens_of
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.reports.coverage import Coverage, measure
 from fastai_fasttok.texts import NO_MARKERS, Markers
 
 Ids = NDArray[np.int32]
@@ -128,6 +130,10 @@ class TokenizedCorpus:
                 for start in range(0, len(ids), BLOCK):
                     counts += np.bincount(ids[start : start + BLOCK], minlength=len(counts))
         return counts
+
+    def coverage(self, vocab: Any) -> Coverage:
+        """How much of the corpus `vocab` knows: a list of strings, or fastai's vocabulary."""
+        return measure(self.spellings, self.counts(), self.lengths, self.parts, tokens_of(vocab))
 
     def save(self, path: str | os.PathLike[str], columns: Any = None) -> None:
         """Store the corpus in the folder `path`, with `columns` (a table of labels) beside it."""

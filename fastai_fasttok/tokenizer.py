@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastai_fasttok import display
-from fastai_fasttok.checks import as_list, row_of_ids
+from fastai_fasttok.checks import as_list
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.engines import build_engine, rules, words
 from fastai_fasttok.engines.cubert.settings import check_settings, stored_settings
@@ -29,8 +29,9 @@ from fastai_fasttok.errors import (
     require_version,
     warn,
 )
-from fastai_fasttok.pipeline import Pipeline
+from fastai_fasttok.pipeline import Pipeline, inspection
 from fastai_fasttok.recipe import Recipe, name_of
+from fastai_fasttok.reports.explanation import Explanation
 from fastai_fasttok.texts import Texts
 
 PICKLE_VERSION = 2
@@ -235,15 +236,19 @@ class FastTokenizer:
             self.pipeline.warn_of_long_rows(arrays["input_ids"].shape[1])
         return arrays
 
-    def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
-        """The text of one row of a model's ids: a list, an array or a tensor."""
-        engine = self.pipeline.engine
-        if engine.vocabulary is None:
-            raise InputError(
-                "Only a model's ids can be decoded: those of from_hf, or of from_cubert with a "
-                "vocabulary. A corpus spells its own, with corpus.tokens(row)."
-            )
-        return engine.decode(row_of_ids(ids, len(engine.vocabulary.itos)), skip_special_tokens)
+    def explain(self, text: str, vocab: Any = None) -> Explanation:
+        """What each rule does to `text`, and why each word is cut as it is.
+
+        With `vocab`, a list of strings or either fastai's vocabulary, each token gets its id.
+        """
+        return inspection.explain(self.pipeline, text, vocab)
+
+    def decode(self, tokens: Any, skip_special_tokens: bool = False) -> str:
+        """The text of one row: of fastai's tokens, as strings or a line, or of a model's ids.
+
+        fastai's markers are always undone. `skip_special_tokens` drops `xxunk` too.
+        """
+        return inspection.decode(self.pipeline, tokens, skip_special_tokens)
 
     def __call__(self, items: Iterable[Any]) -> Iterator[list[str]]:
         """For fastai 2's `tok=`. fastai has applied its rules, so only ones passed here run."""
@@ -359,8 +364,8 @@ class FastTokenizer:
             ("engine", f"{engine.name}, because {engine.reason}"),
             *engine.details(),
             ("splitter", repr(engine.splitter) if engine.splitter else ""),
-            ("pre-rules", ", ".join(map(name_of, self.pre_rules))),
-            ("post-rules", ", ".join(map(name_of, self.post_rules))),
+            ("pre-rules", ", ".join(map(rules.label_of, self.pre_rules))),
+            ("post-rules", ", ".join(map(rules.label_of, self.post_rules))),
             ("special cases", " ".join(self.special_cases)),
             ("protected", " ".join(self.protect)),
             ("cores", str(self.n_cpus)),

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from fastai_fasttok.cli import encode, verify
+from fastai_fasttok.cli import encode, inspect, verify
 from fastai_fasttok.errors import FastTokError, printable
 from fastai_fasttok.version import __version__
 
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    for name, module in (("encode", encode), ("verify", verify)):
+    for name, module in (("encode", encode), ("inspect", inspect), ("verify", verify)):
         command = commands.add_parser(
             name,
             help=module.SUMMARY,

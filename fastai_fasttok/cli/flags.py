@@ -1,4 +1,4 @@
-"""The arguments that both commands take."""
+"""The arguments of the commands that read texts."""
 
 import argparse
 from typing import Any

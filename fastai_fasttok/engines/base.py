@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.reports.explanation import Trace
 from fastai_fasttok.texts import Texts
 
 # In characters. Compiled work needs long chunks to hide the cost of handing them out; Python
@@ -103,6 +104,10 @@ class Engine(ABC):
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         """Readable text for ids of `vocabulary`."""
+        raise NotImplementedError
+
+    def trace(self, text: str) -> Trace:
+        """The words of a text that is not prose, each with its tokens."""
         raise NotImplementedError
 
     def details(self) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.errors import InputTypeError, RuleError
 from fastai_fasttok.recipe import Recipe, name_of
+from fastai_fasttok.reports.explanation import Step
 
 Rule = Callable[[Any], Any]
 RuleEntry = str | int
@@ -144,3 +145,17 @@ def apply_rules(
             )
         results.append(value)
     return results
+
+
+def label_of(rule: Rule) -> str:
+    """fastai's own name for one of its rules, or the name of the user's."""
+    return next((name[3:] for name, ours in _STOCK.items() if ours is rule), name_of(rule))
+
+
+def steps_of(rules: Sequence[Rule], text: str) -> list[Step]:
+    """The text after each of these pre-rules that changes it."""
+    steps = []
+    for rule in rules:
+        if (changed := apply_rules([rule], [text], 0, str)[0]) != text:
+            steps.append(Step(label_of(rule), text := changed))
+    return steps

@@ -4,10 +4,12 @@ import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.texts import Markers, Texts
+from tests import awkward
 from tests.huggingface.reference import (
     BERT,
     GPT2,
@@ -18,6 +20,7 @@ from tests.huggingface.reference import (
     from_transformers,
     needs_transformers,
     ours,
+    real,
     rows_of,
     small,
 )
@@ -54,7 +57,7 @@ def test_what_cannot_be_decoded():
             tokenizer.decode(ids)
     source_code = FastTokenizer.from_cubert()
     assert source_code.pad_token_id is None
-    with pytest.raises(InputError, match="Only a model's ids"):
+    with pytest.raises(InputError, match="Pass from_cubert a vocabulary"):
         source_code.decode([1])
 
 
@@ -112,3 +115,24 @@ def test_rows_too_long_for_the_model_get_a_warning():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert tokenizer.encode_padded([text], truncation=True)["input_ids"].shape == (1, 512)
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+@settings(max_examples=40)
+@given(text=awkward.texts)
+def test_explain_gives_the_models_ids(name, text):
+    words = ours(name).explain(text).words
+    assert [token.id for word in words for token in word.tokens] == real(name).encode(text).ids
+
+
+def test_explain_shows_subwords_boundaries_and_what_is_cut_off():
+    explanation = FastTokenizer.from_hf(file_of(BERT), max_length=5).explain("fastai 😀 is gone")
+    assert [(word.text, [token[:2] for token in word.tokens]) for word in explanation.words] == [
+        ("", [("[CLS]", "boundary")]),
+        ("fastai", [("fast", "subword"), ("##ai", "subword")]),
+        ("😀", [("[UNK]", "")]),
+        ("", [("[SEP]", "boundary")]),
+        ("is", []),
+        ("gone", []),
+    ]
+    assert explanation.words[2].tokens[0].is_unknown

@@ -1,14 +1,16 @@
 """The engine for Python source code."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.cubert import decoding
 from fastai_fasttok.engines.cubert.encoder import ChunkEncoder, NativeSettings
-from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, CubertSettings
+from fastai_fasttok.engines.cubert.settings import DEFAULT_MAPPINGS, SENTINEL, CubertSettings
 from fastai_fasttok.engines.cubert.vocabulary import model_vocabulary
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.word_cache import WordCache
+from fastai_fasttok.reports.explanation import Token, Trace, Word
 from fastai_fasttok.texts import Texts
 
 
@@ -46,6 +48,23 @@ class CubertEngine(Engine):
                 raise InputError(f"{number} is not an id of this vocabulary of {len(itos):,}.")
         pieces = decoding.join_subwords(itos[number] for number in ids)
         return decoding.lay_out(decoding.join_pieces(pieces, self._settings.mappings))
+
+    def trace(self, text: str) -> Trace:
+        ids, _, itos, _ = self.encode(Texts([[text]]))
+        has_subwords = self.vocabulary is not None
+        # How a token ends if the next belongs to the same word.
+        goes_on = SENTINEL + "_" * has_subwords
+        words, tokens = [], []
+        for token in map(itos.__getitem__, ids.tolist()):
+            tokens.append(token)
+            if "".join(tokens[-2:]).endswith(goes_on) or (has_subwords and token[-1:] != "_"):
+                continue
+            pieces = decoding.join_subwords(tokens) if has_subwords else tokens
+            word = "".join(chain(*decoding.join_pieces(pieces, self._settings.mappings)))
+            reason = ("subword" if has_subwords else "piece") * (len(tokens) > 1)
+            words.append(Word(word, [Token(each, reason) for each in tokens]))
+            tokens = []
+        return Trace([], words, "boundary")
 
     def details(self) -> list[tuple[str, str]]:
         vocabulary, skip_kinds, reserved_words, max_piece_length, mappings = self._settings

@@ -8,6 +8,7 @@ from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.models.engine import ModelEngine
 from fastai_fasttok.engines.models.layout import BOUNDARY, Counts, Template
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.reports.explanation import Trace
 from fastai_fasttok.texts import Texts
 
 
@@ -46,6 +47,9 @@ class CubertModelEngine(ModelEngine):
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         return self.encoder.decode(ids, skip_special_tokens)
+
+    def trace(self, text: str) -> Trace:
+        return self.encoder.trace(text)
 
     def details(self) -> list[tuple[str, str]]:
         return [*self.encoder.details(), ("max_length", str(self.max_length or ""))]

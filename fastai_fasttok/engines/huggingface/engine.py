@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
@@ -14,9 +16,10 @@ from fastai_fasttok.engines.huggingface.templates import read_templates
 from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
 from fastai_fasttok.engines.models.engine import ModelEngine
 from fastai_fasttok.engines.models.layout import Located, Template
-from fastai_fasttok.engines.rules import apply_rules, resolve_rules
+from fastai_fasttok.engines.rules import apply_rules, resolve_rules, steps_of
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.reports.explanation import Token, Trace, Word
 from fastai_fasttok.texts import Texts
 
 
@@ -71,6 +74,23 @@ class HuggingFaceEngine(ModelEngine):
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         numbers = list(map(int, ids))
         return str(self.backend.tokenizer.decode(numbers, skip_special_tokens=skip_special_tokens))
+
+    def trace(self, text: str) -> Trace:
+        steps = steps_of(self._pre_rules, text)
+        text = steps[-1].text if steps else text
+        column = Texts([[text]])
+        ids, offsets, *_ = self.encoder.encode(column)
+        try:
+            spans, _, numbers = self.locate(column, ids, offsets, needs_words=True)
+        except InputError:  # its words can't be told, so the whole text stands for one
+            spans, numbers = np.tile([0, len(text)], (len(ids), 1)), np.zeros(len(ids))
+        words, itos = [], self.vocabulary.itos
+        for places in np.split(np.arange(len(ids)), np.flatnonzero(np.diff(numbers)) + 1):
+            if len(places):
+                word = text[spans[places].min() : spans[places].max()]
+                tokens = [Token(itos[i], "subword" * (len(places) > 1)) for i in ids[places]]
+                words.append(Word(word.strip() or word, tokens))
+        return Trace(steps, words, "boundary")
 
     def details(self) -> list[tuple[str, str]]:
         itos = self.vocabulary.itos

@@ -47,7 +47,7 @@ def build_engine(recipe: Recipe) -> Engine:
     engine: Engine
     if settings.get("has_process_text"):
         method, cases = recipe.code[-1], settings["special_cases"]
-        bare = _fastest_engine({**settings, "pre_rules": [], "post_rules": []}, (), splitter)
+        bare = bare_engine(settings, splitter)
         owner = getattr(method, "__self__", None)
         engine = SubclassEngine(method, lambda: LazyBaseTokenizer(owner, bare, splitter, cases))
     else:
@@ -56,6 +56,11 @@ def build_engine(recipe: Recipe) -> Engine:
             engine = ProtectingEngine(engine, settings["protect"])
     engine.splitter = splitter
     return engine
+
+
+def bare_engine(settings: WordSettings, splitter: Splitter) -> Engine:
+    """One that only splits."""
+    return _fastest_engine({**settings, "pre_rules": [], "post_rules": []}, (), splitter)
 
 
 def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Splitter) -> Engine:

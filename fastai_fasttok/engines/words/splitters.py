@@ -87,6 +87,13 @@ class Splitter(NamedTuple):
         split = _texts_of(nlp.tokenizer)
         return SimpleNamespace(tok=nlp, tokenizer=split, add_special_cases=add_special_cases)
 
+    def explainer(self, special_cases: Sequence[str]) -> Callable[[str], list[tuple[str, str]]]:
+        """Gives spaCy's own name for each cut that its rules make, with the piece."""
+        if self.settings["type"] != "spacy":
+            return lambda text: []
+        explain = self._spacy_tokenizer(special_cases).explain
+        return lambda text: explain(_SURROGATE.sub("\ue000", text))
+
     def exceptions(self, special_cases: Sequence[str]) -> dict[str, list[str]]:
         return {**self.settings["exceptions"], **{case: [case] for case in special_cases}}
 

@@ -1,0 +1,1 @@
+"""What `explain` and `coverage` give, as data, as plain text and as HTML."""
