@@ -12,6 +12,7 @@ OVERLAYS := $(VENV)/overlays
 with = PYTHONPATH=$(CURDIR):$(CURDIR)/$(OVERLAYS)/$(1)
 SUITES := test-v1 test-packaging test-portable test-v2 test-docs test-core test-huggingface \
 	test-storage test-faults
+OWN_DATA = $(if $(DATA),--data "$$DATA") $(if $(COLUMN),--text "$$COLUMN") $(if $(LABEL),--label "$$LABEL")
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
 .PHONY: demo test $(SUITES) lint docs benchmark equality fuzz test-legacy
@@ -49,12 +50,12 @@ test-huggingface:
 test-portable:  # The code that ARM gets, briefly, under AddressSanitizer and UBSan.
 	$(RUN) -m tests.fuzz --build portable --seconds 15 --seed 0
 
-benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1".
-	$(RUN) -m benchmarks $(ONLY)
+benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1". DATA=file uses yours.
+	$(RUN) -m benchmarks $(ONLY) $(OWN_DATA)
 
-equality:  ## Every row of the corpora, against both stock generations.
-	$(call with,v1) $(BIN)/python -m benchmarks.equality 1
-	$(call with,v2) $(BIN)/python -m benchmarks.equality 2
+equality:  ## Every row of the corpora or of DATA=file, against both stock generations.
+	$(call with,v1) $(BIN)/python -m benchmarks.equality 1 $(OWN_DATA)
+	$(call with,v2) $(BIN)/python -m benchmarks.equality 2 $(OWN_DATA)
 
 fuzz:  ## The compiled engines against their references, under three sanitizers.
 	$(RUN) -m tests.fuzz --seconds $(or $(SECONDS_EACH),60)
@@ -66,6 +67,7 @@ test-legacy: $(VENV)/built  ## fastai 1 on the libraries of its day. Needs Pytho
 	.venv-legacy/bin/python -m pytest -q tests/v1 --ignore tests/v1/test_models.py --ignore tests/v1/test_released.py -k 'not format_1'
 
 $(VENV)/base: requirements/base.txt
+	@echo "Installing torch, spaCy and the rest into $(VENV), once. This takes a few minutes."
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -r $<
 	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v1 fastai==1.0.61
@@ -78,5 +80,6 @@ $(VENV)/development: requirements/development.txt $(VENV)/base
 	touch $@
 
 $(VENV)/built: $(VENV)/base setup.py $(COMPILED_SOURCES)
+	@echo "Compiling the kernel. This takes under a minute on two cores."
 	FASTTOK_REQUIRE_COMPILER=1 $(BIN)/python setup.py -q build_ext --inplace
 	touch $@

@@ -5,6 +5,7 @@ nav:
   - fastai 1: fastai-v1.md
   - fastai 2: fastai-v2.md
   - Hugging Face: hugging-face.md
+  - See what the model sees: inspecting.md
   - Special tokens: special-tokens.md
   - Large corpora and clusters: large-corpora.md
   - Source code: source-code.md

@@ -1,4 +1,4 @@
-"""Builds the Cython modules. They are optional, so that a machine with no compiler can install."""
+"""Builds the Cython modules: all of them or, where that fails, none, which still installs."""
 
 import configparser
 import importlib.metadata
@@ -10,15 +10,47 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
 
 SHARED_HEADERS = Path("fastai_fasttok/native")
+# Cython's own code for arrays and functions, which every module would otherwise compile again.
+RUNTIME = "fastai_fasttok.native._cython_runtime"
 
 
-def compiler_options() -> list[str]:
-    if sys.platform == "win32":
-        return ["/O2"]
+class AllOrNothing(build_ext):
+    """The modules import each other, so some of them alone are of no use."""
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            # Development and wheel builds want the error.
+            if os.environ.get("FASTTOK_REQUIRE_COMPILER"):
+                raise
+            self.warn(f"Leaving the compiled modules out, so tokenizing will be slow: {error}")
+            for extension in self.extensions:
+                file = self.get_ext_filename(extension.name)
+                for folder in (self.build_lib, *(["."] if self.inplace else [])):
+                    Path(folder, file).unlink(missing_ok=True)
+            self.extensions = self.distribution.ext_modules = []
+
+
+def options(level: str) -> list[str]:
     chosen = os.environ.get("CFLAGS", "") + os.environ.get("CXXFLAGS", "")
-    return ["-std=c++14", *(option for option in ("-O3", "-g0") if option[:2] not in chosen)]
+    unchosen = [option for option in (level, "-g0") if option[:2] not in chosen]
+    return ["/O2"] if sys.platform == "win32" else unchosen
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        language="c++",
+        include_dirs=[SHARED_HEADERS.as_posix()],
+        depends=[header.as_posix() for header in SHARED_HEADERS.glob("*.h")],
+        extra_compile_args=options("-O3") + ["-std=c++14"] * (sys.platform != "win32"),
+    )
 
 
 def requirements() -> list[str]:
@@ -33,34 +65,25 @@ def requirements() -> list[str]:
     return listed
 
 
-extensions = cythonize(
-    [
-        Extension(
-            ".".join(source.with_suffix("").parts),
-            [source.as_posix()],
-            language="c++",
-            include_dirs=[SHARED_HEADERS.as_posix()],
-            depends=[header.as_posix() for header in SHARED_HEADERS.glob("*.h")],
-            extra_compile_args=compiler_options(),
-        )
-        for source in sorted(Path("fastai_fasttok").rglob("*.pyx"))
-    ],
-    build_dir="build/cython",
-    compiler_directives={
-        "language_level": 3,
-        "boundscheck": False,
-        "wraparound": False,
-        "initializedcheck": False,
-        "cdivision": True,
-        "auto_pickle": False,
-    },
-)
-for extension in extensions:
-    # Set here because cythonize drops the flag. Development and wheel builds want the error.
-    extension.optional = not os.environ.get("FASTTOK_REQUIRE_COMPILER")
-
-setup(
-    ext_modules=extensions,
-    install_requires=requirements(),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":
+    modules = map(extension, sorted(Path("fastai_fasttok").rglob("*.pyx")))
+    setup(
+        ext_modules=cythonize(
+            [*modules, Extension(RUNTIME, [], extra_compile_args=options("-O1"))],
+            build_dir="build/cython",
+            shared_utility_qualified_name=RUNTIME,
+            # Elsewhere, a worker would run the build's front end again.
+            nthreads=os.cpu_count() if sys.platform == "linux" else 0,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+        install_requires=requirements(),
+        cmdclass={"build_ext": AllOrNothing},
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -1,11 +1,37 @@
-"""Runs the benchmarks named on the command line, or all, then updates the docs from the results."""
+"""Runs the benchmarks. On the project's corpora, it then writes the results into the manual."""
 
+import argparse
+import compileall
+import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
-ALL = ("v1", "words", "v2", "extremes", "huggingface", "storage", "cubert", "accuracy")
+from benchmarks import own_data
+from benchmarks.harness import ROOT, has_corpus
 
-if unknown := set(sys.argv[1:]) - set(ALL):
+ALL = [
+    *("v1", "words", "v2", "scaling", "extremes"),
+    *("huggingface", "storage", "inspection", "cubert", "accuracy"),
+]
+# Enough for the batches that are timed.
+LEAST_ROWS = 1000
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all: {' '.join(ALL)}")
+own_data.add_arguments(parser)
+options = parser.parse_args()
+if unknown := set(options.names) - set(ALL):
     sys.exit(f"No benchmark is called {', '.join(unknown)}. Choose from: {' '.join(ALL)}")
-for name in (*(sys.argv[1:] or ALL), "publish"):
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+if not (options.data or has_corpus("comments")):
+    sys.exit("There is no corpus to measure. Pass a CSV or JSON Lines file: DATA=file.csv")
+# As pip does when it installs a package, and has done for the peers.
+compileall.compile_dir(ROOT / "fastai_fasttok", quiet=1)
+with tempfile.TemporaryDirectory() as scratch:
+    if options.data:
+        records = own_data.read_records(options, LEAST_ROWS)
+        own_data.write_records(records, Path(scratch, "comments.jsonl.gz"))
+        os.environ.update(FASTTOK_CORPORA=scratch, FASTTOK_RESULTS=scratch)
+    for name in (*(options.names or ALL), *([] if options.data else ["publish"])):
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,9 +1,10 @@
-"""Compares the tokens of every row of the corpora with those of the installed stock fastai."""
+"""Compares the tokens of every row of the corpora, or of any table, with stock fastai's."""
 
 import argparse
 import sys
 
-from benchmarks.harness import read_texts
+from benchmarks import own_data
+from benchmarks.harness import has_corpus, read_texts
 
 CORPORA = ("emotions", "posts", "comments")
 ROWS_AT_ONCE = 20_000
@@ -31,11 +32,17 @@ def tokenizers(generation):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("generation", type=int, choices=(1, 2))
-    generation = parser.parse_args().generation
+    own_data.add_arguments(parser)
+    options = parser.parse_args()
+    generation = options.generation
+    if options.data:
+        corpora = {options.data: [record["text"] for record in own_data.read_records(options)]}
+    elif not (corpora := {name: read_texts(name) for name in filter(has_corpus, CORPORA)}):
+        sys.exit("There is no corpus to compare. Pass a CSV or JSON Lines file: DATA=file.csv")
     ours, stock = tokenizers(generation)
     differences = 0
-    for corpus in CORPORA:
-        texts = [f"xxbos {text}" if generation == 1 else text for text in read_texts(corpus)]
+    for corpus, rows in corpora.items():
+        texts = [f"xxbos {text}" if generation == 1 else text for text in rows]
         for start in range(0, len(texts), ROWS_AT_ONCE):
             part = texts[start : start + ROWS_AT_ONCE]
             for row, (got, wanted) in enumerate(zip(ours(part), stock(part), strict=True), start):

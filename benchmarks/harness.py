@@ -21,13 +21,19 @@ from benchmarks.scaled import scaled_texts
 
 ROOT = Path(__file__).resolve().parents[1]
 CORPORA = Path(os.environ.get("FASTTOK_CORPORA", ROOT.parent / "shared" / "corpora"))
-RESULTS = ROOT / "benchmarks" / "results"
+RESULTS = Path(os.environ.get("FASTTOK_RESULTS", ROOT / "benchmarks" / "results"))
 # Libraries of which two versions are needed stand in folders of their own; see the Makefile.
 OVERLAYS = Path(sys.prefix) / "overlays"
 _SCRATCH = "FASTTOK_BENCHMARK_SCRATCH"
 
 
+def has_corpus(name):
+    return (CORPORA / f"{name}.jsonl.gz").exists()
+
+
 def read_corpus(name):
+    """Where only `comments` is at hand, it stands in for `emotions`."""
+    name = "comments" if name == "emotions" and not has_corpus(name) else name
     with gzip.open(CORPORA / f"{name}.jsonl.gz", "rb") as file:
         return [json.loads(line) for line in file]
 
@@ -73,7 +79,7 @@ def measure(work, memory=False):
             # Reading workers' memory is slow, and must not take a core from the work being timed.
             pause = max(0.02, 100 * (time.thread_time() - began))
 
-    watcher = threading.Thread(target=watch)
+    watcher = threading.Thread(target=watch, daemon=True)
     if memory:
         watcher.start()
     start = time.perf_counter()

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import (
+    has_corpus,
     in_fresh_process,
     measure,
     read_corpus,
@@ -145,6 +146,7 @@ def time_windows(maker, folder):
 def time_first_call(folder):
     """Each call is given one text that the tokenizer hasn't seen."""
     texts = [text for text in read_texts("emotions") if 60 <= len(text) <= 70][:50]
+    texts = texts if len(texts) > 1 else read_texts("emotions")[:50]
     encode = ours(folder)
     times = []
     for text in texts:
@@ -209,6 +211,7 @@ def compare_scripts(folders, rows, repeat):
         (model, name, time_language, folder, code)
         for model, folder in folders.items()
         for code, name in SCRIPTS.items()
+        if has_corpus("languages")
     ]
     cases.append(("SmolLM2", "English", time_comments, download(SMOL), rows))
     return [
@@ -243,11 +246,12 @@ def main():
     sizes = []
     for copies in (1, 10):
         job = time_comments, folders["GPT-2"], options.rows, copies
-        rows = (options.rows or 200_000) * copies
+        rows = len(read_texts("comments")[: options.rows]) * copies
         sizes.append({"rows": f"{rows:,}", **against("ours", "gigatoken", *job, repeat=repeat)})
     report("huggingface-gigatoken", sizes)
-    job = time_windows, folders["BERT"]
-    report("huggingface-windows", [against("ours_padded", "transformers", *job, repeat=repeat)])
+    if has_corpus("questions"):
+        job = time_windows, folders["BERT"]
+        report("huggingface-windows", [against("ours_padded", "transformers", *job, repeat=repeat)])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes the stored results into docs/benchmarks.md, and draws the README's chart from them."""
+"""Writes the stored results into the manual, and draws the README's chart from them."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.harness import RESULTS, ROOT, markdown_table
 from benchmarks.words import OURS
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGES = [ROOT / "docs" / name for name in ("benchmarks.md", "inspecting.md")]
 CHART = ROOT / "docs" / "speed.png"
 
 
@@ -16,13 +16,13 @@ def stored(name):
     return json.loads((RESULTS / f"{name}.json").read_text())
 
 
-def page_with_tables():
+def with_tables(page):
     """The page, with each `<!-- table: name -->` followed by that result's table."""
     return (
         re.sub(
             r"(<!-- table: ([\w-]+) -->\n)\n?(?:\|.*\n)*\n?",
             lambda found: f"{found[1]}\n{markdown_table(stored(found[2]))}\n\n",
-            PAGE.read_text(),
+            page.read_text(),
         ).rstrip("\n")
         + "\n"
     )
@@ -49,5 +49,6 @@ def draw_chart():
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page_with_tables())
+    for each in PAGES:
+        each.write_text(with_tables(each))
     draw_chart()

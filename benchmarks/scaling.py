@@ -3,7 +3,7 @@
 import argparse
 import functools
 
-from benchmarks.harness import in_fresh_process, measure, read_table, report
+from benchmarks.harness import has_corpus, in_fresh_process, measure, read_table, report
 
 COPIES = 10
 
@@ -106,7 +106,8 @@ def main():
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
     table = [compare_encode("comments", rows, copies) for copies in (1, COPIES)]
-    table += [compare_encode(corpus, rows, 1) for corpus in ("posts", "emotions", "languages")]
+    others = filter(has_corpus, ("posts", "emotions", "languages"))
+    table += [compare_encode(corpus, rows, 1) for corpus in others]
     report("cores", table)
     report("two-million", list(compare_from_df(rows, table[1]["Arrow, s"])))
 

@@ -9,7 +9,7 @@ import time
 import zlib
 from functools import partial
 
-from benchmarks.harness import in_fresh_process, measure, read_texts, report
+from benchmarks.harness import has_corpus, in_fresh_process, measure, read_texts, report
 
 OURS = "FastTokenizer.process_all"
 STOCK = "stock fastai 1"
@@ -117,7 +117,7 @@ def main():
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
     table = compare_peers("comments", PEERS, rows)
-    for corpus in ("posts", "emotions", "languages"):
+    for corpus in filter(has_corpus, ("posts", "emotions", "languages")):
         table += compare_peers(corpus, [STOCK, "str.split", OURS], rows)
     report("words", table)
 

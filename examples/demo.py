@@ -1,10 +1,11 @@
 """Builds one TextLMDataBunch with stock fastai and one with FastTokenizer, and compares them."""
 
 import argparse
-import ast
+import re
 import sys
 import sysconfig
 import time
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,28 +17,36 @@ from fastai_fasttok.v1 import FastTokenizer
 
 from fastai.text import TextLMDataBunch, Tokenizer
 
-DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
+DOCSTRING = re.compile(r'"""(.*?)"""', re.DOTALL)
 
 
-def docstrings():
-    """Real text that every machine has: the docstrings of Python's standard library."""
-    library = Path(sysconfig.get_path("stdlib"))
-    for file in sorted([*library.glob("*.py"), *library.glob("*/*.py")]):
-        if file.parent.name not in ("site-packages", "test"):
-            for node in ast.walk(ast.parse(file.read_bytes())):
-                if isinstance(node, DOCUMENTED) and (text := ast.get_docstring(node)):
-                    yield text
+def docstrings(megabytes):
+    """Real text that is at hand: the docstrings of Python and of the installed packages."""
+    folders = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib")]
+    texts, size = {}, 0
+    for file in chain(folders[0].glob("*.py"), folders[1].rglob("*.py")):
+        for found in DOCSTRING.findall(file.read_text("utf-8", "replace")):
+            text = " ".join(found.split())
+            if text and text not in texts:
+                texts[text] = None
+                size += len(text)
+        if size > megabytes * 1e6:
+            break
+    return list(texts)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("csv", nargs="?", help="by default, the standard library's docstrings")
+    parser.add_argument("csv", nargs="?", help="by default, docstrings found on this machine")
     parser.add_argument("--text", default="text", help="the CSV's text column")
+    parser.add_argument("--megabytes", type=float, default=20, help="of docstrings, at most")
     add_reading(parser)
     options = parser.parse_args()
-    [texts] = (
-        read_columns(options.csv, [options.text], options) if options.csv else [[*docstrings()]]
-    )
+    print("Reading the texts ...", flush=True)
+    if options.csv:
+        [texts] = read_columns(options.csv, [options.text], options)
+    else:
+        texts = docstrings(options.megabytes)
     table = pd.DataFrame({"text": texts})
     if len(table) < 10:
         sys.exit(f"The demo needs at least 10 rows, but got {len(table)}.")
@@ -45,7 +54,8 @@ def main():
     print(f"{len(table):,} texts, {table.text.str.len().sum() / 1e6:.1f} million characters")
 
     seconds, results = [], []
-    for tokenizer_class in (FastTokenizer, Tokenizer):
+    for name, tokenizer_class in (("FastTokenizer", FastTokenizer), ("stock fastai", Tokenizer)):
+        print(f"Running {name} ...", flush=True)
         start = time.perf_counter()
         data = TextLMDataBunch.from_df(
             ".", table[cut:], table[:cut], text_cols="text", tokenizer=tokenizer_class()

@@ -113,6 +113,8 @@ def _spell(cell: Cell) -> str:
         return f"{math.floor(cell * 1000 + 1e-9) / 10}%"
     if isinstance(cell, int):
         return f"{cell:,}"
+    if all(unicodedata.category(character) == "Mn" for character in cell):
+        return ascii(cell)[1:-1]  # such as an emoji's variation selector, which is invisible
     return f'"{printable(cell)}"' if cell != cell.strip(" ") else printable(cell)
 
 

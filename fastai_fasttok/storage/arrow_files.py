@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets, is_packed
 from fastai_fasttok.errors import FormatError
+from fastai_fasttok.native import compiled
 from fastai_fasttok.storage.folder import publish, scratch_file
 from fastai_fasttok.storage.lazy import lazy
+from fastai_fasttok.texts import bounds_of
 
 IDS = "input_ids"
 Entry = dict[str, Any]
@@ -163,6 +165,17 @@ class VocabularyFile(ArrowFile):
         if tokens.type == pa.large_binary():
             return [token.decode("utf-8", "surrogatepass") for token in values]
         return values
+
+    @lazy
+    def packed(self) -> Sequence[str]:
+        """The tokens as bytes. Making strings of millions takes a second."""
+        if compiled.arrays is None or len(tokens := self.batch["token"]) == 0:
+            return self.itos
+        from fastai_fasttok.native.tokens import PackedTokens
+
+        tokens.validate(full=True)
+        # The kernel reads whole vectors, and so a little past the last token.
+        return PackedTokens(tokens.buffers()[2].to_pybytes() + bytes(64), bounds_of(tokens))
 
     @property
     def counts(self) -> NDArray[np.int64]:

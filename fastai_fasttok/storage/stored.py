@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,10 @@ class StoredCorpus(TokenizedCorpus):
     @lazy
     def itos(self) -> list[str]:
         return self._store.vocabulary.itos
+
+    @property
+    def spellings(self) -> Sequence[str]:
+        return self.itos if "itos" in vars(self) else self._store.vocabulary.packed
 
     @lazy
     def columns(self) -> Any:

@@ -242,12 +242,14 @@ def _begin_epoch(original: Callable[..., Any], call: Arguments) -> None:
     if processor_of(texts) is None or not len(loader) or not loader.totalToks:
         original(*call.args, **call.kwargs)
         return
-    if loader.idx is None or len(loader.idx) != len(texts.items):
-        loader.allocate_buffers()
-    elif loader.shuffle:
-        loader.idx.shuffle()
-    loader.idx.forward = not loader.backwards
-    lengths = np.asarray(loader.lengths)[loader.idx.idx[:: -1 if loader.backwards else 1]]
+    lengths = loader.lengths
+    # fastai orders the rows. Told that the first holds every token, it walks no further.
+    loader.lengths = np.broadcast_to(loader.totalToks, len(texts.items))
+    try:
+        original(*call.args, **call.kwargs)
+    finally:
+        loader.lengths = lengths
+    lengths = np.asarray(lengths)[loader.idx.idx[:: -1 if loader.backwards else 1]]
     ends = np.cumsum(lengths)
     starts = (loader.totalToks / loader.bs * np.arange(loader.bs)).astype(np.int64)
     rows = np.searchsorted(ends, starts, "right")

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
-from benchmarks import publish
+from benchmarks import harness, publish
 from tests import samples
 from tests.docs.run_page import BLOCK
 from tests.shared import ROOT
@@ -21,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.fixture
 def use_fastai_for(monkeypatch):
     def choose(path):
-        overlay = Path(sys.prefix, "overlays", "v2" if "v2" in path.name else "v1")
+        overlay = Path(sys.prefix, "overlays", "v2" if re.search("v2|bert", path.name) else "v1")
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(overlay)]))
 
     return choose
@@ -38,12 +39,14 @@ def test_page(page, tmp_path, use_fastai_for):
     use_fastai_for(page)
     result = run(ROOT / "tests/docs/run_page.py", page, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    for language, output in BLOCK.findall(page.read_text()):
+        assert language != "text" or output in result.stdout
 
 
 def test_no_example_escapes_the_runner():
     for page in PAGES:
         for language, code in BLOCK.findall(page.read_text()):
-            if language != "python":
+            if language not in ("python", "text"):
                 assert all(re.match(r"\$ (fasttok|make) ", line) for line in code.splitlines()), (
                     page
                 )
@@ -56,7 +59,8 @@ def test_the_readmes_links_lead_somewhere():
 
 
 def test_the_published_tables_are_the_stored_results():
-    assert publish.PAGE.read_text() == publish.page_with_tables()
+    for page in publish.PAGES:
+        assert page.read_text() == publish.with_tables(page)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
@@ -74,7 +78,7 @@ def test_the_demo(tmp_path, use_fastai_for):
     demo = ROOT / "examples/demo.py"
     use_fastai_for(demo)
     samples.table().to_csv(tmp_path / "my texts.csv")
-    for arguments in ([], ["my texts.csv", "--text", "title"]):
+    for arguments in (["--megabytes", "0.2"], ["my texts.csv", "--text", "title"]):
         result = run(demo, *arguments, cwd=tmp_path)
         assert result.returncode == 0, result.stderr
         assert "same ids in every row: True" in result.stdout
@@ -103,3 +107,34 @@ def test_the_accuracy_example(tmp_path, use_fastai_for):
 def test_no_table_swallows_the_text_after_it():
     for page in PAGES:
         assert not re.search(r"(?m)^\|.*\n[^|\n]", page.read_text()), page
+
+
+def test_the_benchmarks_and_the_comparison_take_any_table(tmp_path, use_fastai_for):
+    table = pd.concat([samples.table()] * 10).rename(columns={"text": "review"})
+    table.to_json(tmp_path / "my reviews.jsonl", orient="records", lines=True)
+    data = "--data", "my reviews.jsonl", "--text", "review"
+    use_fastai_for(ROOT / "v1")
+    published = (harness.RESULTS / "v1.json").read_text()
+    result = run("-m", "benchmarks", "v1", *data, cwd=tmp_path)
+    assert "| TextLMDataBunch |" in result.stdout, result.stderr
+    assert (harness.RESULTS / "v1.json").read_text() == published
+    result = run("-m", "benchmarks.equality", "1", *data, cwd=tmp_path)
+    assert f"{len(table):,} rows, 0 differences" in result.stdout, result.stderr
+
+
+def test_a_corpus_like_comments_is_built_from_its_source(tmp_path, use_fastai_for):
+    (tmp_path / "data").mkdir()
+    files = {
+        "cats": [("Ask /u/some_one,\nor a@b.org, on (212) 555-1234", False), ("", False)],
+        "dogs": [("twice", False), ("twice", False), ("adult", True), ("long " * 200, False)],
+    }
+    for name, rows in files.items():
+        table = pd.DataFrame(rows, columns=["selftext", "over_18"]).assign(title="A title")
+        table.to_csv(tmp_path / "data" / f"{name}.csv", index=False)
+    use_fastai_for(tmp_path)
+    result = run("-m", "benchmarks.make_comments", ".", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert sorted(pd.read_json(tmp_path / "comments.jsonl.gz", lines=True).values.tolist()) == [
+        ["Ask /u/user,\nor name@example.com, on 555-555-0100", "cats"],
+        ["twice", "dogs"],
+    ]

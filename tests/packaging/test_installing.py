@@ -79,9 +79,9 @@ def distributions(clone, tmp_path_factory):
 def test_from_the_wheel_built_from_the_sdist(distributions, tmp_path):
     names = zipfile.ZipFile(distributions[1]).namelist()
     assert "fastai_fasttok/py.typed" in names
-    assert sum(name.endswith(".so") for name in names) == len(
-        [*ROOT.glob("fastai_fasttok/**/*.pyx")]
-    )
+    compiled = {name.partition(".")[0] for name in names if name.endswith(".so")}
+    sources = ROOT.glob("fastai_fasttok/**/*.pyx")
+    assert compiled > {source.relative_to(ROOT).with_suffix("").as_posix() for source in sources}
     assert install_and_work(distributions[1], tmp_path) == ["words", "0"]
 
 
@@ -91,7 +91,7 @@ def test_older_pips_understand_the_extras(pip_version, distributions, tmp_path):
     program = (
         "import sys\nfrom pip._vendor.packaging.requirements import Requirement\n"
         "wanted = [r for r in map(Requirement, sys.argv[1:]) if r.name == 'fastai']\n"
-        "for extra in ('', 'hf', 'v1', 'v2'):\n"
+        "for extra in ('', 'hf', 'v1', 'v2', 'fastai1', 'fastai2'):\n"
         "    print([r.specifier.contains('1.0.61') for r in wanted"
         " if r.marker.evaluate({'extra': extra})])"
     )
@@ -99,9 +99,13 @@ def test_older_pips_understand_the_extras(pip_version, distributions, tmp_path):
     metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA")))
     listed = email.message_from_bytes(metadata).get_all("Requires-Dist")
     output = run(sys.executable, "-c", program, *listed, cwd=tmp_path)
-    assert output.split() == ["[]", "[]", "[True]", "[False]"]
+    assert output.split() == ["[]", "[]", *["[True]", "[False]"] * 2]
 
 
-def test_from_a_git_url_with_no_compiler(clone, tmp_path):
-    absent = dict.fromkeys(("CC", "CXX"), str(tmp_path / "no-compiler"))
-    assert install_and_work(f"git+{clone.as_uri()}", tmp_path, **absent) == ["general", "1"]
+def test_from_a_git_url_with_a_compiler_that_fails_part_of_the_way(clone, tmp_path):
+    compiler = tmp_path / "compiler"
+    compiler.write_text('#!/bin/sh\ncase "$*" in */engines/*) exit 1;; esac\nexec g++ "$@"\n')
+    compiler.chmod(0o755)
+    failing = dict.fromkeys(("CC", "CXX"), str(compiler))
+    assert install_and_work(f"git+{clone.as_uri()}", tmp_path, **failing) == ["general", "1"]
+    assert not [*tmp_path.glob("installed/**/*.so")]
