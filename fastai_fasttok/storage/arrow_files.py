@@ -175,7 +175,7 @@ class VocabularyFile(ArrowFile):
 
         tokens.validate(full=True)
         # The kernel reads whole vectors, and so a little past the last token.
-        return PackedTokens(tokens.buffers()[2].to_pybytes() + bytes(64), bounds_of(tokens))
+        return PackedTokens(tokens.buffers()[2].to_pybytes() + bytes(128), bounds_of(tokens))
 
     @property
     def counts(self) -> NDArray[np.int64]:

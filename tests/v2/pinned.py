@@ -1,8 +1,12 @@
 """What users of fastai 2 may have pickled. See tests/released.py."""
 
+from types import SimpleNamespace
+
 import pandas as pd
+import torch
 
 from fastai_fasttok import FastTokWarning, v2
+from fastai_fasttok.v2.learners import NoActivations
 from tests import released
 
 from fastai.text import all as stock
@@ -56,7 +60,19 @@ def from_block(block):
     return contents(block.dataloaders(FRAME, **OPTIONS))
 
 
+class SumsOfInputs(torch.nn.Module):
+    """In place of a transformers model, whose own pickles don't outlast its releases."""
+
+    def forward(self, **inputs):
+        return SimpleNamespace(logits=torch.stack([each.sum(1) for each in inputs.values()], 1))
+
+
+def sums(model_and_callback):
+    return model_and_callback[0](torch.tensor([[1, 8, 2, 7, 2], [3, 3, 1, 8, 2]])).tolist()
+
+
 CASES = {
+    "model": (lambda: [v2.HFModel(SumsOfInputs(), released.small_model()), NoActivations()], sums),
     "classifier": (lambda: from_df(text_col=["title", "text"]), contents),
     "language-model": (lambda: from_df(is_lm=True, backwards=True), contents),
     "hugging-face": (lambda: from_df(released.small_model()), contents),

@@ -124,7 +124,7 @@ def test_signatures_are_fastais():
 
     pairs = [(v2.tokenize_df, stock.tokenize_df)] + [
         (getattr(getattr(v2, owner), name), getattr(getattr(stock, owner), name))
-        for owner in set(v2.__all__) - {"FastTokenizer", "tokenize_df"}
+        for owner in set(v2.__all__) - {"FastTokenizer", "HFModel", "tokenize_df"}
         for name in ("__init__", "from_df", "from_folder", "from_csv")
         if hasattr(getattr(stock, owner), name)
     ]

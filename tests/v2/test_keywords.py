@@ -113,7 +113,7 @@ def test_from_folder_reads_other_files(tmp_path):
     [
         ({"vocab": ["a"]}, "vocab= has no effect here. Write text_vocab="),
         ({"tokenizer": v2.FastTokenizer}, "Write tok="),
-        ({"include_eos": True}, "include_eos= has no effect here. Leave it out"),
+        ({"chunksize": 100}, "chunksize= has no effect here. Leave it out"),
         ({"tok": stock.BaseTokenizer, "lang": "de"}, "lang= has no effect beside tok="),
         ({"tok": stock.BaseTokenizer, "tok_tfm": stock.BaseTokenizer}, "tok_tfm= has no effect"),
     ],
