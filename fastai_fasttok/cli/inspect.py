@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,7 @@ def _read_vocabulary(path: Path) -> list[str]:
     if windows_notices([file]):
         raise InputError(f"{path} is not UTF-8. Save it as UTF-8.")
     if ".json" not in (suffix.lower() for suffix in path.suffixes):
-        tokens = [
-            line for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n") if line
-        ]
+        tokens = [token for line in re.split("[\r\n]", text) if (token := line.strip(" \t"))]
     else:
         try:
             tokens = json.loads(text)

@@ -64,7 +64,7 @@ def test_users_text_stays_text(folder):
 @pytest.mark.parametrize(
     ("name", "data"),
     [
-        ("vocab.txt", "the\ncafé\n".encode()),
+        ("vocab.txt", "the  \n \ncafé\n".encode()),
         ("vocab.txt", "the\r\ncafé".encode("utf-8-sig")),
         ("vocab.txt", "the\r\ncafé\r\n\r\n".encode("utf-16")),
         ("itos.JSON", json.dumps(["the", "café"]).encode()),
