@@ -46,6 +46,7 @@ cdef class Learner:
         for i in range(new):
             word = self.strangers.data + i
             word.slot[0] = keep(self, word, self.ids.data + first, word.tokens_end - first)
+            tick(&self.steps, word.tokens_end - first)
             first = word.tokens_end
         self.strangers.size = 0
         return 0

@@ -108,7 +108,7 @@ cdef class Block:
     cdef int write_row(self, size_t word, size_t end, Array[int32_t]* ids) except -1 nogil:
         cdef const Slot** slots = self.slots.data
         cdef Links links = self.learner.grammar.links
-        cdef size_t first
+        cdef size_t first, before = ids.size
         cdef uint32_t tag = 0
         while word < end:
             if not linked(links, tag, tag_of(slots[word])):
@@ -123,4 +123,4 @@ cdef class Block:
                 tag = tag_of(slots[word])
                 word += 1
             self.learner.tokenize(self.text.data, self.starts[first], self.stops[word - 1], ids)
-        return tick(&self.steps, 1)
+        return tick(&self.steps, 1 + ids.size - before)

@@ -179,6 +179,7 @@ cdef int split_word(
                 suffix = 0
         if not prefix and not suffix:
             break
+        tick(&self.matcher.steps, 1)
         if prefix:
             self.tokens.push(bytes_of(self, start, start + prefix))
         if suffix:
