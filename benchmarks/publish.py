@@ -33,6 +33,7 @@ def draw_chart():
         (r for r in stored("words") if r["corpus"] == "comments"), key=lambda r: r["seconds"]
     )
     figure = Figure(figsize=(8.5, 3.4), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.2)
     axes = figure.subplots()
     bars = axes.barh(
         [row["tokenizer"] for row in rows],
