@@ -13,7 +13,7 @@ with = PYTHONPATH=$(CURDIR):$(CURDIR)/$(OVERLAYS)/$(1)
 SUITES := test-v1 test-packaging test-portable test-v2 test-docs test-core test-huggingface \
 	test-storage test-faults
 OWN_DATA = $(if $(DATA),--data "$$DATA") $(if $(COLUMN),--text "$$COLUMN") $(if $(LABEL),--label "$$LABEL")
-COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
 .PHONY: demo test $(SUITES) lint docs benchmark equality fuzz test-legacy
 

@@ -81,6 +81,7 @@ if __name__ == "__main__":
                 "initializedcheck": False,
                 "cdivision": True,
                 "auto_pickle": False,
+                "binding": False,
             },
         ),
         install_requires=requirements(),

@@ -17,6 +17,7 @@ from fastai_fasttok.errors import require_version
 from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.reports.coverage import Coverage, measure
+from fastai_fasttok.spellings import is_packed
 from fastai_fasttok.texts import NO_MARKERS, Markers
 
 Ids = NDArray[np.int32]
@@ -201,10 +202,6 @@ def number_tokens(rows: Iterable[Sequence[str]]) -> tuple[Ids, Offsets, list[str
     stoi = {token: i for i, token in enumerate(itos)}
     ids = np.fromiter(map(stoi.__getitem__, chain.from_iterable(rows)), np.int32)
     return ids, offsets_of([len(row) for row in rows]), itos
-
-
-def is_packed(tokens: object) -> bool:
-    return type(tokens).__name__ == "PackedTokens"
 
 
 def own_tokens(ids: Ids, itos: Sequence[str]) -> tuple[Ids, list[str]]:

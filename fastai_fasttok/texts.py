@@ -58,8 +58,7 @@ class Texts:
         """Accept the user's columns, with one warning for all the missing values in them."""
         missing_rows: list[int] = []
         checked = [check_column(column, missing_rows) for column in columns]
-        if len(checked) > 1 and len(lengths := {len(column) for column in checked}) > 1:
-            raise InputError(f"The text columns must be equally long, not {sorted(lengths)} rows.")
+        require_equally_long(checked)
         warn_of_missing(missing_rows)
         return cls(checked, markers)
 
@@ -99,6 +98,11 @@ class Texts:
         # A pickled Arrow slice would carry its whole parent.
         columns = [self.strings(i) for i in range(len(self.columns))]
         return Texts, (columns, self.markers, self.first_row)
+
+
+def require_equally_long(columns: Sequence[Column]) -> None:
+    if len(columns) > 1 and len(lengths := {len(column) for column in columns}) > 1:
+        raise InputError(f"The text columns must be equally long, not {sorted(lengths)} rows.")
 
 
 def warn_of_missing(rows: Sequence[int], source: str = "", count: int | None = None) -> None:

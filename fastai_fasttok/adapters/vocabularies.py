@@ -1,12 +1,9 @@
-"""Counting a vocabulary, and the look-up that turns a corpus's ids into a vocabulary's."""
+"""Choosing a vocabulary's tokens."""
 
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
-
-from fastai_fasttok.corpus import is_packed
 
 
 def most_common(
@@ -34,10 +31,3 @@ def with_protected(itos: list[str], protected: Sequence[str], limit: int, keep: 
     dropped = set([token for token in reversed(tokens) if token not in fixed][:excess])
     tokens = [token for token in tokens if token not in dropped]
     return tokens + ["xxfake"] * (-len(tokens) % 8 if len(tokens) < limit else 0)
-
-
-def id_lookup(tokens: Sequence[str], stoi: dict[str, int]) -> NDArray[np.int32]:
-    """For each of `tokens` its id in `stoi`, or 0, which is `xxunk`."""
-    if is_packed(tokens) and len(tokens) > 2 * len(stoi):
-        return tokens.look_up(stoi)  # type: ignore[attr-defined, no-any-return]
-    return np.fromiter(map(stoi.get, tokens, repeat(0)), np.int32, len(tokens))

@@ -2,6 +2,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastai_fasttok.native.support cimport Array, Bytes
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text)
+
 cdef struct Span:
     const uint8_t* data
     size_t size
@@ -14,6 +17,7 @@ cdef class Utf8Rows:
     cdef Span before, after
     cdef size_t total_size
     cdef int _add_arrow(self, object array) except -1
+    cdef void prefetch_after(self, size_t row) noexcept nogil
     cdef int load(self, size_t row, Bytes* out) except -1 nogil
 
 

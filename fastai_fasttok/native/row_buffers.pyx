@@ -11,9 +11,6 @@ import numpy as np
 
 from fastai_fasttok.native import interrupts
 
-cdef extern from "Python.h":
-    bint PyUnicode_IS_ASCII(object text)
-
 
 cdef str to_str(const uint8_t* data, size_t size):
     return PyUnicode_DecodeUTF8(<const char*>data, size, "surrogatepass")
@@ -78,12 +75,15 @@ cdef class Utf8Rows:
             self.spans.push(Span(data + offsets[row], offsets[row + 1] - offsets[row]))
         return 0
 
-    cdef int load(self, size_t row, Bytes* out) except -1 nogil:
-        """Replace `out` by the row, between its prefix and suffix. `out` is padded; spans aren't."""
+    cdef void prefetch_after(self, size_t row) noexcept nogil:
         cdef size_t line
         if row + 1 < self.spans.size:
             for line in range(0, min(self.spans[row + 1].size, <size_t>512), 64):
                 prefetch(self.spans[row + 1].data + line)
+
+    cdef int load(self, size_t row, Bytes* out) except -1 nogil:
+        """Replace `out` by the row, between its prefix and suffix. `out` is padded; spans aren't."""
+        self.prefetch_after(row)
         out.size = 0
         out.append(self.before.data, self.before.size)
         out.append(self.spans[row].data, self.spans[row].size)

@@ -55,6 +55,26 @@ cdef extern from "Python.h" nogil:
 ctypedef Array[uint8_t] Bytes
 
 
+cdef inline uint64_t valid_bits(size_t size) noexcept nogil:
+    return (<uint64_t>1 << size) - 1 if size < 64 else ~<uint64_t>0
+
+
+cdef inline int append_places(Array[uint32_t]* places, size_t base, uint64_t bits) except -1 nogil:
+    """Add the place of each bit that is set."""
+    cdef size_t i
+    places.reserve(64)
+    cdef uint32_t* out = places.data + places.size
+    places.size += count_bits(bits)
+    # Sixteen at a time, wanted or not, so that the loop nearly always ends after one turn.
+    while True:
+        for i in range(16):
+            out[i] = <uint32_t>(base + lowest_bit(bits | <uint64_t>1 << 63))
+            bits &= bits - 1
+        if not bits:
+            return 0
+        out += 16
+
+
 cdef inline size_t char_size(uint8_t lead) noexcept nogil:
     return 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
 

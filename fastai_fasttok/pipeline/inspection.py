@@ -15,6 +15,8 @@ from fastai_fasttok.texts import Texts
 
 # Each takes as long to make as its engine did.
 _tracers: WeakKeyDictionary[Engine, Tracer] = WeakKeyDictionary()
+# For each generation of fastai. Making one reads all of spaCy's exceptions.
+_joiners: WeakKeyDictionary[Engine, dict[int, Joiner]] = WeakKeyDictionary()
 
 
 def explain(pipeline: Pipeline, text: str, vocab: Any) -> Explanation:
@@ -44,10 +46,11 @@ def decode(pipeline: Pipeline, tokens: Any, skip_special_tokens: bool) -> str:
         raise InputError(
             "Source code is decoded from a model's ids. Pass from_cubert a vocabulary."
         )
-    splitter = pipeline.engine.splitter
-    joiner = Joiner(splitter.settings.get("exceptions", {}), splitter.lang, pipeline.fastai)
+    splitter, joiners = pipeline.engine.splitter, _joiners.setdefault(pipeline.engine, {})
+    if (fastai := pipeline.fastai) not in joiners:
+        joiners[fastai] = Joiner(splitter.settings.get("exceptions", {}), splitter.lang, fastai)
     strings = _strings_of(tokens)
-    return joiner.join(t for t in strings if not (skip_special_tokens and t == "xxunk"))
+    return joiners[fastai].join(t for t in strings if not (skip_special_tokens and t == "xxunk"))
 
 
 def _strings_of(tokens: Any) -> list[str]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastai_fasttok import display
 from fastai_fasttok.checks import UNKNOWN_SPELLINGS
+from fastai_fasttok.spellings import id_lookup
 
 Counts = NDArray[np.int64]
 # `ids` and `offsets` of consecutive rows.
@@ -94,7 +95,7 @@ def measure(
     parts: Callable[[], Iterable[Part]],
     vocabulary: Sequence[str],
 ) -> Coverage:
-    known = _are_known(itos, dict.fromkeys(set(vocabulary) - UNKNOWN_SPELLINGS, 1))
+    known = id_lookup(itos, dict.fromkeys(set(vocabulary) - UNKNOWN_SPELLINGS, 1)) > 0
     unknown = np.flatnonzero(~known & (counts > 0))
     if len(unknown) > _UNKNOWN_SHOWN:
         least = np.partition(counts[unknown], -_UNKNOWN_SHOWN)[-_UNKNOWN_SHOWN]
@@ -117,12 +118,6 @@ def measure(
         dict(zip(_PERCENTILES, map(int, percentiles), strict=False)),
         _by_size(counts),
     )
-
-
-def _are_known(itos: Any, known: dict[str, int]) -> NDArray[np.bool_]:
-    if hasattr(itos, "look_up"):  # still bytes, of which no string need be made
-        return np.asarray(itos.look_up(known), bool)
-    return np.fromiter(map(known.__contains__, itos), bool, len(itos))
 
 
 def _first_places(

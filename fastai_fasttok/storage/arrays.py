@@ -12,6 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError, require_version
+from fastai_fasttok.storage.arrow_files import map_file, write_batch
 from fastai_fasttok.storage.folder import publish, scratch_file
 from fastai_fasttok.storage.stored import absolute
 
@@ -32,8 +33,7 @@ def save_arrays(arrays: Mapping[str, Any], path: str | os.PathLike[str]) -> None
     path = absolute(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch_file(path.parent) as scratch:
-        with open(scratch, "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
-            writer.write_batch(batch)
+        write_batch(scratch, batch)
         publish(scratch, path)
 
 
@@ -44,8 +44,7 @@ def load_arrays(path: str | os.PathLike[str]) -> Arrays:
         raise InputError(f"There is no file {path}. Pass the path that save_arrays was given.")
     damaged = FormatError(f"{path} is damaged, or is not from save_arrays. Store the arrays again.")
     try:
-        with pa.memory_map(str(path)) as file:
-            batch = pa.ipc.open_file(file.read_buffer()).get_batch(0)
+        batch = pa.ipc.open_file(map_file(path)).get_batch(0)
         about = json.loads(batch.schema.metadata[_KEY])
         version, checksum = about["version"], about["checksum"]
         batch.validate()

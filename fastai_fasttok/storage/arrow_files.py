@@ -13,9 +13,10 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets, is_packed
+from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.native import compiled
+from fastai_fasttok.spellings import is_packed
 from fastai_fasttok.storage.folder import publish, scratch_file
 from fastai_fasttok.storage.lazy import lazy
 from fastai_fasttok.texts import bounds_of
@@ -59,8 +60,7 @@ def token_bytes(itos: Any) -> Any:
 def _write(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
     batch = pa.RecordBatch.from_pydict(arrays)
     with scratch_file(folder) as scratch:
-        with open(scratch, "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
-            writer.write_batch(batch)
+        write_batch(scratch, batch)
         size, start, stop = _locate_ids(scratch)
         checksum = _checksum(_read(scratch, [(0, start), (stop, size)]))
         ids_checksum = _checksum(_read(scratch, [(start, stop)]))
@@ -72,7 +72,7 @@ def _write(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
 
 def _locate_ids(path: Path) -> tuple[int, int, int]:
     """The file's size, and where its ids start and stop."""
-    whole = _map(path)
+    whole = map_file(path)
     batch = pa.ipc.open_file(whole).get_batch(0)
     if IDS not in batch.schema.names or len(ids := batch[IDS].values) == 0:
         return whole.size, 0, 0
@@ -80,7 +80,12 @@ def _locate_ids(path: Path) -> tuple[int, int, int]:
     return whole.size, start, start + 4 * len(ids)
 
 
-def _map(path: Path) -> Any:
+def write_batch(path: Path, batch: Any) -> None:
+    with open(path, "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def map_file(path: Path) -> Any:
     # The buffer keeps the mapping, so no file descriptor stays open.
     with pa.memory_map(str(path)) as file:
         return file.read_buffer()
@@ -111,7 +116,7 @@ class ArrowFile:
             size = self.path.stat().st_size
             if size != entry["bytes"]:
                 raise self._damaged(f"has {size:,} bytes instead of {entry['bytes']:,}")
-            self._whole = _map(self.path)
+            self._whole = map_file(self.path)
         except FileNotFoundError:
             raise self._damaged("is missing") from None
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.adapters.vocabularies import id_lookup, most_common, with_protected
+from fastai_fasttok.adapters.vocabularies import most_common, with_protected
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.errors import require_version
+from fastai_fasttok.spellings import id_lookup
 from fastai_fasttok.tokenizer import FastTokenizer
 
 from fastai.text.transform import Vocab, defaults

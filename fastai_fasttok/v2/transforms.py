@@ -15,11 +15,12 @@ import numpy as np
 import pandas
 import torch
 
-from fastai_fasttok.adapters.vocabularies import id_lookup, most_common, with_protected
+from fastai_fasttok.adapters.vocabularies import most_common, with_protected
 from fastai_fasttok.corpus import Ids, TokenizedCorpus
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.engines.stock_rules import PRE_RULES
 from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.spellings import id_lookup
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2 import frames

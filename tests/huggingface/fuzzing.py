@@ -59,6 +59,8 @@ def byte_pairs(rng):
         if "".join(pair) not in tokens:
             merges.append(pair)
             tokens.append("".join(pair))
+    if flip(rng):  # as in RoBERTa, where ids don't follow the merges
+        rng.shuffle(tokens)
     vocab = {token: i for i, token in enumerate(dict.fromkeys(BYTE_ALPHABET + tokens))}
     if flip(rng, 0.2):  # as no trainer would write them: out of order, and some twice
         merges = rng.choices(merges, k=len(merges))
@@ -123,6 +125,8 @@ def random_config(rng):
         for content in ADDED
         if flip(rng, 0.5 if content[0] == "<" else 0.08) and not (strips and content.isspace())
     ]
+    if added and flip(rng, 0.1):  # the library numbers them itself
+        rng.choice(added)["id"] += rng.choice([1, 2, 900])
     trimmer = stage("ByteLevel", add_prefix_space=flip(rng), trim_offsets=True, use_regex=True)
     return {
         "version": "1.0",
@@ -143,7 +147,7 @@ def random_text(rng):
     size = rng.choice([0, 1, 2, 5, 15, 40, 40, 500])
     parts = [rng.choice(kind) for kind in rng.choices(kinds, weights, k=size)]
     if parts and flip(rng, 0.1):
-        parts[rng.randrange(size)] *= rng.choice([15, 16, 17, 127, 129, 300])
+        parts[rng.randrange(size)] *= rng.choice([15, 16, 17, 63, 64, 129, 300, 1024, 1025])
     return "".join(parts)
 
 

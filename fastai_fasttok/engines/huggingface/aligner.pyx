@@ -5,14 +5,14 @@ that isn't understood is noticed, and left to the library.
 """
 
 cimport cython
-from cpython.unicode cimport PyUnicode_READ_CHAR
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_READ_CHAR
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcmp
 
 from fastai_fasttok.engines.huggingface.alphabet cimport (
-    SPACE, Alphabet, end_of_bert_piece, end_of_gpt2_piece, end_of_run, kind_at,
+    SPACE, Alphabet, byte_of, end_of_bert_piece, end_of_gpt2_piece, end_of_run, kind_at,
 )
-from fastai_fasttok.native.row_buffers cimport Utf8Rows, append_str, tick
+from fastai_fasttok.native.row_buffers cimport PyUnicode_IS_ASCII, Utf8Rows, append_str, tick
 from fastai_fasttok.native.support cimport Array, Bytes, char_size, previous_char, push_char
 
 # A row of the result. `leading` and `trailing` count the token's spaces, for trimming.
@@ -26,6 +26,7 @@ cdef class Aligner:
     cdef Alphabet alphabet
     cdef list itos
     cdef dict added  # by id: the library's token, and its content when normalized
+    cdef Bytes is_added  # by id
     cdef int32_t unk_id
     cdef str string
     cdef Bytes raw, text, token
@@ -38,6 +39,9 @@ cdef class Aligner:
 
     def __init__(self, Alphabet alphabet not None, list itos, dict added, int32_t unk_id):
         self.alphabet, self.itos, self.added, self.unk_id = alphabet, itos, added, unk_id
+        self.is_added.extend_to(len(itos))
+        for number in added:
+            self.is_added[number] = True
 
     def run(
         self,
@@ -74,7 +78,7 @@ cdef class Aligner:
             tick(&self.ticks, 1)
             if self.ids[i] == self.unk_id and not sure:
                 return False  # it has no spelling to be checked by
-            added = self.added.get(self.ids[i])
+            added = self.added[self.ids[i]] if self.is_added[self.ids[i]] else None
             if added is not None and self._read_added(i, added[0], added[1]):
                 if not self._is_plainly_added(self.places[i], added[0]):
                     return False
@@ -127,6 +131,9 @@ cdef class Aligner:
         cdef str token = self.itos[self.ids[i]]
         cdef Py_ssize_t place
         self.token.size = 0
+        if PyUnicode_IS_ASCII(token):
+            self.token.append(<const uint8_t*>PyUnicode_DATA(token) + skipped, len(token) - skipped)
+            return 0
         for place in range(skipped, len(token)):
             push_char(&self.token, PyUnicode_READ_CHAR(token, place))
         return 0
@@ -155,7 +162,8 @@ cdef class WordPieceAligner(Aligner):
     """After BERT's pre-tokenizer, with `##` before each later piece of a word."""
 
     cdef bint _read(self, size_t i, bint opens) except -1:
-        cdef bint continues = (<str>self.itos[self.ids[i]]).startswith("##")
+        cdef str token = self.itos[self.ids[i]]
+        cdef bint continues = len(token) > 1 and token[0] == "#" and token[1] == "#"
         cdef size_t start = self._after_spaces()
         self.places[i].word = not continues
         if self.ids[i] == self.unk_id and start < self.text.size:
@@ -215,7 +223,8 @@ cdef class MetaspaceAligner(Aligner):
         return end
 
     cdef bint _is_marked(self, size_t i) except -1:
-        return (<str>self.itos[self.ids[i]]).startswith(self.mark)
+        cdef str token = self.itos[self.ids[i]]
+        return len(token) > 0 and token[0] == self.mark[0]
 
     cdef bint _is_space(self, size_t place) noexcept:
         return place < self.text.size and self.text[place] == b" "
@@ -270,10 +279,3 @@ cdef class ByteAligner(Aligner):
                     self.alphabet, self.part.data, end, self.part.size, self.isolates_digits
                 )
         return 0
-
-
-cdef inline uint8_t byte_of(uint32_t character) noexcept:
-    """Byte-level tokens spell the bytes that don't print as the characters from U+0100."""
-    if character < 0x100:
-        return character
-    return character - 0x100 if character <= 0x120 else character - 0xA2 if character < 0x143 else 0xAD

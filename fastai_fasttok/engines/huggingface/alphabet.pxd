@@ -18,6 +18,7 @@ cdef class Alphabet:
     cdef object characters
     cdef Bytes table  # by code point
     cdef IdMap replacements
+    cdef uint8_t plain[256]  # for printable ASCII that becomes one such character: that one
     cdef bint reads_graphemes
     cdef uint8_t _learn(self, uint32_t code) except 0
     cdef const Slot* _learn_replacement(self, const uint8_t* unit, size_t size) except NULL
@@ -47,6 +48,13 @@ cdef inline size_t end_of_run(
     while start < size and kinds >> kind_at(alphabet, text + start) & 1:
         start += char_size(text[start])
     return start
+
+
+cdef inline uint8_t byte_of(uint32_t character) noexcept nogil:
+    """Byte-level tokens spell the bytes that don't print as the characters from U+0100."""
+    if character < 0x100:
+        return character
+    return character - 0x100 if character <= 0x120 else character - 0xA2 if character < 0x143 else 0xAD
 
 
 cdef size_t end_of_bert_piece(

@@ -28,6 +28,9 @@ cdef class Alphabet:
         self.table.extend_to(CODE_POINTS)
         for code in range(128):
             self._learn(code)
+        for code in range(32, 127):
+            result = characters.normalize(chr(code))
+            self.plain[code] = ord(result) if len(result) == 1 and result.isascii() else 0
         # Any Chinese text has thousands, which would take longer to learn than it to encode.
         traits = self._learn(FIRST_IDEOGRAPH)
         if not traits & REPLACED and characters.treats_ideographs_alike():
@@ -66,7 +69,9 @@ cdef class Alphabet:
         cdef const Slot* slot
         out.size = 0
         while start < size:
-            tick(ticks, 1)
+            end = append_plain(self, text + start, min(size - start, <size_t>64), out, sources, number)
+            start, number = start + end, number + end
+            tick(ticks, 1 + end)
             traits = traits_at(self, text + start)
             end, count = start + char_size(text[start]), 1
             if self.reads_graphemes and start >= long_until:
@@ -93,6 +98,27 @@ cdef class Alphabet:
                 note_source(sources, out.size, number)
             start, number = end, number + count
         return sure
+
+
+cdef inline size_t append_plain(
+    Alphabet alphabet, const uint8_t* text, size_t size, Bytes* out, Array[int32_t]* sources, int32_t number
+) except? 0 nogil:
+    """Normalize plain characters but for the last, which a mark may follow. Gives their count."""
+    cdef size_t i, count = 0
+    if not alphabet.plain[text[0]]:
+        return 0
+    out.reserve(size)
+    cdef uint8_t* place = out.data + out.size
+    while count + 1 < size and alphabet.plain[text[count + 1]]:
+        place[count] = alphabet.plain[text[count]]
+        count += 1
+    out.size += count
+    if sources != NULL:
+        sources.reserve(count)
+        for i in range(count):
+            sources.data[sources.size + i] = number + i
+        sources.size += count
+    return count
 
 
 cdef inline bint extends_grapheme(

@@ -58,7 +58,7 @@ class Refused(InputError):
 
 
 class Backend:
-    """A private instance of the real tokenizer. It neither pads nor truncates."""
+    """A private instance of the real tokenizer, loaded when first used. It doesn't pad or cut."""
 
     def __init__(
         self,
@@ -68,24 +68,33 @@ class Backend:
         post_processes: bool = False,
     ) -> None:
         self.splits_special_tokens = split_special_tokens
-        self._options: dict[str, bool] = {}
-        kind = require("tokenizers").Tokenizer
+        self._text, self._decoder, self._post_processes = text, decoder, post_processes
+        self._options = {} if has_offsets() else {"encode_special_tokens": split_special_tokens}
+        self._tokenizer: Any = None
+
+    def load(self) -> Any:
+        # With no lock, which a fork could inherit: at worst, two threads both load it.
+        if self._tokenizer is None:
+            self._tokenizer = self._read()
+        return self._tokenizer
+
+    def _read(self) -> Any:
         try:
-            tokenizer = kind.from_str(text)
-            if decoder is not None:
-                tokenizer.decoder = decoder
-            if not post_processes:
+            tokenizer = require("tokenizers").Tokenizer.from_str(self._text)
+            if self._decoder is not None:
+                tokenizer.decoder = self._decoder
+            if not self._post_processes:
                 tokenizer.post_processor = None
-            if has_offsets():
-                tokenizer.no_padding()
-                tokenizer.no_truncation()
-                tokenizer.encode_special_tokens = split_special_tokens
-            else:
+            if not has_offsets():
                 tokenizer.padding = tokenizer.truncation = None
-                tokenizer = tokenizer.compile()
-                self._options["encode_special_tokens"] = split_special_tokens
+                return tokenizer.compile()
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            tokenizer.encode_special_tokens = self.splits_special_tokens
+        except MemoryError:
+            raise
         except Exception as error:  # 0.2x raises nothing narrower
-            newer = has_offsets() and json.loads(text).get("version") == "2.0"
+            newer = has_offsets() and json.loads(self._text).get("version") == "2.0"
             remedy = (
                 "It was saved by tokenizers 1.x: install that, or use the model's original file."
                 if newer
@@ -94,20 +103,21 @@ class Backend:
             raise InputError(
                 f"tokenizers {version()} can't load this tokenizer.json ({error}). {remedy}"
             ) from error
-        self.tokenizer = tokenizer
+        return tokenizer
 
     def added_tokens(self) -> dict[int, Any]:
-        tokenizer = self.tokenizer
+        tokenizer = self.load()
         return dict(
             tokenizer.get_added_tokens_decoder() if has_offsets() else tokenizer.added_tokens
         )
 
     def ids_of(self, text: str) -> list[int]:
         [text] = without_surrogates([text])
-        return list(self.tokenizer.encode(text, add_special_tokens=False, **self._options).ids)
+        return list(self.load().encode(text, add_special_tokens=False, **self._options).ids)
 
     def ids(self, texts: Sequence[str]) -> tuple[Ids, Offsets]:
         """Each text's ids, without boundary tokens."""
+        self.load()  # whose error is not a text's
         try:
             encodings = self.encode(without_surrogates(texts), add_special_tokens=False)
         except MemoryError:
@@ -142,7 +152,7 @@ class Backend:
         self, rows: Sequence[Any], add_special_tokens: bool = True, offsets: bool = False
     ) -> list[Any]:
         """The library's encodings of texts, or of pairs of them."""
-        tokenizer = self.tokenizer
+        tokenizer = self.load()
         options = {"add_special_tokens": add_special_tokens, **self._options}
         texts = chain.from_iterable(rows) if rows and isinstance(rows[0], tuple) else rows
         is_long = max(map(len, texts), default=0) > _LONG_TEXT

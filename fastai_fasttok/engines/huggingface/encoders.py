@@ -17,6 +17,7 @@ class BatchEncoder(Engine):
     def __init__(self, backend: Backend, reason: str) -> None:
         self.reason = reason
         self._backend = backend
+        backend.load()
 
     def encode(self, texts: Texts) -> Encoded:
         with self._backend.naming_the_row(texts):

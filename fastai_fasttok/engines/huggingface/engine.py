@@ -10,6 +10,7 @@ from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.files import parse_tokenizer
 from fastai_fasttok.engines.huggingface.locator import Locator
+from fastai_fasttok.engines.huggingface.outline import read_tokens
 from fastai_fasttok.engines.huggingface.sources import ModelSettings, options_in, settings_of
 from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.huggingface.templates import read_templates
@@ -32,6 +33,7 @@ class HuggingFaceEngine(ModelEngine):
         config = parse_tokenizer(text, "This tokenizer.json")
         split_special_tokens = bool(settings.get("split_special_tokens"))
         self.backend = Backend(text, split_special_tokens)
+        self._tokens = read_tokens(config, self.backend)
         stages = Stages(config)
         if config.get("decoder") is None and (decoder := _usual_decoder(stages)) is not None:
             self.backend = Backend(text, split_special_tokens, decoder)
@@ -41,7 +43,7 @@ class HuggingFaceEngine(ModelEngine):
         types = ["token_type_ids"] if templates[2].added and any(templates[2].types) else []
         super().__init__(
             choose_encoder(stages, self.backend),
-            read_vocabulary(config, options, self.backend, templates[1]),
+            read_vocabulary(config, options, self._tokens, templates[1]),
             options.get("model_input_names", [*types, "attention_mask"]),
             options["max_length"],
             options.get("truncation_side", "right"),
@@ -68,12 +70,14 @@ class HuggingFaceEngine(ModelEngine):
         if self._stages.model.get("dropout"):
             raise InputError("Offsets can't be had with BPE dropout. Turn the dropout off.")
         if self._locator is None:
-            self._locator = Locator(self._stages, self.backend, self.vocabulary)
+            self._locator = Locator(
+                self._stages, self.backend, self._tokens, self.vocabulary.unk_id
+            )
         return self._locator.locate(texts, ids, offsets, needs_words)
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
         numbers = list(map(int, ids))
-        return str(self.backend.tokenizer.decode(numbers, skip_special_tokens=skip_special_tokens))
+        return str(self.backend.load().decode(numbers, skip_special_tokens=skip_special_tokens))
 
     def trace(self, text: str) -> Trace:
         steps = steps_of(self._pre_rules, text)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.corpus import Ids, Offsets
-from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.engines.huggingface.backend import Backend, has_offsets, version
 from fastai_fasttok.engines.huggingface.characters import Characters
+from fastai_fasttok.engines.huggingface.outline import Tokens
 from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.models.layout import Located
 from fastai_fasttok.errors import InputError
@@ -22,9 +22,13 @@ _ROWS_AT_ONCE = 256
 
 
 class Locator:
-    def __init__(self, stages: Stages, backend: Backend, vocabulary: ModelVocabulary) -> None:
+    def __init__(
+        self, stages: Stages, backend: Backend, tokens: Tokens, unk_id: int | None
+    ) -> None:
         self._stages, self._backend = stages, backend
-        self._make_aligner = _choose_aligner(stages, backend, vocabulary)
+        self._make_aligner = _choose_aligner(
+            stages, backend, tokens, -1 if unk_id is None else unk_id
+        )
         is_bytes = stages.splitters and stages.splitters[-1]["type"] == "ByteLevel"
         self._knows_words = not is_bytes or stages.splits_as_gpt2
 
@@ -72,7 +76,7 @@ def _trim(spans: Ids, places: Ids, keeps_leading: NDArray[np.bool_]) -> Ids:
 
 
 def _choose_aligner(
-    stages: Stages, backend: Backend, vocabulary: ModelVocabulary
+    stages: Stages, backend: Backend, tokens: Tokens, unk_id: int
 ) -> Callable[[], Any] | None:
     if not (stages.splitters and stages.normalizes_locally and compiled.available()):
         return None
@@ -84,11 +88,10 @@ def _choose_aligner(
     characters = Characters(stages)
     added = {
         number: (token, characters.normalize(token.content))
-        for number, token in backend.added_tokens().items()
+        for number, token in tokens.added.items()
         if not (token.special and backend.splits_special_tokens)
     }
-    common = Alphabet(characters), vocabulary.itos, added
-    unk_id = -1 if vocabulary.unk_id is None else vocabulary.unk_id
+    common = Alphabet(characters), tokens.itos, added
     kinds = [stage["type"] for stage in stages.splitters]
     match stages.model_type, *kinds:
         case "BPE", *_, "ByteLevel" if stages.keeps_every_character:

@@ -1,21 +1,21 @@
 """Cuts texts into words and finds their ids: in the cache, by a model, or by the library."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from fastai_fasttok.engines.huggingface.subword_models cimport Scratch, WordModel
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, bytes_between, bytes_equal, char_at, is_space, lowest_bit, previous_char,
+    Array, Bytes, append_places, bytes_between, bytes_equal, char_at, is_space, load_acquire,
+    lowest_bit, prefetch, previous_char, valid_bits,
 )
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, append_ids, find, make_key, prefetch_key,
+    IdMap, Key, Slot, Slots, append_ids, find, find_at_home, home_of, make_key,
 )
 
 cdef enum:
-    TEXT_BYTES = 8192     # of short rows, scanned together
-    BATCH = 512           # words that wait to be looked up
-    AHEAD = 24            # look-ups whose memory is on its way
+    BLOCK_WORDS = 1024    # that wait to be looked up
+    BATCH = 128           # look-ups whose cache misses overlap
     LONGEST_CACHED = 256  # bytes; a longer word is unlikely to come again
     # Whitespace before Unicode 6.3, which a library's regular expressions may still follow.
     MONGOLIAN_VOWEL_SEPARATOR = 0x180E
@@ -35,10 +35,9 @@ cdef class WordScanner:
     cdef WordModel model
     cdef bint at_breaks, after_ascii
     cdef Scratch work
-    # Recent rows end to end, how much of them has been looked up, and the words that haven't.
+    # Recent rows end to end, the bounds of their waiting words, and how many end each row.
     cdef Bytes text
-    cdef size_t flushed
-    cdef Array[Key] keys
+    cdef Array[uint32_t] bounds
     cdef Array[size_t] row_ends
     cdef IdRows out
     cdef Array[Gap] gaps
@@ -60,11 +59,13 @@ cdef class WordScanner:
         cdef size_t i
         with nogil:
             self.out.ids.reserve(rows.total_size // 3)
-            self.text.reserve(min(rows.total_size, <size_t>TEXT_BYTES))
-            self.keys.reserve(min(rows.total_size, <size_t>BATCH) + 16)
+            self.bounds.push(0)
             for i in range(rows.spans.size):
+                rows.prefetch_after(i)
                 self._add_row(&rows.spans[i])
-            self._flush()
+                if self.bounds.size > BLOCK_WORDS // 2 or i + 1 == rows.spans.size:
+                    self._flush()
+                    self.text.size = self.bounds[0] = 0
         if self.gaps.size == 0:
             return self.out.arrays()
         cdef size_t* ends = self.deferred_ends.data
@@ -76,39 +77,33 @@ cdef class WordScanner:
         return self._fill_gaps(ids, offsets).arrays()
 
     cdef int _add_row(self, const Span* row) except -1 nogil:
-        cdef size_t cut, block = 0, start = 0, size = row.size
-        cdef uint32_t cuts, blank, blank_before = 1
-        if self.text.size + size >= self.text.capacity:
-            self._flush()  # before the text that the keys point at is moved or overwritten
-            self.text.size = self.flushed = 0
-        self.text.append(row.data, size)
-        cdef const uint8_t* text = self.text.data + self.text.size - size
-        cdef Key* key = self.keys.data + self.keys.size
-        while block < size:
-            cuts = bytes_equal(text + block, 32)
-            if self.at_breaks:
-                cuts |= bytes_between(text + block, 9, 10) | bytes_equal(text + block, 13)
-            blank = bytes_between(text + block, 0, 32)
-            cuts &= ~(blank << 1 | blank_before)
-            blank_before = blank >> 15
-            if size - block < 16:
-                cuts &= (1U << (size - block)) - 1
-            while cuts:
-                cut = block + lowest_bit(cuts)
-                cuts &= cuts - 1
-                if text[cut - 1] < 0x7F or self._can_cut_after(text + previous_char(text, cut)):
-                    make_key(key, text + start, cut - start)
-                    key += 1
-                    start = cut
-            block += 16
-            if block >= size:
-                make_key(key, text + start, size - start)
-                key += 1
-            self.keys.size = key - self.keys.data
-            if self.keys.size >= BATCH:
+        cdef size_t base, part, start = self.text.size
+        cdef uint64_t cuts, breaks, blank, wide, doubtful, last_blank = 1, last_wide = 0
+        cdef const uint8_t* block
+        self.text.append(row.data, row.size)
+        for base in range(start, self.text.size, 64):
+            block = self.text.data + base
+            cuts = breaks = blank = wide = 0
+            for part in range(0, 64, 16):
+                cuts |= <uint64_t>bytes_equal(block + part, 32) << part
+                breaks |= <uint64_t>(bytes_between(block + part, 9, 10) | bytes_equal(block + part, 13)) << part
+                blank |= <uint64_t>bytes_between(block + part, 0, 32) << part
+                wide |= <uint64_t>bytes_between(block + part, 0x7F, 0xFF) << part
+            cuts |= breaks if self.at_breaks else 0
+            cuts &= ~(blank << 1 | last_blank) & valid_bits(self.text.size - base)
+            doubtful = cuts & (wide << 1 | last_wide)
+            last_blank, last_wide = blank >> 63, wide >> 63
+            while doubtful:
+                part = previous_char(self.text.data, base + lowest_bit(doubtful))
+                if not self._can_cut_after(self.text.data + part):
+                    cuts ^= doubtful & -doubtful
+                doubtful &= doubtful - 1
+            append_places(&self.bounds, base, cuts)
+            if self.bounds.size > BLOCK_WORDS:
                 self._flush()
-                key = self.keys.data
-        self.row_ends.push(self.keys.size)
+        if row.size:
+            self.bounds.push(<uint32_t>self.text.size)
+        self.row_ends.push(self.bounds.size - 1)
         return 0
 
     cdef bint _can_cut_after(self, const uint8_t* character) noexcept nogil:
@@ -117,30 +112,49 @@ cdef class WordScanner:
 
     cdef int _flush(self) except -1 nogil:
         """Look up the waiting words, and end the rows that they complete."""
-        cdef const Key* keys = self.keys.data
-        cdef const uint8_t* word = self.text.data + self.flushed
+        cdef Key[BATCH] keys
+        cdef const Slot* slots[BATCH]
         cdef const Slot* slot
-        cdef size_t i, row, end, start = 0, count = self.keys.size
+        cdef Array[int32_t]* ids = &self.out.ids
+        cdef size_t row, end, word = 0, first = 0, stop = 0, count = self.bounds.size - 1
         tick(&self.work.ticks, count)
-        for i in range(min(count, <size_t>AHEAD)):
-            prefetch_key(self.cache, keys + i)
         for row in range(self.row_ends.size + 1):
             end = self.row_ends[row] if row < self.row_ends.size else count
-            for i in range(start, end):
-                if i + AHEAD < count:
-                    prefetch_key(self.cache, keys + i + AHEAD)
-                slot = find(self.cache, keys + i)
+            while word < end:
+                if word == stop:
+                    first, stop = word, min(word + BATCH, count)
+                    self._look_up(self.bounds.data + first, stop - first, keys, slots)
+                slot = slots[word - first]
+                if slot == NULL:
+                    slot = find(self.cache, keys + word - first)
                 if slot != NULL:
-                    append_ids(&self.out.ids, slot)
+                    append_ids(ids, slot)
                 else:
-                    self._add_new_word(word, keys + i)
-                word += keys[i].size
+                    self._add_new_word(self.text.data + self.bounds[word], keys + word - first)
+                word += 1
             if row < self.row_ends.size:
                 self.out.end_row()
-            start = end
-        self.flushed = word - self.text.data
-        self.keys.size = self.row_ends.size = 0
+        self.bounds[0] = self.bounds[count]
+        self.bounds.size, self.row_ends.size = 1, 0
         return 0
+
+    cdef void _look_up(
+        self, const uint32_t* bounds, size_t count, Key* keys, const Slot** slots
+    ) noexcept nogil:
+        """Set the slots that are found at the first try, and ask for what the rest will read."""
+        cdef Slots table = load_acquire(&self.cache.current)[0]
+        cdef const uint8_t* text = self.text.data
+        cdef size_t[BATCH] missed
+        cdef size_t i, misses = 0
+        for i in range(count):
+            make_key(keys + i, text + bounds[i], bounds[i + 1] - bounds[i])
+            prefetch(home_of(&table, keys + i))
+        for i in range(count):
+            missed[misses] = i
+            misses += not find_at_home(&table, keys + i, slots + i)
+        for i in missed[:misses]:
+            prefetch(home_of(&table, keys + i) + 2)
+            slots[i] = NULL
 
     cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:
         cdef int32_t number = self.deferred_ends.size - 1

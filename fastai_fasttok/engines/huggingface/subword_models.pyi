@@ -37,8 +37,9 @@ class Unigram(WordModel):
         alphabet: Alphabet,
         added_tokens: Iterable[str],
         lowercases: bool,
-        vocab: list[Any],
+        model: dict[str, Any],
         mark: str,
         drops_whitespace: bool,
         only_at_start: bool,
+        precision: float,
     ) -> None: ...

@@ -1,10 +1,9 @@
-"""A tokenizer's tokens in id order, and the ids of its special tokens."""
+"""The ids of a tokenizer's special tokens, and its side for padding."""
 
-from operator import itemgetter
 from typing import Any
 
 from fastai_fasttok.engines.base import ModelVocabulary
-from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.outline import Tokens
 from fastai_fasttok.engines.huggingface.sources import ModelSettings
 from fastai_fasttok.engines.models.layout import BOUNDARY, Template
 
@@ -19,19 +18,27 @@ _USUAL = {
 
 
 def read_vocabulary(
-    config: dict[str, Any], options: ModelSettings, backend: Backend, template: Template
+    config: dict[str, Any], options: ModelSettings, tokens: Tokens, template: Template
 ) -> ModelVocabulary:
-    def first_id(*tokens: Any) -> int | None:
-        ids = (backend.tokenizer.token_to_id(token) for token in tokens if token is not None)
-        return next((number for number in ids if number is not None), None)
+    def first_id(*wanted: Any) -> int | None:
+        for token in wanted:
+            if token in added_ids:
+                return added_ids[token]
+            if isinstance(vocab, dict) and token in vocab:
+                return vocab[token]
+            if isinstance(vocab, list) and token is not None and token in tokens.itos:
+                return max(i for i, other in enumerate(tokens.itos) if other == token)
+        return None
 
     def special_id(role: str) -> int | None:
-        added = backend.added_tokens().values()
+        added = tokens.added.values()
         usual = [t for t in _USUAL[role] if any(a.special and a.content == t for a in added)]
         return first_id(options.get(f"{role}_token"), *(usual if guesses else ()))
 
     guesses = not options.get("source", "").startswith("transformers")
     model = config["model"]
+    vocab: dict[Any, int] | list[Any] = model["vocab"]
+    added_ids = {token.content: i for i, token in tokens.added.items()}
     unk_id = model.get("unk_id", first_id(model.get("unk_token")))
     pad_id = first_id(
         options.get("pad_token"), *_USUAL["pad"], options.get("eos_token"), *_USUAL["eos"]
@@ -42,7 +49,7 @@ def read_vocabulary(
     if guesses and (cls_id, sep_id, template.columns) == (None, None, [BOUNDARY, 0, BOUNDARY]):
         cls_id, _, sep_id = template.ids
     return ModelVocabulary(
-        _tokens_by_id(model["vocab"], backend),
+        tokens.itos,
         pad_id,
         options.get("padding_side") == "left",
         special_id("unk") if unk_id is None else unk_id,
@@ -53,18 +60,3 @@ def read_vocabulary(
         mask_id=special_id("mask"),
         max_length=options.get("model_max_length"),
     )
-
-
-def _tokens_by_id(vocab: dict[str, int] | list[Any], backend: Backend) -> list[str]:
-    # The library numbers added tokens itself, whatever ids the file gives them.
-    added = {i: token.content for i, token in backend.added_tokens().items()}
-    if isinstance(vocab, list):
-        tokens = list(map(itemgetter(0), vocab))
-    elif list(vocab.values()) == list(range(len(vocab))):
-        tokens = list(vocab)
-    else:
-        tokens, added = [], dict(zip(vocab.values(), vocab, strict=True)) | added
-    tokens += (f"<unused id {i}>" for i in range(len(tokens), max(added, default=-1) + 1))
-    for i, token in added.items():
-        tokens[i] = token
-    return tokens

@@ -6,12 +6,15 @@ from contextlib import AbstractContextManager
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.huggingface import subword_models
 from fastai_fasttok.engines.huggingface.alphabet import Alphabet
-from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.backend import Backend, version
 from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.engines.huggingface.scanner import WordScanner
 from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
+
+# Safe bounds on the error in a sum of Unigram's scores, which tokenizers 0.2x keeps as doubles.
+_SINGLE_PRECISION, _DOUBLE_PRECISION = 4e-6, 1e-10
 
 
 class WordEncoder(Engine):
@@ -27,6 +30,8 @@ class WordEncoder(Engine):
         self.model = _compiled_model(stages)
         self._cuts = cuts
         self._backend = backend
+        if self.model is None:
+            backend.load()
 
     def expecting(self, characters: int) -> AbstractContextManager[None]:
         return self.cache.expecting(characters, with_tokens=False)
@@ -68,7 +73,8 @@ def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
             # The library has rules of its own for a word that spells the unknown token.
             added += [vocab[model["unk_id"]][0]] if model.get("unk_id") is not None else []
             if marks_all and last.get("add_prefix_space", True) and not mark.isascii():
+                precision = _DOUBLE_PRECISION if version().startswith("0.") else _SINGLE_PRECISION
                 return subword_models.Unigram(
-                    alphabet, added, lowercases, vocab, mark, drops, scheme == "first"
+                    alphabet, added, lowercases, model, mark, drops, scheme == "first", precision
                 )
     return None

@@ -12,7 +12,7 @@ from fastai_fasttok.corpus import Offsets, offsets_of
 from fastai_fasttok.engines.base import RunEngine
 from fastai_fasttok.engines.models.layout import Located, Spans
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError
-from fastai_fasttok.texts import Texts
+from fastai_fasttok.texts import Texts, require_equally_long
 
 if TYPE_CHECKING:
     from fastai_fasttok.engines.models.engine import ModelEngine
@@ -64,8 +64,7 @@ def _name_the_row(
 def check_words(columns: Iterable[Any]) -> Texts:
     """The user's columns, whose every row must be a list of strings."""
     checked = [list(starmap(_words_of, enumerate(_rows_of(column)))) for column in columns]
-    if len(lengths := {len(column) for column in checked}) > 1:
-        raise InputError(f"The text columns must be equally long, not {sorted(lengths)} rows.")
+    require_equally_long(checked)
     return Texts(checked)
 
 

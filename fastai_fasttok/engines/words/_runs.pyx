@@ -4,8 +4,8 @@ from libc.stdint cimport uint64_t
 
 from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport (
-    Lanes, bits_of, bytes_equal, bytes_not_ascii, char_at, char_size, count_bits, is_alnum,
-    is_space, lanes_between, lanes_equal, lowest_bit,
+    Lanes, append_places, bits_of, bytes_equal, bytes_not_ascii, char_at, char_size, is_alnum,
+    is_space, lanes_between, lanes_equal, lowest_bit, valid_bits,
 )
 
 cdef extern from "Python.h" nogil:
@@ -22,10 +22,6 @@ cdef inline Lanes ascii_members(const uint8_t* p, Kind kind) noexcept nogil:
         lanes_between(p, b"a", b"z") | lanes_between(p, b"A", b"Z")
         | lanes_between(p, b"0", b"9") | lanes_equal(p, b"_")
     )
-
-
-cdef inline uint64_t valid_bits(size_t size) noexcept nogil:
-    return (<uint64_t>1 << size) - 1 if size < 64 else ~<uint64_t>0
 
 
 cdef inline uint64_t members_of(
@@ -45,21 +41,6 @@ cdef inline uint64_t members_of(
         members |= member << bit
         wide &= wide - 1
     return members & valid
-
-
-cdef inline int append_places(Array[uint32_t]* places, size_t base, uint64_t bits) except -1 nogil:
-    cdef size_t i
-    places.reserve(64)
-    cdef uint32_t* out = places.data + places.size
-    places.size += count_bits(bits)
-    # Sixteen at a time, wanted or not, so that the loop nearly always ends after one turn.
-    while True:
-        for i in range(16):
-            out[i] = <uint32_t>(base + lowest_bit(bits | <uint64_t>1 << 63))
-            bits &= bits - 1
-        if not bits:
-            return 0
-        out += 16
 
 
 cdef int find_words(

@@ -1,0 +1,102 @@
+# SentencePiece's model. A part of subword_models.pyx.
+
+cdef extern from "<algorithm>" namespace "std" nogil:
+    void reverse(int32_t* first, int32_t* last)
+
+# How much less than its rarest token the library scores a character that it has no token for.
+cdef double UNKNOWN_PENALTY = 10
+
+
+@cython.final
+cdef class Unigram(WordModel):
+    """After Metaspace, which starts each piece with its `mark`."""
+
+    cdef IdMap pieces
+    cdef Array[double] scores
+    cdef uint32_t mark
+    cdef bint drops_whitespace
+    cdef int32_t unk_id  # or -1, to leave unknown characters to the library
+    cdef double unk_score
+    # The library's sums are rounded otherwise, so it decides between paths that are this close.
+    cdef double precision
+
+    def __init__(
+        self, alphabet, added_tokens, lowercases, dict model, mark, drops_whitespace, only_at_start, precision
+    ):
+        cdef double score, lowest = INFINITY
+        WordModel.__init__(self, alphabet, added_tokens, lowercases)
+        # Such a Metaspace adds its mark only where the original text starts.
+        self.minds_first_character = only_at_start
+        pieces = []
+        for piece, score in <list>model["vocab"]:
+            pieces.append(piece)
+            self.scores.push(score)
+            lowest = min(lowest, score)
+        self.pieces = make_trie(pieces, range(len(pieces)))
+        self.mark, self.drops_whitespace, self.precision = ord(mark), drops_whitespace, precision
+        self.unk_id, self.unk_score = -1, lowest - UNKNOWN_PENALTY
+        if model.get("unk_id") is not None and not model.get("byte_fallback") and lowest <= 0:
+            self.unk_id = model["unk_id"]
+
+    cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
+        cdef size_t end, start = word[0] == SPACE_BYTE
+        cdef unsigned not_spaces = ~(1U << SPACE)
+        # What other whitespace becomes is up to the stages that tidy spaces.
+        if not self.drops_whitespace:
+            if start == size or end_of_run(self.alphabet, word, start, size, not_spaces) < size:
+                return False
+        while start < size:
+            end = end_of_run(self.alphabet, word, start, size, not_spaces)
+            if end > start:
+                after_mark(self.mark, word + start, end - start, &work.piece)
+                if not self._add_piece(work.piece.data, work.piece.size, work):
+                    return False
+            start = end_of_run(self.alphabet, word, end, size, 1U << SPACE)
+        return True
+
+    cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
+        cdef size_t start, end, first = work.ids.size
+        cdef const Slot* slot
+        cdef Step* step
+        work.steps.reserve(size + 1)
+        cdef Step* steps = work.steps.data
+        for end in range(size + 1):
+            steps[end] = Step(-INFINITY, -INFINITY, 0, 0)
+        steps[0].score = 0
+        for start in range(size):
+            if piece[start] & 0xC0 == 0x80:
+                continue
+            if start and char_at(piece + start) == self.mark:
+                return False  # the text's own, at which Metaspace may split
+            tick(&work.ticks, 1)
+            end = start
+            while end < size:
+                end += char_size(piece[end])
+                slot = find_bytes(self.pieces, piece + start, end - start)
+                if slot != NULL and count_of(slot):
+                    offer_step(steps, start, end, slot.ids[0], self.scores[slot.ids[0]])
+                elif end == start + char_size(piece[start]):
+                    if self.unk_id < 0:
+                        return False
+                    offer_step(steps, start, end, self.unk_id, self.unk_score)
+                if slot == NULL:
+                    break
+        end = size
+        while end:
+            step = steps + end
+            if not step.score - step.runner_up > self.precision * (1 + fabs(step.score)):
+                return False
+            # A run of unknown characters is one token.
+            if step.id != self.unk_id or work.ids.size == first or work.ids[work.ids.size - 1] != step.id:
+                work.ids.push(step.id)
+            end -= step.size
+        reverse(work.ids.data + first, work.ids.data + work.ids.size)
+        return True
+
+
+cdef inline void offer_step(Step* steps, size_t start, size_t end, int32_t id, double score) noexcept nogil:
+    score += steps[start].score
+    if score > steps[end].score:
+        steps[end] = Step(score, steps[end].score, id, end - start)
+    elif score > steps[end].runner_up:
+        steps[end].runner_up = score
