@@ -6,7 +6,7 @@ own. It is filed under a key of its input, and a rerun that reads the same input
 
 import contextlib
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,17 +60,24 @@ def draft_in_worker(
             f"A worker can't see {job.unfinished.parent}. The input and the output must be on a "
             "file system that all workers share, under the same paths."
         )
-    return draft_part(job, number, part, Pipeline(*worker_engine(pickled_recipe), n_cpus=1))
+    pipeline = Pipeline(*worker_engine(pickled_recipe), n_cpus=1)
+    return draft_blocks(job, named_blocks([part], number), pipeline)
 
 
-def draft_part(
-    job: Job, number: int, part: Part, pipeline: Pipeline
+def named_blocks(parts: list[Part], first_number: int = 0) -> Iterator[tuple[str, Block]]:
+    for number, part in enumerate(parts, first_number):
+        for place, block in enumerate(part.read()):
+            yield f"{number}-{place}", block
+
+
+def draft_blocks(
+    job: Job, blocks: Iterable[tuple[str, Block]], pipeline: Pipeline
 ) -> tuple[list[Draft], Remarks]:
     drafted, remarks = [], Remarks()
-    for place, block in enumerate(part.read()):
+    for name, block in blocks:
         remarks.add(block)
         if len(block.texts[0]):
-            drafted.append(_draft_block(job, f"{number}-{place}", block, pipeline))
+            drafted.append(_draft_block(job, name, block, pipeline))
     return drafted, remarks
 
 
@@ -103,9 +110,11 @@ def _draft_block(job: Job, name: str, block: Block, pipeline: Pipeline) -> Draft
             corpus = pipeline.compute(texts, faulty_rows)
         counts = corpus.counts()
         tokens = arrow_files.token_bytes(corpus.spellings)
+        rows = corpus.ids, corpus.offsets, labels
+        # A draft that a power cut damages fails its check, and is made again.
         record = {
-            "shard": arrow_files.write_shard(job.drafts, 0, corpus.ids, corpus.offsets, labels),
-            "vocabulary": arrow_files.write_vocabulary(job.drafts, tokens, counts),
+            "shard": arrow_files.write_shard(job.drafts, 0, *rows, durable=False),
+            "vocabulary": arrow_files.write_vocabulary(job.drafts, tokens, counts, durable=False),
             "faulty": _summary(faulty_rows),
         }
         folder.write_json(record_path, record, job.drafts)

@@ -5,6 +5,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from itertools import starmap
 from typing import Any
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.errors import InputError, WorkerError, warn
-from fastai_fasttok.ingest import drafts, readers
+from fastai_fasttok.ingest import drafts, overlap, readers
 from fastai_fasttok.ingest.drafts import Draft, Job
 from fastai_fasttok.ingest.labels import common_type, lossless_type
 from fastai_fasttok.ingest.readers.common import BLOCK_BYTES, InputOptions, Part
@@ -99,11 +100,11 @@ def encode_files(
     pipeline = _pipeline_for(tokenizer, fastai, include_bos)
     recipe, engine = pipeline.recipe, pipeline.engine
     markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
-    with folder.writing(output) as unfinished:
+    with folder.writing(output) as unfinished, overlap.helpers(pipeline.cores) as pool:
         job = Job(unfinished, _key_of(pipeline, unfinished), markers, options.keep)
         job.drafts.mkdir(exist_ok=True)
-        drafted, remarks = _draft_all(job, parts, pipeline)
-        folder.commit(output, *_finish_all(job, drafted, engine), recipe, markers)
+        drafted, remarks = _draft_all(job, parts, pipeline, pool)
+        folder.commit(output, *_finish_all(job, drafted, engine, pool), recipe, markers)
     remarks.tell()
     _warn_of_oddities(drafted, engine)
     return load_corpus(output)
@@ -138,11 +139,16 @@ def _key_of(pipeline: Pipeline, unfinished: Any) -> str:
         return uuid.uuid4().hex
 
 
-def _run(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
-    """The results in order, from the workers if there are any."""
-    if not has_cluster():
-        yield from starmap(function, tasks)
-        return
+def _start(
+    function: Callable[..., Any], tasks: list[tuple[Any, ...]], pool: Executor | None
+) -> Iterator[Any]:
+    """The results in order, from the cluster or else from the pool, if there is either."""
+    if has_cluster():
+        return _on_cluster(function, tasks)
+    return pool.map(lambda task: function(*task), tasks) if pool else starmap(function, tasks)
+
+
+def _on_cluster(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
     try:
         # As bytes, which joblib sends with each task. An object it would put on one Dask worker,
         # and lose with that worker.
@@ -158,17 +164,20 @@ def _call(pickled_call: bytes) -> Any:
     return function(*task)
 
 
-def _draft_all(job: Job, parts: list[Part], pipeline: Pipeline) -> tuple[list[Draft], Remarks]:
+def _draft_all(
+    job: Job, parts: list[Part], pipeline: Pipeline, pool: Executor | None
+) -> tuple[list[Draft], Remarks]:
     known = [part.rows for part in parts if part.rows is not None]
-    drafted, remarks, elsewhere = [], Remarks(), has_cluster()
-    work = drafts.draft_in_worker if elsewhere else drafts.draft_part
-    tokenizer = pickle.dumps(pipeline.recipe.to_state()) if elsewhere else pipeline
     with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
-        for of_part, told in _run(work, [(job, *task, tokenizer) for task in enumerate(parts)]):
+        if not has_cluster():
+            blocks = overlap.one_ahead(drafts.named_blocks(parts), pool)
+            return drafts.draft_blocks(job, blocks, pipeline)
+        drafted, remarks, recipe = [], Remarks(), pickle.dumps(pipeline.recipe.to_state())
+        tasks = [(job, *task, recipe) for task in enumerate(parts)]
+        for of_part, told in _on_cluster(drafts.draft_in_worker, tasks):
             drafted += of_part
             remarks.merge(told)
-            if elsewhere:
-                progress.advance(sum(draft.shard["rows"] for draft in of_part))
+            progress.advance(sum(draft.shard["rows"] for draft in of_part))
     return drafted, remarks
 
 
@@ -184,24 +193,31 @@ def _label_schema(job: Job, drafted: list[Draft]) -> Any:
     return pa.schema(fields)
 
 
-def _finish_all(job: Job, drafted: list[Draft], engine: Engine) -> tuple[list[Entry], Entry]:
+def _finish_all(
+    job: Job, drafted: list[Draft], engine: Engine, pool: Executor | None
+) -> tuple[list[Entry], Entry]:
     """Give every token its final id, and have the shards and the vocabulary written."""
     schema = _label_schema(job, drafted)
     tokens = arrow_files.token_bytes(engine.vocabulary.itos if engine.vocabulary else [])
     counts = np.zeros(len(tokens), np.int64)
     shards: list[Entry] = []
-    while len(shards) < len(drafted):
-        tables = _next_tables(job, drafted[len(shards) :], max(len(tokens), _GROUP_TOKENS))
+    # One group's shards are written while the next is numbered.
+    coming: Iterable[Entry] = ()
+    begun = 0
+    while begun < len(drafted):
+        tables = _next_tables(job, drafted[begun:], max(len(tokens), _GROUP_TOKENS))
         lookups: Sequence[NDArray[np.int32] | None] = [None] * len(tables)
         if engine.vocabulary is None:
             tokens, lookups = _number(tokens, [table.batch["token"] for table in tables])
             counts = np.pad(counts, (0, len(tokens) - len(counts)))
         tasks = []
-        for number, (table, lookup) in enumerate(zip(tables, lookups, strict=True), len(shards)):
+        for number, (table, lookup) in enumerate(zip(tables, lookups, strict=True), begun):
             counts[slice(None) if lookup is None else lookup] += table.counts
             as_bytes = None if lookup is None else lookup.tobytes()
             tasks.append((job, number, drafted[number].shard, as_bytes, schema))
-        shards += _run(drafts.finish_shard, tasks)
+        shards += coming
+        coming, begun = _start(drafts.finish_shard, tasks, pool), begun + len(tasks)
+    shards += coming
     if not shards:
         no_rows = np.empty(0, np.int32), np.zeros(1, np.int64)
         labels = pa.table({name: pa.nulls(0) for name in job.keep})

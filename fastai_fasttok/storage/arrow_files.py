@@ -27,22 +27,27 @@ Entry = dict[str, Any]
 _READ_BYTES = 1 << 18
 
 
-def write_shard(folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any) -> Entry:
+def write_shard(
+    folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any, durable: bool = True
+) -> Entry:
     rows = pa.LargeListArray.from_arrays(as_arrow(offsets, np.int64), as_arrow(ids, np.int32))
     arrays = {IDS: rows}
     if columns is not None:
         arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}
-    entry = _write(folder, f"shard-{number:06}", arrays)
+    entry = _write(folder, f"shard-{number:06}", arrays, durable)
     return {**entry, "rows": len(rows), "tokens": len(ids)}
 
 
-def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> Entry:
+def write_vocabulary(
+    folder: Path, tokens: Any, counts: NDArray[np.int64], durable: bool = True
+) -> Entry:
     """`tokens` is from `token_bytes`."""
     try:
         tokens = tokens.cast(pa.large_string())
     except pa.ArrowInvalid:  # a lone surrogate, which Arrow's strings can't hold
         tokens = tokens.cast(pa.large_binary())
-    return _write(folder, "vocabulary", {"token": tokens, "count": as_arrow(counts, np.int64)})
+    arrays = {"token": tokens, "count": as_arrow(counts, np.int64)}
+    return _write(folder, "vocabulary", arrays, durable)
 
 
 def token_bytes(itos: Any) -> Any:
@@ -57,7 +62,7 @@ def token_bytes(itos: Any) -> Any:
         return pa.array([t.encode("utf-8", "surrogatepass") for t in itos], pa.large_binary())
 
 
-def _write(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
+def _write(folder: Path, stem: str, arrays: dict[str, Any], durable: bool) -> Entry:
     batch = pa.RecordBatch.from_pydict(arrays)
     with scratch_file(folder) as scratch:
         write_batch(scratch, batch)
@@ -65,7 +70,7 @@ def _write(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
         checksum = _checksum(_read(scratch, [(0, start), (stop, size)]))
         ids_checksum = _checksum(_read(scratch, [(start, stop)]))
         name = f"{stem}-{xxhash.xxh3_64_hexdigest((checksum + ids_checksum).encode())}.arrow"
-        publish(scratch, folder / name)
+        publish(scratch, folder / name, durable)
     entry = {"file": name, "bytes": size, "checksum": checksum}
     return {**entry, "ids_at": [start, stop], "ids_checksum": ids_checksum}
 

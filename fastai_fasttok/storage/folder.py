@@ -42,9 +42,10 @@ def scratch_file(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-def publish(scratch: Path, path: Path) -> None:
-    with open(scratch, "r+b") as file:
-        os.fsync(file.fileno())
+def publish(scratch: Path, path: Path, durable: bool = True) -> None:
+    if durable:
+        with open(scratch, "r+b") as file:
+            os.fsync(file.fileno())
     _move(scratch, path)
 
 
