@@ -1,7 +1,14 @@
 # Every target first sets up what it needs, in .venv.
 
 PYTHON ?= python3
+OLDEST ?= python3.10
+NEWEST ?= python3.15
 VENV := .venv
+BASE := requirements/base.txt
+DEVELOPMENT := requirements/development.txt
+FASTAI2 := fastai>=2.8,<2.9
+# PyPI's torch for Linux brings gigabytes of CUDA libraries, which nothing here uses.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := $(VENV)/bin
 RUN := PYTHONPATH=. $(BIN)/python
 # Two suites run at once, and torch is very slow when its threads compete for cores.
@@ -12,18 +19,21 @@ OVERLAYS := $(VENV)/overlays
 with = PYTHONPATH=$(CURDIR):$(CURDIR)/$(OVERLAYS)/$(1)
 SUITES := test-v1 test-packaging test-portable test-v2 test-docs test-core test-huggingface \
 	test-storage test-faults
+VERSION_SUITES := test-v1 test-v2 test-core test-huggingface test-storage
 OWN_DATA = $(if $(DATA),--data "$$DATA") $(if $(COLUMN),--text "$$COLUMN") $(if $(LABEL),--label "$$LABEL")
+SIDE_BY_SIDE = $(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test $(SUITES) lint docs benchmark equality fuzz test-legacy
+.PHONY: demo test $(SUITES) lint docs benchmark equality fuzz \
+	test-versions test-lowest test-newest test-legacy test-platforms test-arm
 
 demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
 	$(call with,v1) $(BIN)/python examples/demo.py $(if $(CSV),"$$CSV") $(if $(COLUMN),--text "$$COLUMN")
 
 test: $(VENV)/built $(VENV)/development  ## Lint, types, the manual and every test.
-	$(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k lint docs $(SUITES)
+	$(SIDE_BY_SIDE) lint docs $(SUITES)
 
-lint docs $(SUITES) benchmark equality fuzz: $(VENV)/built $(VENV)/development
+lint docs $(SUITES) benchmark equality fuzz test-platforms test-arm: $(VENV)/built $(VENV)/development
 
 lint:
 	$(BIN)/ruff check .
@@ -60,22 +70,37 @@ equality:  ## Every row of the corpora or of DATA=file, against both stock gener
 fuzz:  ## The compiled engines against their references, under three sanitizers.
 	$(RUN) -m tests.fuzz --seconds $(or $(SECONDS_EACH),60)
 
-test-legacy: $(VENV)/built  ## fastai 1 on the libraries of its day. Needs Python 3.10 or 3.11.
-	$(PYTHON) -m venv .venv-legacy
-	.venv-legacy/bin/pip install -q -r requirements/legacy.txt
-	.venv-legacy/bin/pip install -q --no-deps fastai==1.0.61
-	.venv-legacy/bin/python -m pytest -q tests/v1 --ignore tests/v1/test_models.py --ignore tests/v1/test_released.py -k 'not format_1'
+test-versions: test-lowest test-newest  ## Needs both Pythons: OLDEST=... NEWEST=...
 
-$(VENV)/base: requirements/base.txt
+test-lowest test-legacy:
+	$(SIDE_BY_SIDE) $(VERSION_SUITES) PYTHON=$(OLDEST) VENV=.venv-lowest FASTAI2=fastai==2.7.19 \
+		BASE=requirements/lowest.txt DEVELOPMENT=requirements/lowest.txt
+
+test-newest:
+	$(SIDE_BY_SIDE) $(VERSION_SUITES) PYTHON=$(NEWEST) VENV=.venv-newest
+
+test-platforms:  ## Resolves the metadata with pip, uv and Poetry, for every platform.
+	$(PYTHON) -m venv .venv-resolvers
+	.venv-resolvers/bin/pip install -q --upgrade pip poetry uv
+	PATH="$(CURDIR)/.venv-resolvers/bin:$$PATH" $(PYTEST) tests/platforms
+
+test-arm:  ## The kernel, compiled for 64-bit ARM and tested under emulation.
+	tests/arm.sh
+
+$(VENV)/base: $(BASE)
 	@echo "Installing torch, spaCy and the rest into $(VENV), once. This takes a few minutes."
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+ifeq ($(shell uname),Linux)
+	@# Where that index can't be reached, the usual one answers.
+	-$(BIN)/pip install -q --no-deps --retries 0 --extra-index-url $(TORCH_INDEX) -c $< torch
+endif
 	$(BIN)/pip install -q -r $<
 	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v1 fastai==1.0.61
 	touch $@
 
-$(VENV)/development: requirements/development.txt $(VENV)/base
+$(VENV)/development: $(DEVELOPMENT) $(VENV)/base
 	$(BIN)/pip install -q -r $<
-	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v2 'fastai>=2.8,<2.9'
+	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v2 '$(FASTAI2)'
 	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/tokenizers1 'tokenizers>=1.0,<1.1'
 	touch $@
 

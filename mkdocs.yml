@@ -1,5 +1,21 @@
 site_name: fastai_fasttok
 theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_section_style: list
+            heading_level: 3
+            line_length: 88
+            members: false
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
 nav:
   - Overview: index.md
   - fastai 1: fastai-v1.md

@@ -53,16 +53,23 @@ def extension(source: Path) -> Extension:
     )
 
 
-def requirements() -> list[str]:
-    """setup.cfg's, less the extras v1 and v2 for a pip that crashes on them in either spelling."""
+def pip_crashes_on_short_extras() -> bool:
+    """Whether a pip before 24.1 is running this on Python 3.10.
+
+    That evaluates every marker with `extra` as None, and crashes on any that names a version, as
+    "v1" and "v2" do. Every other installer and builder gets setup.cfg's metadata as it stands.
+    """
+    if sys.version_info >= (3, 11) or "PIP_BUILD_TRACKER" not in os.environ:
+        return False
+    pips = importlib.metadata.distributions(name="pip", path=[sysconfig.get_path("purelib")])
+    return any(tuple(map(int, re.findall(r"\d+", pip.version))) < (24, 1) for pip in pips)
+
+
+def without_short_extras() -> dict[str, list[str]]:
     config = configparser.ConfigParser()
     config.read("setup.cfg")
     listed = config["options"]["install_requires"].strip().splitlines()
-    pips = importlib.metadata.distributions(name="pip", path=[sysconfig.get_path("purelib")])
-    old_pip = any(tuple(map(int, re.findall(r"\d+", pip.version))) < (24, 1) for pip in pips)
-    if old_pip and sys.version_info < (3, 11):
-        return [requirement for requirement in listed if "extra" not in requirement]
-    return listed
+    return {"install_requires": [line for line in listed if "extra" not in line]}
 
 
 if __name__ == "__main__":
@@ -84,7 +91,7 @@ if __name__ == "__main__":
                 "binding": False,
             },
         ),
-        install_requires=requirements(),
         cmdclass={"build_ext": AllOrNothing},
         options={"build_ext": {"parallel": os.cpu_count()}},
+        **(without_short_extras() if pip_crashes_on_short_extras() else {}),
     )

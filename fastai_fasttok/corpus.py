@@ -31,8 +31,15 @@ BLOCK = 1 << 20
 class TokenizedCorpus:
     """Rows of token ids: row `i` is `ids[offsets[i]:offsets[i + 1]]`, spelled out by `itos`.
 
-    `itos` is a model's vocabulary, or else the corpus's tokens in the order first seen. `recipe`
-    and `markers` say how the rows were made; `columns` is a `pyarrow.Table` of labels, or None.
+    `len(corpus)` counts the rows, and iterating gives each.
+
+    Attributes:
+        ids: All ids, as int32.
+        offsets: Where each row starts and ends.
+        itos: A model's vocabulary, or else the corpus's tokens in the order first seen.
+        recipe: How the rows were made, so that predictions can be tokenized alike.
+        markers: Which of `xxbos`, `xxeos` and `xxfld` the rows were given.
+        columns: Labels stored with the rows, as a `pyarrow.Table`, or None.
     """
 
     def __init__(

@@ -5,7 +5,10 @@ import warnings
 
 
 class FastTokError(Exception):
-    """Base of the errors that this package raises about data, settings and workers."""
+    """Base of the errors that this package raises about data, settings and workers.
+
+    Each is also a `ValueError`, `TypeError`, `RuntimeError` or `ImportError`.
+    """
 
     def __str__(self) -> str:
         # Users' texts and file names get into messages.

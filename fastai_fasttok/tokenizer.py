@@ -49,6 +49,13 @@ def _special_id(field: str) -> property:
 class FastTokenizer:
     """fastai 1's `Tokenizer`, with the same arguments and the same tokens.
 
+    `tok_func`, `lang` and the lists are also attributes, which can be changed later. A model's
+    special ids are `pad_token_id`, `unk_token_id`, `bos_token_id`, `eos_token_id`, `cls_token_id`,
+    `sep_token_id` and `mask_token_id`; each is None if there is no such token.
+
+    Wherever a method takes `texts`, that is a list, an iterator, or a numpy, pandas or Arrow
+    column. Numbers become text, and missing values empty text. Messages count rows from 0.
+
     Args:
         tok_func: What splits a text: a fastai `BaseTokenizer` class, a spaCy `Language` or
             tokenizer, a Hugging Face fast tokenizer, or a function. By default spaCy for `lang`.
@@ -69,7 +76,6 @@ class FastTokenizer:
     _as_tok: tuple[Pipeline, FastTokenizer] | None = None
     _routed: tuple[Pipeline, Pipeline] | None = None
 
-    # A model's special ids, or None, under transformers' names.
     pad_token_id = _special_id("pad_id")
     unk_token_id = _special_id("unk_id")
     bos_token_id = _special_id("bos_id")

@@ -167,7 +167,8 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         quoting: int = csv.QUOTE_MINIMAL,
         **kwargs: Any,
     ) -> Any:
-        """`from_df` for a file in `path`. fastai binds its own to its own class, not to ours."""
+        """`from_df` for a file in `path`."""
+        # fastai binds its own to its own class, not to ours.
         df = read_csv(Path(path, csv_fname), delimiter, header=header, quoting=quoting)
         return cls.from_df(df, path, **kwargs)
 

@@ -15,7 +15,7 @@ from fastai.data.transforms import Categorize, RandomSplitter
 
 
 class DataBlock(block.DataBlock):  # type: ignore[misc]
-    """For any other kind of data, it is fastai's own."""
+    """Reads a frame's texts and labels by column. For any other data, it is fastai's own."""
 
     def datasets(self, source: Any, verbose: bool = False) -> Any:
         has_texts = any(isinstance(step, Tokenizer) for step in self.type_tfms.concat())

@@ -25,7 +25,7 @@ from fastai.torch_core import display_df, get_empty_df
 
 
 class SortedDL(data.SortedDL):  # type: ignore[misc]
-    """Falls back on fastai's item-by-item way wherever the user's own transforms take part."""
+    """Cuts padded batches from flat arrays, or item by item if your own transforms take part."""
 
     def __init__(self, dataset: Any, sort_func: Any = None, res: Any = None, **kwargs: Any) -> None:
         inputs = prepare(dataset)
@@ -84,7 +84,7 @@ class SortedDL(data.SortedDL):  # type: ignore[misc]
 
 
 class LMDataLoader(data.LMDataLoader):  # type: ignore[misc]
-    """Falls back on fastai's item-by-item way wherever the user's own transforms take part."""
+    """Cuts sequences from flat arrays, or item by item if your own transforms take part."""
 
     def __init__(
         self,

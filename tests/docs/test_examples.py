@@ -46,10 +46,10 @@ def test_page(page, tmp_path, use_fastai_for):
 def test_no_example_escapes_the_runner():
     for page in PAGES:
         for language, code in BLOCK.findall(page.read_text()):
+            # tests/platforms resolves what is to be installed.
+            start = "pip install " if language == "sh" else r"\$ (fasttok|make) "
             if language not in ("python", "text"):
-                assert all(re.match(r"\$ (fasttok|make) ", line) for line in code.splitlines()), (
-                    page
-                )
+                assert all(re.match(start, line) for line in code.splitlines()), page
 
 
 def test_the_readmes_links_lead_somewhere():

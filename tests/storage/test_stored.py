@@ -1,5 +1,6 @@
 """Saving and loading."""
 
+import errno
 import json
 import pickle
 import shutil
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.corpus import number_tokens
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
-from fastai_fasttok.storage import folder, stored
+from fastai_fasttok.storage import encode_files, folder, stored
 from fastai_fasttok.texts import Markers, Texts
 from tests.helpers import from_recipe
 from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter
@@ -256,3 +257,24 @@ def test_a_disk_that_fills_at_the_manifest_is_left_with_the_listed_shards(path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert contents(path) == before
+
+
+def test_rows_with_no_tokens(tmp_path):
+    FastTokenizer().encode(["", ""]).save(tmp_path / "saved")
+    (tmp_path / "in.jsonl").write_text('{"text": ""}\n' * 2)
+    encode_files(tmp_path / "in.jsonl", tmp_path / "streamed", include_bos=False)
+    for name in ("saved", "streamed"):
+        corpus = TokenizedCorpus.load(tmp_path / name)
+        assert (corpus.to_lists(), list(corpus.itos), len(corpus.ids)) == ([[], []], [], 0)
+
+
+def test_a_file_system_without_flock(tmp_path, monkeypatch):
+    """As on some clusters' shared disks."""
+
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    for text in ("first", "second"):
+        FastTokenizer().encode([text]).save(tmp_path / "corpus")
+        assert TokenizedCorpus.load(tmp_path / "corpus").to_lists() == [[text]]

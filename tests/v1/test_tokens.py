@@ -156,6 +156,17 @@ def test_a_spacy_tokenizer_is_honoured_and_left_unchanged():
     assert nlp.tokenizer.to_bytes() == before
 
 
+class Respells(SpacyTokenizer):
+    def __init__(self, lang):
+        super().__init__(lang)
+        self.tok.tokenizer.add_special_case("gimme", [{"ORTH": "give"}, {"ORTH": "me"}])
+
+
+@pytest.mark.skipif(not spacy.__version__.startswith("2."), reason="spaCy 3 refuses such a case")
+def test_a_special_case_that_spells_something_else():
+    Pair("general", tok_func=Respells).check(["Oh, gimme (gimme) that!"])
+
+
 def test_a_plain_function_and_process_text_with_a_splitter():
     assert FastTokenizer(str.split).process_text("Hi, you") == ["xxmaj", "hi,", "you"]
     assert FastTokenizer().process_text("Hi, you", BaseTokenizer("en")) == ["xxmaj", "hi,", "you"]

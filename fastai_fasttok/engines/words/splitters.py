@@ -56,6 +56,9 @@ class Splitter(NamedTuple):
             return f"spaCy's {' and '.join(self.code)} is not a plain regular expression"
         if self.settings["algorithm"] is None:
             return f"the algorithm of {self!r} is unknown to the word engine"
+        for text, pieces in self.settings["exceptions"].items():
+            if "".join(pieces) != text:  # which only spaCy 2 allows
+                return f"spaCy's special case {text!r} spells something else"
         return None
 
     def build(self, special_cases: Sequence[str]) -> Split:
