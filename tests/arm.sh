@@ -19,13 +19,13 @@ if [ ! -e "$root/ready" ]; then
     printf '#!/bin/sh\nPYTHONHOME="%s/usr" exec qemu-aarch64 -L "%s" -0 "$0" "%s/usr/bin/python3" "$@"\n' \
         "$root" "$root" "$root" > "$python"
     chmod +x "$python"
-    .venv/bin/pip install -q --upgrade --target "$PYTHONPATH" --only-binary :all: --no-compile \
+    .venv/bin/pip install -q --upgrade --target "$PYTHONPATH" --only-binary :all: --no-compile --no-warn-conflicts \
         --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 \
         --python-version "$("$python" -c 'import platform; print(platform.python_version())')" \
         hypothesis pandas pytest setuptools tokenizers \
         charset-normalizer cloudpickle filelock joblib msgspec pyarrow spacy tqdm xopen xxhash
     # This machine's Cython, so that what it has generated is used again.
-    ln -sfn "$PWD"/.venv/lib/*/site-packages/Cython "$PYTHONPATH/Cython"
+    ln -sf "$PWD"/.venv/lib/*/site-packages/{Cython,cython.py} "$PYTHONPATH"
     touch "$root/ready"
 fi
 

@@ -129,7 +129,7 @@ cdef class IdMap:
             memcpy(slot.ids, ids, 4 * count)
         slot.header = tag << 8 | (SPILLED if count > INLINE_IDS else count)
         store_release(&slot.low, low)
-        store_release(&slot.high, key.high)
+        store_release(&slot.high, <uint64_t>key.high)
         self.count += 1
         return slot
 

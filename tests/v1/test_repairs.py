@@ -211,3 +211,20 @@ def test_a_csv_of_one_column_keeps_its_texts_whole(tmp_path):
 def test_a_chosen_delimiter_is_kept(tmp_path):
     (tmp_path / "two.csv").write_text("text;label\na, b;0\nc;1\n")
     assert list(fastai.TextList.from_csv(tmp_path, "two.csv", delimiter=";").items) == ["a, b", "c"]
+
+
+def test_workers_that_are_not_forks_are_repaired_too():
+    """With no main script for them to import, as in a notebook."""
+    program = (
+        "import multiprocessing, pandas\n"
+        "multiprocessing.set_start_method('spawn')\n"
+        "from fastai_fasttok.v1 import FastTokenizer\n"
+        "from fastai.text import TextClasDataBunch, Tokenizer\n"
+        "print(Tokenizer(n_cpus=2).process_all(['Hi']))\n"
+        "df = pandas.DataFrame({'label': [0, 1] * 4, 'text': ['a b'] * 8})\n"
+        "options = {'tokenizer': FastTokenizer(), 'bs': 4, 'num_workers': 1}\n"
+        "data = TextClasDataBunch.from_df('.', df, df, **options)\n"
+        "print([tuple(x.shape) for x, _ in data.valid_dl])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert output.splitlines()[-2:] == ["[['xxmaj', 'hi']]", "[(4, 3), (4, 3)]"]

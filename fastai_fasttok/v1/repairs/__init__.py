@@ -5,7 +5,14 @@ docs/fastai-v1.md lists them.
 """
 
 from fastai_fasttok.adapters.generation import require_fastai
-from fastai_fasttok.v1.repairs import for_data, for_models, for_tokenizers, for_torch, importing
+from fastai_fasttok.v1.repairs import (
+    for_data,
+    for_models,
+    for_tokenizers,
+    for_torch,
+    for_workers,
+    importing,
+)
 
 
 def import_repaired_fastai() -> None:
@@ -23,3 +30,4 @@ def import_repaired_fastai() -> None:
     for_models.repair_qrnn()
     for_tokenizers.repair_spacy_blank()
     for_tokenizers.repair_sentencepiece_paths()
+    for_workers.repair_workers()
