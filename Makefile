@@ -55,7 +55,7 @@ test-v1 test-v2:
 
 test-huggingface:
 	$(PYTEST) tests/huggingface
-	$(call with,tokenizers1) $(PYTEST) tests/huggingface
+	test ! -d $(OVERLAYS)/tokenizers1/tokenizers || $(call with,tokenizers1) $(PYTEST) tests/huggingface
 
 test-portable:  # The code that ARM gets, briefly, under AddressSanitizer and UBSan.
 	$(RUN) -m tests.fuzz --build portable --seconds 15 --seed 0
@@ -101,7 +101,8 @@ endif
 $(VENV)/development: $(DEVELOPMENT) $(VENV)/base
 	$(BIN)/pip install -q -r $<
 	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/v2 '$(FASTAI2)'
-	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/tokenizers1 'tokenizers>=1.0,<1.1'
+	$(BIN)/pip install -q --no-deps --upgrade --target $(OVERLAYS)/tokenizers1 \
+		'tokenizers>=1.0,<1.1; python_version >= "3.11"'
 	touch $@
 
 $(VENV)/built: $(VENV)/base setup.py $(COMPILED_SOURCES)

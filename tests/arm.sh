@@ -22,7 +22,7 @@ if [ ! -e "$root/ready" ]; then
     .venv/bin/pip install -q --upgrade --target "$PYTHONPATH" --only-binary :all: --no-compile --no-warn-conflicts \
         --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 \
         --python-version "$("$python" -c 'import platform; print(platform.python_version())')" \
-        hypothesis pandas pytest setuptools tokenizers \
+        hypothesis pandas pytest setuptools 'tokenizers<1' \
         charset-normalizer cloudpickle filelock joblib msgspec pyarrow spacy tqdm xopen xxhash
     # This machine's Cython, so that what it has generated is used again.
     ln -sf "$PWD"/.venv/lib/*/site-packages/{Cython,cython.py} "$PYTHONPATH"
@@ -31,5 +31,7 @@ fi
 
 CPPFLAGS="-I$root/usr/include" FASTTOK_REQUIRE_COMPILER=1 "$python" setup.py -q build_ext --inplace
 "$python" -c 'import platform, fastai_fasttok.native.arrays as a; print(platform.machine(), a.__file__)'
-"$python" -m pytest -q tests/core/test_engines.py tests/core/test_corpus.py \
-    tests/cubert/test_tokens.py tests/huggingface/test_ids.py::test_random_tokenizers
+# spaCy is very slow under emulation, so the random comparisons are limited by time.
+"$python" -m tests.fuzz --built --seconds 30 --seed 0 --only core --only huggingface --only cubert
+"$python" -m pytest -q tests/core/test_corpus.py tests/core/test_engines.py \
+    -k 'test_corpus or every_character or categories or cache'

@@ -3,10 +3,14 @@
 import functools
 
 import pandas as pd
+import pytest
 import torch
 import transformers
 
 from fastai_fasttok import FastTokenizer
+
+if not transformers.is_torch_available():
+    pytest.skip("this torch is too old for transformers", allow_module_level=True)
 
 BERT, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"
 END = 50256

@@ -240,6 +240,8 @@ def _number(known: Any, tables: list[Any]) -> tuple[Any, list[NDArray[np.int32]]
     """`known` tokens followed by the new ones of `tables`, and each table's ids among them."""
     # Arrow numbers values in the order first seen, in a fraction of the memory of a dict.
     chunks = [known, *(table.cast(pa.large_binary()) for table in tables)]
+    if not any(map(len, chunks)):  # which old versions of Arrow can't number
+        return known, [np.empty(0, np.int32)] * len(tables)
     numbered = pa.chunked_array(chunks).dictionary_encode().combine_chunks()
     ends = np.cumsum([len(chunk) for chunk in chunks])
     ids = arrow_files.as_numpy(numbered.indices, np.int32)

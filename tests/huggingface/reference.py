@@ -12,8 +12,9 @@ from fastai_fasttok.engines.huggingface.hub import download
 from fastai_fasttok.recipe import Recipe
 
 IS_V1 = not tokenizers.__version__.startswith("0.")
+HAS_TRANSFORMERS_5 = tokenizers.__version__.startswith("0.23.")
 needs_transformers = pytest.mark.skipif(
-    not tokenizers.__version__.startswith("0.23."), reason="transformers needs tokenizers 0.23"
+    not HAS_TRANSFORMERS_5, reason="transformers 5 needs tokenizers 0.23"
 )
 
 BERT = "google-bert/bert-base-cased"

@@ -3,6 +3,7 @@
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pyarrow
 import pytest
@@ -84,6 +85,14 @@ def test_awkward_texts(name, texts):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_ascii_character_beside_whitespace(name):
     assert_same_ids(name, [f"{c}a{c} {c}{c}\n{c}1 {c}" for c in map(chr, range(128))])
+
+
+@pytest.mark.parametrize("name", [XLMR, T5])
+def test_marks_that_start_a_grapheme(name):
+    """SentencePiece's map drops the rest of a short grapheme whose start it replaces."""
+    marks = "\u0300\u0301\u0344\u05b7\u093f\u0e33\u0fa2\u102b\u200c\u200d"
+    befores = ["", "a", "a ", "\n", "\x01", "\x85", "\xad", "\u200b", "\u2028", "\u1000", "\u0600"]
+    assert_same_ids(name, list(map("".join, product(befores, marks, marks, ["", "b", "\u0301"]))))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 import warnings
+from importlib.metadata import version
 
 import pytest
 from huggingface_hub import constants, hf_hub_download
@@ -18,6 +19,7 @@ from fastai_fasttok.errors import FastTokWarning, InputError
 from tests.huggingface.reference import (
     BERT,
     GPT2,
+    HAS_TRANSFORMERS_5,
     IS_V1,
     ROBERTA,
     T5,
@@ -66,7 +68,7 @@ def test_a_configuration_is_followed_or_else_warned_of(tmp_path, name, file, con
         plain = FastTokenizer.from_hf(tmp_path if IS_V1 else tmp_path / "tokenizer.json")
     assert "source: tokenizer.json" in repr(plain)
     assert rows_of(plain.encode(TEXTS)) == [real(name).encode(text).ids for text in TEXTS]
-    if not IS_V1:
+    if HAS_TRANSFORMERS_5:
         assert_transformers_ids(tmp_path)
         assert rows_of(plain.encode(TEXTS)) != from_transformers(tmp_path)(TEXTS)["input_ids"]
 
@@ -97,6 +99,16 @@ def test_a_folders_own_code_is_never_run(tmp_path):
     (write_folder(tmp_path, tokenizer_config=config) / "own.py").write_text("raise SystemExit")
     with pytest.raises(InputError, match="Load it yourself and pass the object"):
         FastTokenizer.from_hf(tmp_path)
+
+
+def test_a_broken_transformers_is_not_taken_for_an_absent_one(tmp_path):
+    write_folder(tmp_path, config={"model_type": "bert"})
+    (tmp_path / "transformers.py").write_text("raise ImportError('a library is too old')")
+    program = (
+        f"import sys; sys.path.insert(0, folder := {str(tmp_path)!r})\n"
+        "from fastai_fasttok import FastTokenizer; FastTokenizer.from_hf(folder)"
+    )
+    assert "can't be imported (a library is too old)" in run_python(program).stderr
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -175,7 +187,9 @@ def fail_each_request(server):
 def test_one_failed_request_never_changes_the_padding():
     outcomes = run_python(ONE_FAILURE, no_proxy="127.0.0.1").stdout.splitlines()
     assert set(outcomes) <= {"0 True", "refused"}
-    assert outcomes.count("0 True") > len(outcomes) / 2 > 5
+    # Clients before 1.0 seldom try a request again.
+    least = 2 if version("huggingface_hub").startswith("0.") else len(outcomes) / 2
+    assert outcomes.count("0 True") > least and len(outcomes) > 10
 
 
 @pytest.mark.parametrize("offline", ["0", "1"])

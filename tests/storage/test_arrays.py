@@ -28,7 +28,8 @@ def test_windows_come_back_as_views(tmp_path, texts):
     assert pa.total_allocated_bytes() == allocated
     assert list(loaded) == list(stored)
     for name, array in loaded.items():
-        np.testing.assert_array_equal(array, stored[name], strict=True)
+        np.testing.assert_array_equal(array, stored[name])
+        assert (array.shape, array.dtype) == (stored[name].shape, stored[name].dtype)
         assert not array.flags.owndata and not array.flags.writeable
 
 

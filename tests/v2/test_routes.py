@@ -28,7 +28,6 @@ LIMITS = {"min_freq": 1, "max_vocab": 50}
 AS_LM = {"is_lm": True, "seq_len": 9, "backwards": True}
 
 
-@Language.component("merges_the_first_two")
 def merge_first_two(doc):
     with doc.retokenize() as retokenizer:
         retokenizer.merge(doc[:2])
@@ -37,7 +36,10 @@ def merge_first_two(doc):
 
 def with_a_component():
     tok = stock.SpacyTokenizer()
-    tok.pipe.__self__.add_pipe("merges_the_first_two")
+    component = merge_first_two
+    if hasattr(Language, "component"):  # spaCy 3 takes them by name
+        Language.component(component := "merges_the_first_two", func=merge_first_two)
+    tok.pipe.__self__.add_pipe(component)
     return tok
 
 

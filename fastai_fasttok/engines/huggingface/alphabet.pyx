@@ -65,7 +65,7 @@ cdef class Alphabet:
         cdef size_t i, end, start = 0, long_until = 0
         cdef int32_t count, number = 0
         cdef uint8_t traits
-        cdef bint sure = True, fitted = False
+        cdef bint fitted, sure = True
         cdef const Slot* slot
         out.size = 0
         while start < size:
@@ -75,11 +75,12 @@ cdef class Alphabet:
             traits = traits_at(self, text + start)
             end, count = start + char_size(text[start]), 1
             if self.reads_graphemes and start >= long_until:
+                fitted = False
                 while end < size and extends_grapheme(self, text, start, end):
                     tick(ticks, 1)
+                    # Two that fit may be a grapheme by themselves, if others don't really join.
+                    fitted |= end + char_size(text[end]) - previous_char(text, end) <= LONGEST_GRAPHEME
                     end, count = end + char_size(text[end]), count + 1
-                    # Two that fit may be a grapheme by themselves, if the next doesn't really join.
-                    fitted = end - start <= LONGEST_GRAPHEME if count == 2 else fitted
                 if end - start > LONGEST_GRAPHEME:
                     sure &= not fitted
                     long_until, end, count = end, start + char_size(text[start]), 1

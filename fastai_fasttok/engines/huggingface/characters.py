@@ -79,7 +79,8 @@ class Characters:
         if any(map(self._is_unknown, unit + result)) or "Precompiled" in self._types[1:]:
             return False
         if len(unit) > 1:  # whose true extent is not known here
-            return result == "".join(map(self.normalize, unit))
+            # One that starts with a mark has been normalized as part of the bar's.
+            return not self.may_join(unit[0]) and result == "".join(map(self.normalize, unit))
         if any(kind.startswith("NF") for kind in self._types):
             # Marks are reordered and composed, and so are Hangul's vowels and finals.
             first = normalize("NFKD", unit)[0]

@@ -12,7 +12,7 @@ from fastai_fasttok.engines.cubert.vocabulary import is_vocabulary
 from fastai_fasttok.engines.huggingface import hub
 from fastai_fasttok.engines.huggingface.files import JsonObject, content_of, read_file
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
-from fastai_fasttok.errors import InputError, InputTypeError, require_version
+from fastai_fasttok.errors import InputError, InputTypeError, require_version, warn
 from fastai_fasttok.recipe import Recipe
 
 # Version 1 has no "source", and names only the pad, end and unknown tokens.
@@ -172,7 +172,13 @@ def _ask_transformers(name: str, folder: Path) -> Any:
     """None if transformers is absent, or refuses the installed version of tokenizers."""
     try:
         loader = importlib.import_module("transformers").AutoTokenizer
-    except ImportError:
+    except ImportError as error:
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == "transformers"
+        if not is_absent and "tokenizers" not in str(error):
+            warn(
+                f"transformers can't be imported ({error}), so the tokenizer.json of {name!r} is "
+                "read as it stands, and its ids may differ. Repair transformers, or pass that file."
+            )
         return None
     # With that file it needs no other, and offline it would retry for minutes for each one.
     has_all = (folder / "tokenizer.json").is_file()
