@@ -1,5 +1,6 @@
 site_name: fastai_fasttok
 theme: readthedocs
+extra_css: [tables.css]
 plugins:
   - search
   - mkdocstrings:

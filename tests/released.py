@@ -13,7 +13,13 @@ import pickle
 import sys
 from pathlib import Path
 
+import numpy
+import pytest
+
 TESTS = Path(__file__).parent
+needs_numpy_2 = pytest.mark.skipif(
+    numpy.__version__.startswith("1."), reason="numpy 1 can't open numpy 2's pickles"
+)
 
 
 def stored_pickles(suite):
@@ -28,7 +34,14 @@ def check(file, cases, monkeypatch):
     # A pickled stored corpus names its folder, here by a relative path.
     monkeypatch.chdir(TESTS)
     name = file.name.removesuffix(".pkl.gz")
-    answers = cases[name][1](pickle.loads(gzip.decompress(file.read_bytes())))
+    pickled = gzip.decompress(file.read_bytes())
+    # A pickle names other libraries' modules too, which their older versions lack.
+    for module in ("numpy._core", "fasttransform"):
+        if module.encode() in pickled:
+            pytest.importorskip(module)
+    if b"plum." in pickled and pytest.importorskip("plum._resolver").__file__.endswith(".py"):
+        pytest.skip("plum's pure Python build can't open what its compiled build pickled")
+    answers = cases[name][1](pickle.loads(pickled))
     wanted = json.loads(file.with_name("answers.json").read_text())[name]
     assert json.loads(json.dumps(answers)) == wanted
 

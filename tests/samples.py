@@ -1,6 +1,6 @@
 """A small labelled table of real text that every machine has."""
 
-import argparse
+import configparser
 import functools
 import inspect
 import logging
@@ -15,7 +15,7 @@ TINY_LSTM = {"emb_sz": 8, "n_hid": 8, "n_layers": 1}
 @functools.cache
 def _rows():
     rows = {}
-    for module in (argparse, logging, tarfile):
+    for module in (configparser, logging, tarfile):
         for _, owner in inspect.getmembers(module, inspect.isclass):
             for name, function in inspect.getmembers(owner, inspect.isfunction):
                 if function.__doc__:

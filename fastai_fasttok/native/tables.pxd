@@ -82,6 +82,27 @@ cdef inline bint find_at_home(const Slots* table, const Key* key, const Slot** f
     return (high ^ key.high | load_relaxed(&slot.low) ^ key.low) == 0
 
 
+cdef inline size_t find_many_at_home(
+    IdMap words, const uint8_t* text, const uint32_t* starts, const uint32_t* stops, size_t count,
+    Key* keys, const Slot** slots, size_t* missed,
+) noexcept nogil:
+    """Set these words' keys and slots, so that their cache misses overlap.
+
+    Gives how many were not found at the first try. `missed` lists those, whose slots mean nothing.
+    """
+    cdef Slots table = load_acquire(&words.current)[0]
+    cdef size_t i, misses = 0
+    for i in range(count):
+        make_key(keys + i, text + starts[i], stops[i] - starts[i])
+        prefetch(home_of(&table, keys + i))
+    for i in range(count):
+        missed[misses] = i
+        misses += not find_at_home(&table, keys + i, slots + i)
+    for i in range(misses):
+        prefetch(home_of(&table, keys + missed[i]) + 2)
+    return misses
+
+
 cdef inline void prefetch_key(IdMap table, const Key* key) noexcept nogil:
     prefetch(home_of(load_acquire(&table.current), key))
 

@@ -20,8 +20,11 @@ _LABEL_STEPS = (
 
 def function_of(step: Any) -> Any:
     """The plain function that a pipeline has made `step` of, or None."""
-    methods = getattr(vars(step).get("encodes"), "methods", ())
-    functions = {method.implementation for method in methods}
+    encodes = vars(step).get("encodes")
+    if by_type := getattr(encodes, "funcs", None):  # fastai 2.7
+        functions = {function for table in by_type.d.values() for function in table.d.values()}
+    else:
+        functions = {method.implementation for method in getattr(encodes, "methods", ())}
     return functions.pop() if len(functions) == 1 else None
 
 
@@ -33,13 +36,13 @@ def columns_read_by(step: Any) -> list[Any]:
     """The columns whose cells `step` hands on as they are. Empty if it does anything else."""
     if type(step) is ColReader:
         return [] if step.pref or step.suff or step.label_delim is not None else list(step.cols)
-    # A getter has no name, so the pipeline wraps it in a function that closes over it.
     function = function_of(step)
+    # A getter has no name, so fastai 2.8 wraps it in a function that closes over it.
+    held = [function]
     if getattr(function, "__module__", None) == "fasttransform.transform":
-        for cell in function.__closure__ or ():
-            if type(cell.cell_contents) in (attrgetter, itemgetter):
-                return list(cell.cell_contents.__reduce__()[1])
-    return []
+        held = [cell.cell_contents for cell in function.__closure__ or ()]
+    getters = (getter for getter in held if type(getter) in (attrgetter, itemgetter))
+    return next((list(getter.__reduce__()[1]) for getter in getters), [])
 
 
 def label_source(steps: list[Any]) -> Any:

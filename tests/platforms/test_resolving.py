@@ -47,9 +47,10 @@ def wheel(tmp_path_factory):
 
 
 def resolve(requirements, platform, python):
-    """Each package's version. All are wheels, but for one of fastai 1's that is plain Python."""
+    """Each package's version. All are wheels, but for two of fastai 1's needs."""
     target = "--python-platform", platform, "--python-version", python
-    wheels = "--only-binary", ":all:", "--no-binary", "nvidia-ml-py3"
+    wheels = ["--only-binary=:all:", "--no-binary=nvidia-ml-py3"]
+    wheels += ["--no-binary=numexpr"] * (python == "3.15")
     pins = run("uv", "pip", "compile", "-", *target, *wheels, given=requirements)
     return dict(re.findall(r"^([\w.-]+)==(\S+)", pins, re.MULTILINE))
 
@@ -62,7 +63,11 @@ def generation(fastai_version):
 @pytest.mark.parametrize(("platform", "python"), TARGETS)
 def test_uv(wheel, extra, platform, python):
     requirement = f"fastai_fasttok[{extra}] @ {wheel.as_uri()}"
-    if GENERATIONS[extra] == "1" and "darwin" in platform:
+    if (
+        GENERATIONS[extra] == "1"
+        and "darwin" in platform
+        and (platform, python) != (INTEL_MAC, "3.10")
+    ):
         with pytest.raises(AssertionError, match="pynvx"):
             resolve(requirement, platform, python)
     else:

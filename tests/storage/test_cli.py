@@ -81,6 +81,7 @@ def test_cubert(encode):
         ("-o a.csv/out", "Not a directory"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # spaCy 2's
 def test_a_mistake_gets_one_line(encode, capsys, arguments, message):
     assert main(["encode", "a.csv", "-o", "out", *arguments.split()]) == 2
     [line] = capsys.readouterr().err.splitlines()

@@ -106,6 +106,7 @@ def test_an_exported_language_model_predicts(frames, tmp_path):
     assert fastai.load_learner(tmp_path).predict("The", n_words=20).startswith("The ")
 
 
+@needs_numpy_2
 def test_format_1_opens():
     learn = fastai.load_learner(STORED, "export-1.pkl")
     ids = learn.data.one_item(SENTENCE)[0][0]

@@ -14,6 +14,7 @@ from fastai_fasttok.engines.words.general import GeneralEngine
 from tests import samples
 from tests.helpers import done_by, route_id, uncovered
 
+import fastai
 from fastai.text import all as stock
 from fastai.text import core, data
 
@@ -248,6 +249,8 @@ def seen(dls):
 @pytest.mark.filterwarnings("ignore::pandas.errors.ParserWarning", "ignore:Some special cases")
 @pytest.mark.parametrize(("route", "options"), ROUTES, ids=route_id)
 def test_route(route, options, folder):
+    if "progress" in options and fastai.__version__.startswith("2.7."):
+        pytest.skip("stock 2.7 hands this argument to its tokenizer")
     with done_by(GeneralEngine) if options.get("tok") in ON_THE_GENERAL_ENGINE else done_by():
         got = run(v2, route, options, folder)
     assert got == run(stock, route, options, folder)

@@ -12,6 +12,7 @@ import transformers
 from fastai_fasttok import FastTokError
 from fastai_fasttok.v2 import FastTokenizer, TextBlock, TextDataLoaders
 from tests import samples
+from tests.released import needs_numpy_2
 
 from fastai.text import all as fastai
 
@@ -107,7 +108,9 @@ def test_source_code():
 
 
 @pytest.mark.filterwarnings("ignore:load_learner")
+@needs_numpy_2
 def test_format_1_opens():
+    pytest.importorskip("fasttransform", reason="fastai 2.7 can't open 2.8's transforms")
     learn = fastai.load_learner(STORED / "export-1.pkl")
     dl = learn.dls.test_dl([SENTENCE])
     shown = dl.decode_batch(dl.one_batch())[0][0]

@@ -6,11 +6,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from fastai_fasttok.engines.huggingface.subword_models cimport Scratch, WordModel
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, append_places, bytes_between, bytes_equal, char_at, is_space, load_acquire,
-    lowest_bit, prefetch, previous_char, valid_bits,
+    Array, Bytes, append_places, bytes_between, bytes_equal, char_at, is_space, lowest_bit,
+    previous_char, valid_bits,
 )
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, Slots, append_ids, find, find_at_home, home_of, make_key,
+    IdMap, Key, Slot, append_ids, find, find_many_at_home, make_key,
 )
 
 cdef enum:
@@ -141,19 +141,12 @@ cdef class WordScanner:
     cdef void _look_up(
         self, const uint32_t* bounds, size_t count, Key* keys, const Slot** slots
     ) noexcept nogil:
-        """Set the slots that are found at the first try, and ask for what the rest will read."""
-        cdef Slots table = load_acquire(&self.cache.current)[0]
-        cdef const uint8_t* text = self.text.data
+        """Set the slots that are found at the first try, and the rest to NULL."""
         cdef size_t[BATCH] missed
-        cdef size_t i, misses = 0
-        for i in range(count):
-            make_key(keys + i, text + bounds[i], bounds[i + 1] - bounds[i])
-            prefetch(home_of(&table, keys + i))
-        for i in range(count):
-            missed[misses] = i
-            misses += not find_at_home(&table, keys + i, slots + i)
+        cdef size_t i, misses = find_many_at_home(
+            self.cache, self.text.data, bounds, bounds + 1, count, keys, slots, missed
+        )
         for i in missed[:misses]:
-            prefetch(home_of(&table, keys + i) + 2)
             slots[i] = NULL
 
     cdef int _add_new_word(self, const uint8_t* word, const Key* key) except -1 nogil:

@@ -8,9 +8,9 @@ cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
 from fastai_fasttok.native.row_buffers cimport IdRows, Utf8Rows, tick
-from fastai_fasttok.native.support cimport Array, Bytes, load_acquire, prefetch
+from fastai_fasttok.native.support cimport Array, Bytes
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, Slots, append_ids, count_of, find_at_home, home_of, make_key, tag_of,
+    IdMap, Key, Slot, append_ids, count_of, find_many_at_home, tag_of,
 )
 from fastai_fasttok.native.tokens cimport TokenTable
 from fastai_fasttok.engines.words._buffer cimport TextBuffer
@@ -85,22 +85,16 @@ cdef class Block:
 
     cdef int look_up(self, size_t first, size_t count) except -1 nogil:
         """Set these words' slots. Those not found at the first try go to the learner."""
-        cdef Slots table = load_acquire(&self.learner.words.current)[0]
         cdef const uint32_t* starts = self.starts.data + first
         cdef const uint32_t* stops = self.stops.data + first
         cdef const Slot** slots = self.slots.data + first
         cdef Key[BATCH] keys
         cdef size_t[BATCH] missed
         cdef Stranger stranger
-        cdef size_t i, misses = 0
-        for i in range(count):
-            make_key(keys + i, self.text.data + starts[i], stops[i] - starts[i])
-            prefetch(home_of(&table, keys + i))
-        for i in range(count):
-            missed[misses] = i
-            misses += not find_at_home(&table, keys + i, slots + i)
+        cdef size_t i, misses = find_many_at_home(
+            self.learner.words, self.text.data, starts, stops, count, keys, slots, missed
+        )
         for i in missed[:misses]:
-            prefetch(home_of(&table, keys + i) + 2)
             stranger.key, stranger.start, stranger.slot = keys[i], starts[i], slots + i
             self.learner.strangers.push(stranger)
         return 0
