@@ -156,6 +156,32 @@ def time_first_call(folder):
     return {"seconds": times[0], "later": statistics.median(times[1:])}
 
 
+def time_making(maker, folder, decodes=False):
+    """Decoding makes ours load the library's model too."""
+    import_for(maker)
+
+    def make():
+        encode = globals()[maker](folder)
+        return encode, decodes and encode.__self__.decode([])
+
+    return measure(make)[1]
+
+
+def compare_making(model, folder, repeat):
+    peer, own, loaded = (
+        in_fresh_process(time_making, maker, folder, decodes, repeat=repeat)["seconds"]
+        for maker, decodes in [("library", False), ("ours", False), ("ours", True)]
+    )
+    return {
+        "model": model,
+        "tokenizers, s": peer,
+        "ours, s": own,
+        "ours / tokenizers": own / peer,
+        "ours with the library's model, s": loaded,
+        "that / tokenizers": loaded / peer,
+    }
+
+
 def compare(model, folder, rows, repeat):
     def run(maker, overlay=None, repeat=1):
         return in_fresh_process(time_comments, maker, folder, rows, overlay=overlay, repeat=repeat)
@@ -242,6 +268,7 @@ def main():
         first, later = run["seconds"] * 1e6, run["later"] * 1e6
         calls.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
     report("huggingface-first-call", calls)
+    report("huggingface-making", [compare_making(*item, repeat) for item in folders.items()])
     report("huggingface-scripts", compare_scripts(folders, options.rows, repeat))
     sizes = []
     for copies in (1, 10):

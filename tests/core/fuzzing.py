@@ -17,7 +17,9 @@ from tests.awkward import PIECES, random_text
 from tests.helpers import general_engine, unchecked_strings
 from tests.released import small_model
 
-LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "ru", "tr"]
+IS_SPACY_2 = spacy.__version__.startswith("2.")
+# spaCy 2 needs another package for Russian.
+LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "bg" if IS_SPACY_2 else "ru", "tr"]
 
 
 def assert_engines_agree(word_engine, reference, texts):
@@ -96,7 +98,7 @@ def check_patterns(rng):
         compiled("{}").finditer,
         compiled("(?:{})$", chance=0.3).match,
         compiled("(?:{})$", chance=0.3).match,
-        faster_heuristics=rng.random() < 0.7,
+        **({} if IS_SPACY_2 else {"faster_heuristics": rng.random() < 0.7}),
     )
     words = alphabet + exceptions
     column = ["".join(rng.choices(words, k=rng.randint(0, 8))) for _ in range(30)]

@@ -107,6 +107,7 @@ def test_a_language_that_changes_its_own_tokenizer():
     assert FastTokenizer(lang="changed").process_text("a-b isn't") == ["a-b", "is", "n't"]
 
 
+@pytest.mark.skipif(fuzzing.IS_SPACY_2, reason="its rules are read from a real tokenizer")
 def test_every_languages_rules_are_those_of_its_real_tokenizer():
     codes = [module.name for module in pkgutil.iter_modules(spacy.lang.__path__) if module.ispkg]
     usual = [code for code in codes if languages.usual_rules(code)]
@@ -133,7 +134,7 @@ def test_a_fresh_script_gets_spacys_rules_without_importing_torch():
         "from fastai_fasttok import FastTokenizer\n"
         "made = [FastTokenizer(lang=lang).pipeline.recipe.settings for lang in ('en', 'fr')]\n"
         "assert 'torch' not in sys.modules\n"
-        "assert FastTokenizer(lang='zh').process_text('你好') == ['你', '好']\n"
+        "assert FastTokenizer(lang='zh').process_text('你走') == ['你', '走']\n"
         "print(json.dumps([settings['splitter'] for settings in made]))\n"
     )
     read = json.loads(subprocess.check_output([sys.executable, "-c", program]))

@@ -26,7 +26,7 @@ CONTAINERS = {
     "arrow": pa.array,
     "arrow slice": lambda values: pa.array(["x", *values, "y"], pa.large_string())[1:-1],
     "arrow chunks": lambda values: pa.chunked_array([values[:1], [], values[1:]], pa.string()),
-    "arrow view": lambda values: pa.array(values, pa.string_view()),
+    "arrow view": lambda values: pa.array(values, getattr(pa, "string_view", pa.string)()),
     "arrow dictionary": lambda values: pa.array(values, pa.string()).dictionary_encode(),
     "polars": lambda values: polars.Series(values, dtype=polars.String),
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokError
+from tests.released import needs_numpy_2
 from tests.shared import ROOT
 
 STORED = Path(__file__).parent / "stored"
@@ -39,6 +40,7 @@ def test_lambdas_are_pickled_and_attributes_can_still_be_changed():
     assert tokenizer.process_text("ba") == ["xxup", "ab"]
 
 
+@needs_numpy_2
 def test_format_1_opens():
     tokenizer, corpus = pickle.loads((STORED / "tokenizer-and-corpus-1.pkl").read_bytes())
     assert tokenizer.process_text(TEXT) == TOKENS

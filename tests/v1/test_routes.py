@@ -23,7 +23,7 @@ from fastai import text as fastai
 TABLE = samples.table()[:80]
 LOADING = {"bs": 8, "num_workers": 0}
 VOCAB = fastai.Vocab(["xxunk", "xxpad", "the", "xxbos", "xxmaj", "."])
-CLASSES = ["tarfile", "logging", "argparse"]
+CLASSES = ["tarfile", "logging", "configparser"]
 MARKS = {"mark_fields": True, "include_bos": False, "include_eos": True}
 LIMITS = {"max_vocab": 50, "min_freq": 1}
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from fastai_fasttok.v1 import FastTokenizer
+from tests.released import needs_numpy_2
 from tests.samples import TINY_LSTM
 
 from fastai import text as fastai

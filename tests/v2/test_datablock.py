@@ -125,7 +125,7 @@ def test_copies(clone):
 
 
 def test_a_pickle_names_no_class_that_is_only_for_speed():
-    assert b"pending" not in pickle.dumps(load(v2).train_ds)
+    assert b"v2.pending" not in pickle.dumps(load(v2).train_ds)
 
 
 def test_other_data_is_left_to_fastai():

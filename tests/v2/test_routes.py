@@ -98,7 +98,7 @@ ROUTES = [
     ("TextDataLoaders.from_folder", {"train": "test", "valid": "valid", "text_vocab": VOCAB}),
     (
         "TextDataLoaders.from_folder",
-        {"vocab": ["tarfile", "logging", "argparse"], "splitter": stock.EndSplitter(0.3)},
+        {"vocab": ["tarfile", "logging", "configparser"], "splitter": stock.EndSplitter(0.3)},
     ),
     ("TextDataLoaders.from_csv", {"csv_fname": "bare.csv", "header": None, "delimiter": ";"}),
     ("TextDataLoaders.from_csv", {"quoting": csv.QUOTE_ALL}),
