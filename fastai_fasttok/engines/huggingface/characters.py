@@ -6,7 +6,7 @@ tokens. Its answer about one character is sure only if no neighbour can change i
 
 import json
 from typing import Any
-from unicodedata import category, combining, normalize, unidata_version
+from unicodedata import category, combining, normalize, ucd_3_2_0, unidata_version
 
 from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
@@ -95,6 +95,9 @@ class Characters:
 
     def _is_unknown(self, character: str) -> bool:
         if self._uses_regex and int(unidata_version.partition(".")[0]) > _REGEX_UNICODE:
-            return True
+            # A class that an older version and this newer one agree on is the library's too.
+            kinds = {_BY_CATEGORY.get(of(character)[0]) for of in (category, ucd_3_2_0.category)}
+            if len(kinds) > 1:
+                return True
         # Whatever is added among the emoji is a symbol, and is never normalized.
         return category(character) == "Cn" and not "\U0001f300" <= character <= "\U0001faff"
