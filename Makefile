@@ -30,7 +30,7 @@ COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]
 demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
 	$(call with,v1) $(BIN)/python examples/demo.py $(if $(CSV),"$$CSV") $(if $(COLUMN),--text "$$COLUMN")
 
-test: $(VENV)/built $(VENV)/development  ## Lint, types, the manual and every test.
+test: $(VENV)/base  ## Lint, types, the manual and every test.
 	$(SIDE_BY_SIDE) lint docs $(SUITES)
 
 lint docs $(SUITES) benchmark equality fuzz test-platforms test-arm: $(VENV)/built $(VENV)/development
