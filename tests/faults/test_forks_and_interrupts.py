@@ -154,4 +154,4 @@ def test_another_librarys_long_call_is_left_behind():
         interrupts.interruptibly(divmod, 1, 0)
     text = "é do " * 100_000
     model = released.small_model().pipeline.engine.backend
-    assert model.ids([text])[0].tolist() == model.tokenizer.encode(text).ids
+    assert model.ids([text])[0].tolist() == model.load().encode(text).ids
