@@ -89,9 +89,10 @@ def test_without_transformers_a_name_needs_its_tokenizer_json():
 @pytest.mark.parametrize("name", [BERT, GPT2, T5])
 def test_a_model_saved_without_its_tokenizer_is_refused(tmp_path, name):
     shutil.copy(file_of(name).with_name("config.json"), tmp_path)
-    with pytest.raises(
-        InputError, match=r"found no vocabulary|has no tokenizer\.json|can't load a"
-    ):
+    # transformers 4 raises an error of its own.
+    is_modern = HAS_TRANSFORMERS_5 or IS_V1
+    message = r"found no vocabulary|has no tokenizer\.json" if is_modern else "can't load a"
+    with pytest.raises(InputError, match=message):
         FastTokenizer.from_hf(tmp_path)
 
 
