@@ -10,7 +10,7 @@ import spacy
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.engines.words import languages
-from fastai_fasttok.engines.words._runs import category_ranges
+from fastai_fasttok.engines.words._kernel import category_ranges
 from fastai_fasttok.engines.words.splitters import read_splitter
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts

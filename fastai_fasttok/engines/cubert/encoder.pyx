@@ -4,19 +4,21 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
-from fastai_fasttok.engines.cubert.lexer cimport EOS, IDENTIFIER, Lexer, Token
-from fastai_fasttok.engines.cubert.pieces cimport cut
-from fastai_fasttok.engines.cubert.subwords cimport Subwords
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport Array, Bytes, char_size
 from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
-    prefetch_key,
+    IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, prefetch_key,
+    tag_of,
 )
 from fastai_fasttok.native.tokens cimport TokenTable
 
-from fastai_fasttok.engines.cubert.settings import KINDS, NEWLINE
+from fastai_fasttok.engines.cubert.settings import KINDS, NEWLINE as NEWLINE_TOKEN
 from fastai_fasttok.errors import InputError
+
+# One module, since each would add seconds to the build.
+include "lexer.pxi"
+include "pieces.pxi"
+include "subwords.pxi"
 
 cdef enum:
     CONTINUED = 0xFF  # ends the cache's key for a piece that isn't its token's last; never in UTF-8
@@ -48,7 +50,7 @@ cdef class NativeSettings:
             self.subwords = Subwords(settings.vocabulary)
             # A model's sentences leave it out.
             self.skipped_kinds |= 1 << EOS
-        append_str(&self.newline, NEWLINE)
+        append_str(&self.newline, NEWLINE_TOKEN)
 
 
 @cython.final

@@ -166,7 +166,7 @@ def _every_character() -> str:
 
 @functools.cache
 def _category(name: str) -> Ranges:
-    from fastai_fasttok.engines.words._runs import category_ranges
+    from fastai_fasttok.engines.words._kernel import category_ranges
 
     return category_ranges(name)
 

@@ -1,4 +1,4 @@
-"""fastai's pre-rules, each one linear pass over UTF-8. stock_rules.py says what they do."""
+# fastai's pre-rules, each one linear pass over UTF-8. stock_rules.py says what they do.
 
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
@@ -7,30 +7,27 @@ from libc.string cimport memcmp
 
 from fastai_fasttok.native.row_buffers cimport Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
-    Bytes, bits_of, char_at, char_size, is_space, lanes_alike, lanes_between, lanes_equal,
+    Array, Bytes, bits_of, char_at, char_size, is_space, lanes_alike, lanes_between, lanes_equal,
     lanes_not_ascii, lowest_bit, previous_char,
 )
-from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, quote, write
-from fastai_fasttok.engines.words._post_rules cimport append_lowered
-from fastai_fasttok.engines.words._runs cimport end_of_letters, find_echoes
 
 from fastai_fasttok.engines.stock_rules import V1_REPAIRS, V2_REPAIRS
 
 cdef enum:
-    V1_HTML, V1_CHARACTERS, V1_WORDS, V1_SURROUND, SPACES,
+    V1_HTML, V1_CHARACTERS, V1_WORDS, V1_SURROUND, SQUEEZE,
     V2_HTML, V2_CHARACTERS, V2_WORDS, V2_SURROUND, V2_ALL_CAPS, V2_CAPITALS, V2_LOWERCASE
 
-RULES = {
+PRE_RULES = {
     "v1.fix_html": V1_HTML,
     "v1.replace_rep": V1_CHARACTERS,
     "v1.replace_wrep": V1_WORDS,
     "v1.spec_add_spaces": V1_SURROUND,
-    "v1.rm_useless_spaces": SPACES,
+    "v1.rm_useless_spaces": SQUEEZE,
     "v2.fix_html": V2_HTML,
     "v2.replace_rep": V2_CHARACTERS,
     "v2.replace_wrep": V2_WORDS,
     "v2.spec_add_spaces": V2_SURROUND,
-    "v2.rm_useless_spaces": SPACES,
+    "v2.rm_useless_spaces": SQUEEZE,
     "v2.replace_all_caps": V2_ALL_CAPS,
     "v2.replace_maj": V2_CAPITALS,
     "v2.lowercase": V2_LOWERCASE,
@@ -41,9 +38,12 @@ RULES = {
 cdef class PreRules:
     """Stock rules in any order. Threads share it, each with a `TextBuffer` of its own."""
 
+    cdef Array[int] rules
+    cdef HtmlFixer v1_fixer, v2_fixer
+
     def __init__(self, names):
         for name in names:
-            self.rules.push(RULES[name])
+            self.rules.push(PRE_RULES[name])
         self.v1_fixer = HtmlFixer(V1_REPAIRS) if "v1.fix_html" in names else None
         self.v2_fixer = HtmlFixer(V2_REPAIRS) if "v2.fix_html" in names else None
 
@@ -76,9 +76,9 @@ cdef class PreRules:
             elif rule == V2_WORDS:
                 count_words(buffer)
             elif rule == V1_SURROUND or rule == V2_SURROUND:
-                squeezed = i + 1 < self.rules.size and self.rules[i + 1] == SPACES
+                squeezed = i + 1 < self.rules.size and self.rules[i + 1] == SQUEEZE
                 surround(buffer, b"\n" if rule == V1_SURROUND else b"\\", squeezed)
-            elif rule == SPACES:
+            elif rule == SQUEEZE:
                 squeeze_spaces(buffer)
             elif rule == V2_ALL_CAPS:
                 mark_words(buffer, "xxup ", b"a")

@@ -1,35 +1,50 @@
-"""fastai's post-rules. Each looks at one token alone, so their results can be cached by word."""
+# fastai's post-rules. Each looks at one token alone, so their results can be cached by word.
 
 cimport cython
+from libc.stdint cimport uint8_t, uint32_t
 
 from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport (
-    bits_of, char_at, char_size, is_lower, is_title, is_upper, lanes_between, lanes_equal,
-    lanes_not_ascii, push_char, to_lower,
+    Array, Bytes, bits_of, char_at, char_size, is_lower, is_title, is_upper, lanes_between,
+    lanes_equal, lanes_not_ascii, push_char, to_lower,
 )
 
+# Tokens end to end, and where each ends.
+cdef cppclass Spellings:
+    Bytes text
+    Array[size_t] ends
+
 cdef enum:
-    ALL_CAPS, CAPITALS, SPACES, END
+    ALL_CAPS, CAPITALS, VISIBLE_SPACES, NO_RULE
 
 cdef enum:
     UPPER = 1
     LOWER = 2
     TITLE = 4
 
-RULES = {"v1.replace_all_caps": ALL_CAPS, "v1.deal_caps": CAPITALS, "v2.replace_space": SPACES}
+POST_RULES = {
+    "v1.replace_all_caps": ALL_CAPS,
+    "v1.deal_caps": CAPITALS,
+    "v2.replace_space": VISIBLE_SPACES,
+}
 
 
 @cython.final
 cdef class PostRules:
     """One thread's chain of rules. Each link passes its tokens on; the last spells them."""
 
+    cdef int rule
+    cdef PostRules rest
+    cdef Bytes changed
+    cdef char _apart_from_the_next[64]
+
     def __init__(self, names):
-        self.rule = RULES[names[0]] if names else END
+        self.rule = POST_RULES[names[0]] if names else NO_RULE
         if names:
             self.rest = PostRules(names[1:])
 
     cdef int apply(self, const uint8_t* token, size_t size, Spellings* out) except -1 nogil:
-        if self.rule == END or is_final(token, size):
+        if self.rule == NO_RULE or is_final(token, size):
             out.text.append_padded(token, size)
             out.ends.push(out.text.size)
             return 0

@@ -1,11 +1,11 @@
-"""Finds a text's words, 64 bytes at a time. "Letters" are what `re` means by \\w."""
+# Finds a text's words, 64 bytes at a time. "Letters" are what `re` means by \w.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport (
-    Lanes, append_places, bits_of, bytes_equal, bytes_not_ascii, char_at, char_size, is_alnum,
-    is_space, lanes_between, lanes_equal, lowest_bit, valid_bits,
+    Array, Bytes, Lanes, append_places, bits_of, bytes_equal, bytes_not_ascii, char_at, char_size,
+    is_alnum, is_space, lanes_between, lanes_equal, lowest_bit, valid_bits,
 )
 
 cdef extern from "Python.h" nogil:

@@ -1,5 +1,6 @@
 # A text being rewritten. A rule marks what to keep and writes the rest; untouched texts aren't copied.
 
+cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcmp, strlen
 
@@ -7,7 +8,10 @@ from fastai_fasttok.native.row_buffers cimport tick
 from fastai_fasttok.native.support cimport Array, Bytes, bits_of, lanes_equal, lowest_bit
 
 
+@cython.final
 cdef class TextBuffer:
+    """One thread's."""
+
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
     cdef Array[uint32_t] echoes

@@ -1,21 +1,43 @@
-"""Tokenizes the words that the cache doesn't know, many at a time, and adds them to it."""
+# Tokenizes the words that the cache doesn't know, many at a time, and adds them to it.
 
 cimport cython
-from libc.stdint cimport uint16_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.tables cimport find, make_key, prefetch_key
-from fastai_fasttok.engines.words._splitting cimport Range
+from fastai_fasttok.native.support cimport Array
+from fastai_fasttok.native.tables cimport IdMap, Key, Slot, find, make_key, prefetch_key
+from fastai_fasttok.native.tokens cimport TokenTable
+
+# A word that may be new.
+cdef struct Stranger:
+    Key key
+    uint32_t start
+    # Once it is split: its tag, and how many tokens there are up to its last.
+    uint32_t tag
+    size_t tokens_end
+    # Where its slot is wanted.
+    const Slot** slot
 
 cdef enum:
     LONGEST_CACHED_WORD = 256
-    BATCH = 64  # look-ups whose cache misses overlap
+    TOKEN_BATCH = 64  # look-ups whose cache misses overlap
 
 
 @cython.final
 cdef class Learner:
     """One thread's, for one chunk. What the shared cache doesn't take is kept in `uncached`."""
+
+    cdef Grammar grammar
+    cdef WordSplitter splitter
+    cdef PostRules post_rules
+    cdef IdMap words, uncached
+    cdef TokenTable tokens
+    cdef Array[Stranger] strangers
+    cdef Spellings spellings
+    cdef Array[int32_t] ids
+    cdef size_t steps
+    cdef char _apart_from_the_next[64]
 
     def __init__(self, Grammar grammar, post_rules, IdMap words, TokenTable tokens):
         self.grammar, self.words, self.tokens = grammar, words, tokens
@@ -98,11 +120,11 @@ cdef int number(Learner self, Array[int32_t]* ids) except -1 nogil:
     """Move `spellings` to the end of `ids`, as their numbers."""
     cdef const uint8_t* text = self.spellings.text.data
     cdef const size_t* ends = self.spellings.ends.data
-    cdef Key[BATCH] keys
+    cdef Key[TOKEN_BATCH] keys
     cdef size_t i, count, first = 0, start = 0
     while first < self.spellings.ends.size:
-        tick(&self.steps, BATCH)
-        count = min(self.spellings.ends.size - first, <size_t>BATCH)
+        tick(&self.steps, TOKEN_BATCH)
+        count = min(self.spellings.ends.size - first, <size_t>TOKEN_BATCH)
         for i in range(count):
             make_key(keys + i, text + start, ends[first + i] - start)
             prefetch_key(self.tokens.ids, keys + i)

@@ -1,8 +1,10 @@
-"""Where CuBERT cuts identifiers, numbers and text into pieces."""
+# Where CuBERT cuts identifiers, numbers and text into pieces.
 
-from fastai_fasttok.engines.cubert.lexer cimport IDENTIFIER, NUMBER
+from libc.stdint cimport uint8_t, uint32_t
+
+from fastai_fasttok.native.row_buffers cimport Span
 from fastai_fasttok.native.support cimport (
-    char_at, char_size, is_digit, is_lower, is_space, is_title, is_upper,
+    Array, char_at, char_size, is_digit, is_lower, is_space, is_title, is_upper,
 )
 
 cdef extern from "Python.h" nogil:

@@ -1,14 +1,19 @@
-"""fastai's `fix_html`: a list of replacements, then `html.unescape`."""
+# fastai's `fix_html`: a list of replacements, then `html.unescape`.
 
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 
-from fastai_fasttok.native.support cimport bits_of, lanes_equal, lowest_bit, push_char
-from fastai_fasttok.native.tables cimport Slot, count_of, find_bytes, ids_of
-from fastai_fasttok.engines.words._buffer cimport commit, cut, locate, write
+from fastai_fasttok.native.support cimport Array, bits_of, lanes_equal, lowest_bit, push_char
+from fastai_fasttok.native.tables cimport IdMap, Slot, count_of, find_bytes, ids_of
 
 import html
 import html.entities
+
+cdef struct Repair:
+    const char* broken
+    size_t size
+    const char* mended
+    bint rare
 
 cdef enum:
     DROPPED = 0x110000
@@ -17,6 +22,11 @@ cdef enum:
 
 @cython.final
 cdef class HtmlFixer:
+    cdef list spellings
+    cdef Array[Repair] repairs
+    cdef IdMap entities
+    cdef uint32_t low_references[0xA0]
+
     def __init__(self, repairs):
         cdef bytes broken, mended
         self.spellings = [(old.encode(), new.encode()) for old, new in repairs]

@@ -1,15 +1,19 @@
-"""tensor2tensor's subwords: a token is escaped, then spelled by the longest entries that fit."""
+# tensor2tensor's subwords: a token is escaped, then spelled by the longest entries that fit.
 
 cimport cython
+from libc.stdint cimport int32_t, uint32_t
 from libc.stdio cimport snprintf
 
-from fastai_fasttok.native.support cimport char_at, char_size
-from fastai_fasttok.native.tables cimport longest_match, make_trie
+from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size
+from fastai_fasttok.native.tables cimport IdMap, longest_match, make_trie
 
 
 @cython.final
 cdef class Subwords:
     """Never changes, so threads share it."""
+
+    cdef IdMap entries
+    cdef Bytes in_alphabet
 
     def __init__(self, list entries):
         cdef Py_UCS4 character

@@ -1,28 +1,55 @@
-"""spaCy's algorithm, for words that the cache doesn't know.
-
-First affixes and infixes split each word. Then runs of tokens that spell an exception ("phrases"
-here) are replaced by that exception's tokens. A phrase may match across a space, and there it
-blocks shorter ones even when it replaces nothing.
-"""
+# spaCy's algorithm, for words that the cache doesn't know.
+#
+# First affixes and infixes split each word. Then runs of tokens that spell an exception ("phrases"
+# here) are replaced by that exception's tokens. A phrase may match across a space, and there it
+# blocks shorter ones even when it replaces nothing.
 
 cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
+from fastai_fasttok.engines.words.regex._matcher cimport Matcher, Patterns, is_plain
 from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
-from fastai_fasttok.native.support cimport char_at, char_size, is_space
+from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size, is_space
 from fastai_fasttok.native.tables cimport (
-    Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of,
+    IdMap, Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of,
 )
-from fastai_fasttok.engines.words.regex._matcher cimport is_plain
 
 from itertools import pairwise
 
+cdef struct Range:
+    uint32_t start, stop
+
 cdef enum:
     NO_NUMBER = -1
+    # A word's tag holds two numbers of this many bits: its head, then its tail. The head numbers
+    # its first token if that can continue a phrase, the tail its last if a phrase can go on.
+    LINK_BITS = 12
+    LINK_MASK = 4095
+
+# A bit for each pair of a tail and a head.
+cdef struct Links:
+    const uint8_t* bits
+    size_t stride
+
+
+cdef inline bint linked(Links links, uint32_t tag, uint32_t next_tag) noexcept nogil:
+    """Whether a phrase may match across the gap between two words."""
+    cdef size_t bit = (tag >> LINK_BITS) * links.stride + (next_tag & LINK_MASK)
+    return links.bits[bit >> 3] >> (bit & 7) & 1
 
 
 @cython.final
 cdef class Grammar:
     """A language's patterns and exceptions, which threads share."""
+
+    cdef Patterns patterns
+    cdef IdMap exceptions, phrase_tokens, phrase_steps
+    cdef size_t longest_exception
+    # A bit for each hash of an exception or a phrase's token, since most words are neither.
+    cdef uint8_t sieve[0x2000]
+    cdef bint spacy2
+    cdef Bytes link_bits
+    cdef Links links
 
     def __init__(self, Patterns patterns not None, dict exceptions, bint spacy2, bint every_phrase):
         self.patterns = patterns
@@ -112,6 +139,17 @@ cdef index_phrases(Grammar grammar, list phrases):
 @cython.final
 cdef class WordSplitter:
     """One thread's working space."""
+
+    cdef Grammar grammar
+    cdef Matcher matcher
+    cdef const uint8_t* text
+    cdef Array[Range] tokens, merged, suffixes, matches
+    cdef Array[int] infixes
+    cdef Array[int32_t] numbers
+    cdef Array[uint32_t] match_ends
+    cdef Bytes claimed
+    cdef uint32_t tag
+    cdef char _apart_from_the_next[64]
 
     def __init__(self, Grammar grammar not None):
         self.grammar = grammar

@@ -13,15 +13,19 @@ from fastai_fasttok.native.tables cimport (
     IdMap, Key, Slot, append_ids, count_of, find_many_at_home, tag_of,
 )
 from fastai_fasttok.native.tokens cimport TokenTable
-from fastai_fasttok.engines.words._buffer cimport TextBuffer
-from fastai_fasttok.engines.words._learning cimport Learner, Stranger
-from fastai_fasttok.engines.words._pre_rules cimport PreRules
-from fastai_fasttok.engines.words._runs cimport find_words
-from fastai_fasttok.engines.words._splitting cimport Grammar, Links, linked
+
+# One module, so that the steps inline each other, and since each would add seconds to the build.
+include "kernel/buffer.pxi"
+include "kernel/runs.pxi"
+include "kernel/html.pxi"
+include "kernel/post_rules.pxi"
+include "kernel/pre_rules.pxi"
+include "kernel/splitting.pxi"
+include "kernel/learning.pxi"
 
 cdef enum:
     BLOCK_WORDS = 512
-    BATCH = 128  # look-ups whose cache misses overlap
+    WORD_BATCH = 128  # look-ups whose cache misses overlap
 
 
 def encode_rows(
@@ -72,10 +76,10 @@ cdef class Block:
         cdef size_t row, word = 0, count = self.starts.size
         self.slots.reserve(count)
         while word < count:
-            tick(&self.steps, BATCH)
-            self.look_up(word, min(count - word, <size_t>BATCH))
-            word += BATCH
-            if self.learner.strangers.size >= BATCH or word >= count:
+            tick(&self.steps, WORD_BATCH)
+            self.look_up(word, min(count - word, <size_t>WORD_BATCH))
+            word += WORD_BATCH
+            if self.learner.strangers.size >= WORD_BATCH or word >= count:
                 self.learner.learn(self.text.data)
         for row in range(self.row_ends.size):
             self.write_row(self.row_ends[row - 1] if row else 0, self.row_ends[row], &out.ids)
@@ -88,8 +92,8 @@ cdef class Block:
         cdef const uint32_t* starts = self.starts.data + first
         cdef const uint32_t* stops = self.stops.data + first
         cdef const Slot** slots = self.slots.data + first
-        cdef Key[BATCH] keys
-        cdef size_t[BATCH] missed
+        cdef Key[WORD_BATCH] keys
+        cdef size_t[WORD_BATCH] missed
         cdef Stranger stranger
         cdef size_t i, misses = find_many_at_home(
             self.learner.words, self.text.data, starts, stops, count, keys, slots, missed

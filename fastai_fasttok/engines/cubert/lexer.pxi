@@ -1,13 +1,26 @@
-"""Python's tokens as the `tokenize` module of CPython 3.11 finds them, in linear time."""
+# Python's tokens as the `tokenize` module of CPython 3.11 finds them, in linear time.
 
 cimport cython
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memchr, strlen
 
-from fastai_fasttok.native.row_buffers cimport tick
+from fastai_fasttok.native.row_buffers cimport Span, tick
 from fastai_fasttok.native.support cimport (
-    char_at, char_size, is_alnum, is_space, load_acquire, previous_char, store_release,
+    Array, Bytes, char_at, char_size, is_alnum, is_space, load_acquire, previous_char,
+    store_release,
 )
 from fastai_fasttok.native.tables cimport IdMap, find_bytes
+
+# In the order of `settings.KINDS`.
+cdef enum Kind:
+    KEYWORD, PUNCTUATION, NEWLINE, EOS, IDENTIFIER, NUMBER, STRING, COMMENT, ERROR
+
+# A token's spelling is its label, if it has one, and then its part of the source.
+cdef struct Token:
+    uint32_t start
+    uint32_t size
+    uint8_t kind
+    uint8_t label
 
 # What a step gives in place of the position where it ended, which is never 0.
 cdef enum:
@@ -41,6 +54,16 @@ cdef uint8_t STARTS_NAME[1 << 21]
 @cython.final
 cdef class Lexer:
     """Turns `source` into `tokens`. For one thread, which may use it again and again."""
+
+    cdef Bytes source
+    cdef Array[Token] tokens
+    cdef Array[size_t] indents
+    cdef Bytes labelled
+    cdef const uint8_t* text
+    cdef size_t size, steps
+    cdef Py_ssize_t depth
+    cdef bint needs_backslash
+    cdef size_t unclosed_until[2]
 
     cdef int lex(self) except -1 nogil:
         """False if the source can't be lexed. `tokens` then holds the error token alone."""

@@ -1,12 +1,21 @@
 from collections.abc import Sequence
 
 from fastai_fasttok.corpus import Ids, Offsets
-from fastai_fasttok.engines.words._pre_rules import PreRules
-from fastai_fasttok.engines.words._splitting import Grammar
+from fastai_fasttok.engines.words.regex._matcher import Patterns
 from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable
 
+class PreRules:
+    def __init__(self, names: Sequence[str]) -> None: ...
+    def rewrite(self, rows: Utf8Rows) -> list[str]: ...
+
+class Grammar:
+    def __init__(
+        self, patterns: Patterns, exceptions: dict[str, list[str]], spacy2: bool, every_phrase: bool
+    ) -> None: ...
+
+def category_ranges(name: str) -> tuple[tuple[int, int], ...]: ...
 def encode_rows(
     rows: Utf8Rows,
     pre_rules: PreRules,
