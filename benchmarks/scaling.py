@@ -2,10 +2,12 @@
 
 import argparse
 import functools
+import itertools
 
 from benchmarks.harness import has_corpus, in_fresh_process, measure, read_table, report
 
 COPIES = 10
+BATCHES = 500
 
 
 def time_arrow(corpus, rows, copies):
@@ -41,7 +43,10 @@ def time_v1(kind, rows):
     frames = table[len(table) // 10 :], table[: len(table) // 10]
     from_df = (TextLMDataBunch if kind == "language model" else TextClasDataBunch).from_df
     columns = {"text_cols": "text", "label_cols": "label"}
-    return measure(lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns), True)[1]
+    data, figures = measure(
+        lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns), memory=True
+    )
+    return figures | time_batches(data.train_dl)
 
 
 def time_v2(kind, rows):
@@ -69,7 +74,15 @@ def time_v2(kind, rows):
         ),
         "DataBlock": from_block,
     }[kind]
-    return measure(work, memory=True)[1]
+    dls, figures = measure(work, memory=True)
+    return figures | time_batches(dls.train)
+
+
+def time_batches(loader):
+    batches, count = iter(loader), min(BATCHES, len(loader) - 1)
+    first = measure(lambda: next(batches))[1]["seconds"]
+    later = measure(lambda: list(itertools.islice(batches, count)))[1]["seconds"]
+    return {"first batch": first, "later batch": later / count}
 
 
 def compare_encode(*data):
@@ -98,6 +111,8 @@ def compare_from_df(rows, arrow_seconds):
                 "seconds": run["seconds"],
                 "ours / Arrow": run["seconds"] / arrow_seconds,
                 "adds, MB": run["added_mb"],
+                "first batch, s": run["first batch"],
+                "later batches, ms": run["later batch"] * 1000,
             }
 
 

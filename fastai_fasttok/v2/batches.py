@@ -100,21 +100,24 @@ def label_reader(lists: Any) -> Callable[[Places], list[Any]] | None:
     steps = working_steps(lists.fs) if type(lists) in (TfmdLists, PendingLists) else []
     if (reader := label_source(steps)) is None:
         return None
-    items, rows = (lists.view.frame, lists.view.rows) if is_pending(lists) else (lists.items, None)
+    items = lists.view.frame if is_pending(lists) else lists.items
     if function_of(reader) is transforms.parent_label and not hasattr(items, "iloc"):
         from_folder = functools.cache(lambda folder: lists.tfms(f"{folder}/file"))
         return lambda places: [from_folder(reader(items[i])) for i in places.tolist()]
     if not isinstance(items, pandas.DataFrame) or not (columns := label_columns(steps, items)):
         return None
+    rows = lists.view.rows if is_pending(lists) else np.arange(len(items))
 
     def label(*cells: Any) -> Any:
         return lists.tfms(dict(zip(reader.cols, cells, strict=True)))
 
     remembered = functools.lru_cache(_REMEMBERED_LABELS, typed=True)(label)
 
+    # Taken once, since Arrow joins all of a column's chunks each time that it takes from them.
+    whole = functools.cache(lambda: [column.array[rows] for column in columns])
+
     def read(places: Places) -> list[Any]:
-        places = places if rows is None else rows[places]
-        cells = zip(*(column.array[places] for column in columns), strict=True)
+        cells = zip(*(column[places] for column in whole()), strict=True)
         return [(remembered if all(c.__hash__ for c in row) else label)(*row) for row in cells]
 
     return read

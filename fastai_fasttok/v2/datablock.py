@@ -44,7 +44,7 @@ def _as_list(split: Any) -> Any:
 
 
 def _set_up(lists: Any) -> None:
-    """fastai finds the classes by making a Series of every row. One for each label will do."""
+    """fastai finds the classes by making a Series of every row. A dict for each label will do."""
     view, steps = lists.view, working_steps(lists.fs)
     if not (columns := label_columns(steps, view.frame)):
         lists.setup()
@@ -52,14 +52,14 @@ def _set_up(lists: Any) -> None:
     rows = np.fromiter(lists.splits[0], np.int64)
     if not any(isinstance(step, Categorize) and step.vocab is None for step in steps):
         rows = rows[:1]
-    labels = pandas.DataFrame(dict(enumerate(_hashable(column.array[rows]) for column in columns)))
-    distinct = TfmdLists(view.at(rows[~labels.duplicated()]).table(), lists.tfms)
+    cells = [column.array[rows] for column in columns]
+    repeats = pandas.DataFrame(dict(enumerate(map(_hashable, cells)))).duplicated()
+    named = list(zip(steps[0].cols, cells, strict=True))
+    firsts = [{name: each[row] for name, each in named} for row in np.flatnonzero(~repeats)]
+    distinct = TfmdLists(firsts, lists.tfms)
     distinct.setup()
-    lists.tfms, lists.types, lists.pretty_types = (
-        distinct.tfms,
-        distinct.types,
-        distinct.pretty_types,
-    )
+    lists.tfms = distinct.tfms
+    lists.note_types()
 
 
 def _hashable(cells: Any) -> Any:

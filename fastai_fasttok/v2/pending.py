@@ -33,8 +33,12 @@ class FrameView(NamedTuple):
 
     def table(self) -> Any:
         size = len(self.frame)
-        is_whole = len(self.rows) == size and np.array_equal(self.rows, np.arange(size))
-        table = self.frame if is_whole else self.frame.take(self.rows)
+        if len(self.rows) == size and np.array_equal(self.rows, np.arange(size)):
+            table = self.frame
+        elif len(self.rows) == 1:  # to take it, Arrow would first join all of the texts' chunks
+            table = self.frame.iloc[self.rows[0] :].head(1).copy()
+        else:
+            table = self.frame.take(self.rows)
         if self.corpus is None:
             return table
         table = table.copy(deep=False)
@@ -90,7 +94,10 @@ class PendingLists(TfmdLists):  # type: ignore[misc]
 
     def setup(self, train_setup: bool = True) -> None:
         self.tfms.setup(self, train_setup)
-        # The rest of fastai's set-up notes the types that the first training row goes through.
+        PendingLists.note_types(self)  # the steps may have made this a plain `TfmdLists`
+
+    def note_types(self) -> None:
+        """The rest of fastai's set-up: the types that the first training row goes through."""
         first = self.view.at(self.splits[0][:1]).table() if is_pending(self) else self.train.items
         trial = TfmdLists(first, None, do_setup=False)
         trial.tfms = SimpleNamespace(fs=self.tfms.fs, setup=noop)

@@ -65,6 +65,25 @@ def test_labels(target):
     assert epochs(ours) == epochs(theirs)
 
 
+def test_columns_in_chunks_are_not_joined_again_and_again(monkeypatch):
+    """Arrow joins all of a column's chunks to take any row from it."""
+    strings = dict.fromkeys(["text", "label"], "string[pyarrow]")
+    frame = pd.concat([FRAME[start : start + 9].astype(strings) for start in range(0, len(FRAME), 9)])
+    theirs, joined = load(stock, frame=frame), []
+    kind = type(frame.text.array)
+    take = kind.take
+
+    def noting_joins(column, *arguments, **options):
+        if column.__arrow_array__().num_chunks > 1:
+            joined.append("label" if column[0] == FRAME.label[0] else "text")
+        return take(column, *arguments, **options)
+
+    expected = epochs(theirs)
+    monkeypatch.setattr(kind, "take", noting_joins)
+    assert epochs(load(v2, frame=frame)) == expected
+    assert joined == ["label"] * 4  # to find the classes, and for each of three passes
+
+
 @pytest.mark.parametrize("is_lm", [False, True])
 @pytest.mark.parametrize("splitter", SPLITTERS.values(), ids=SPLITTERS)
 def test_splits_of_a_frame_with_an_odd_index(splitter, is_lm):
