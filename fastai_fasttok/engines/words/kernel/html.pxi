@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 
-from fastai_fasttok.native.support cimport Array, bits_of, lanes_equal, lowest_bit, push_char
+from fastai_fasttok.native.support cimport Array, bits_of, lanes_equal, push_char, valid_bits
 from fastai_fasttok.native.tables cimport IdMap, Slot, count_of, find_bytes, ids_of
 
 import html
@@ -13,11 +13,16 @@ cdef struct Repair:
     const char* broken
     size_t size
     const char* mended
-    bint rare
+    uint32_t needs  # the rare characters that `broken` has
 
 cdef enum:
     DROPPED = 0x110000
     LONGEST_NAME = 33
+    RARE_COUNT = 5
+
+# Most texts have none of these, and skip the repairs that need one. The only repair that writes one
+# which wasn't there is that of "amp;", and no repair needs its &.
+cdef const char* RARE = b";\\<@&"
 
 
 @cython.final
@@ -31,7 +36,8 @@ cdef class HtmlFixer:
         cdef bytes broken, mended
         self.spellings = [(old.encode(), new.encode()) for old, new in repairs]
         for broken, mended in self.spellings:
-            self.repairs.push(Repair(broken, len(broken), mended, bool({*broken} & {*b";\\<@"})))
+            needs = sum([1 << bit for bit in range(RARE_COUNT) if RARE[bit] in broken])
+            self.repairs.push(Repair(broken, len(broken), mended, needs))
         self.entities = IdMap()
         for name, value in html.entities.html5.items():
             self.entities.put(name, map(ord, value))
@@ -43,10 +49,10 @@ cdef class HtmlFixer:
     cdef int fix(self, TextBuffer buffer) except -1 nogil:
         cdef size_t i, position
         cdef Repair* repair
-        cdef bint unusual = has_rare_character(buffer)
+        cdef uint32_t present = rare_characters(buffer)
         for i in range(self.repairs.size):
             repair = &self.repairs[i]
-            if repair.rare and not unusual:
+            if repair.needs & ~present:
                 continue
             position = locate(buffer, 0, repair.broken, repair.size)
             while position < buffer.text.size:
@@ -54,6 +60,8 @@ cdef class HtmlFixer:
                 write(buffer, repair.mended)
                 position = locate(buffer, buffer.copied, repair.broken, repair.size)
             commit(buffer)
+        if not present:
+            return 0
         position = locate(buffer, 0, "&", 1)
         while position + 1 < buffer.text.size:
             if buffer.text[position + 1] == b"#":
@@ -110,16 +118,19 @@ cdef inline uint32_t digit_value(uint8_t c) noexcept nogil:
     return (c | 32) - 87 if b"a" <= c | 32 <= b"z" else 36
 
 
-cdef bint has_rare_character(TextBuffer buffer) noexcept nogil:
-    """Whether any of ; \\ < @ occurs. Nine texts in ten have none, and skip most repairs."""
-    cdef size_t position
-    cdef uint32_t found
+cdef uint32_t rare_characters(TextBuffer buffer) noexcept nogil:
+    """A bit for each of `RARE` that occurs."""
+    cdef size_t position, bit
+    cdef uint32_t found, present = 0
     cdef const uint8_t* p
     for position in range(0, buffer.text.size, 16):
         p = buffer.text.data + position
         found = bits_of(
             lanes_equal(p, b";") | lanes_equal(p, b"\\") | lanes_equal(p, b"<") | lanes_equal(p, b"@")
+            | lanes_equal(p, b"&")
         )
-        if found and position + lowest_bit(found) < buffer.text.size:
-            return True
-    return False
+        if found:
+            found &= valid_bits(buffer.text.size - position)
+            for bit in range(<size_t>RARE_COUNT):
+                present |= (found & bits_of(lanes_equal(p, RARE[bit])) != 0) << bit
+    return present
