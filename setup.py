@@ -1,6 +1,7 @@
 """Builds the Cython modules: all of them or, where that fails, none, which still installs."""
 
 import configparser
+import gc
 import importlib.metadata
 import os
 import re
@@ -43,13 +44,14 @@ def options(level: str) -> list[str]:
 
 
 def extension(source: Path) -> Extension:
+    dialect = [] if sys.platform == "win32" else ["-std=c++14", "-fno-exceptions"]
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         language="c++",
         include_dirs=[SHARED_HEADERS.as_posix()],
         depends=[header.as_posix() for header in SHARED_HEADERS.glob("*.h")],
-        extra_compile_args=options("-O3") + ["-std=c++14"] * (sys.platform != "win32"),
+        extra_compile_args=options("-O2") + dialect,
     )
 
 
@@ -73,10 +75,11 @@ def without_short_extras() -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
+    gc.disable()  # searching Cython's trees for garbage takes a quarter of its time
     modules = map(extension, sorted(Path("fastai_fasttok").rglob("*.pyx")))
     setup(
         ext_modules=cythonize(
-            [*modules, Extension(RUNTIME, [], extra_compile_args=options("-O1"))],
+            [*modules, Extension(RUNTIME, [], extra_compile_args=options("-Og"))],
             build_dir="build/cython",
             shared_utility_qualified_name=RUNTIME,
             # Elsewhere, a worker would run the build's front end again.
@@ -89,6 +92,8 @@ if __name__ == "__main__":
                 "cdivision": True,
                 "auto_pickle": False,
                 "binding": False,
+                "emit_code_comments": False,
+                "optimize.unpack_method_calls": False,
             },
         ),
         cmdclass={"build_ext": AllOrNothing},

@@ -85,11 +85,7 @@ def gigatoken(folder):
 
 def import_for(maker):
     """Imports aren't timed, for anyone."""
-    ours = [
-        "fastai_fasttok.engines.huggingface.aligner",
-        "fastai_fasttok.engines.huggingface.word_encoder",
-        "tokenizers",
-    ]
+    ours = ["fastai_fasttok.engines.huggingface.word_encoder", "tokenizers"]
     others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
     for module in others.get(maker.removesuffix("_lists"), ours):
         importlib.import_module(module)

@@ -1,10 +1,11 @@
 // What Cython can't say: a growable array with a destructor, atomics and vector instructions.
 #pragma once
+#include <Python.h>
+
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <thread>
 #include <utility>
 #if (defined(__SSE2__) || defined(_M_X64)) && !defined(FASTTOK_PORTABLE)
@@ -26,6 +27,14 @@ namespace fasttok {
 // Loops read and write whole blocks, so every array has this many spare bytes past its capacity.
 constexpr size_t PADDING = 128;
 
+// Errors are Python's, since C++'s exceptions would make the build a good deal slower.
+inline bool raise_memory_error() {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyErr_NoMemory();
+    PyGILState_Release(state);
+    return false;
+}
+
 template <typename T>
 struct Array {
     T* data = nullptr;
@@ -36,33 +45,35 @@ struct Array {
     ~Array() { std::free(data); }
     T& operator[](size_t i) { return data[i]; }
     bool try_reserve(size_t extra) { return size + extra < capacity || grow(size + extra); }
-    void reserve(size_t extra) {
-        if (!try_reserve(extra)) throw std::bad_alloc();
-    }
-    void push(const T& item) {
-        reserve(1);
+    bool reserve(size_t extra) { return try_reserve(extra) || raise_memory_error(); }
+    bool push(const T& item) {
+        if (!reserve(1)) return false;
         data[size++] = item;
+        return true;
     }
-    void append(const T* items, size_t count) {
-        reserve(count);
+    bool append(const T* items, size_t count) {
+        if (!reserve(count)) return false;
         if (count) std::memcpy(data + size, items, count * sizeof(T));
         size += count;
+        return true;
     }
     // For short runs from another array: whole blocks, with no call and seldom a second turn.
-    void append_padded(const T* items, size_t count) {
-        reserve(count);
+    bool append_padded(const T* items, size_t count) {
+        if (!reserve(count)) return false;
         char* to = reinterpret_cast<char*>(data + size);
         size_t done = 0;
         do std::memcpy(to + done, reinterpret_cast<const char*>(items) + done, 64);
         while ((done += 64) < count * sizeof(T));
         size += count;
+        return true;
     }
     // Lengthens the array to `count` items, if it is shorter, with zeros.
-    void extend_to(size_t count) {
-        if (count <= size) return;
-        reserve(count - size);
+    bool extend_to(size_t count) {
+        if (count <= size) return true;
+        if (!reserve(count - size)) return false;
         std::memset(data + size, 0, (count - size) * sizeof(T));
         size = count;
+        return true;
     }
     void swap(Array& other) {
         std::swap(data, other.data);

@@ -9,11 +9,11 @@ cdef extern from "support.h" namespace "fasttok" nogil:
         size_t capacity
         T& operator[](size_t)
         bint try_reserve(size_t extra)
-        void reserve(size_t extra) except +
-        void push(const T& item) except +
-        void append(const T* items, size_t count) except +
-        void append_padded(const T* items, size_t count) except +
-        void extend_to(size_t count) except +
+        bint reserve(size_t extra) except False
+        bint push(const T& item) except False
+        bint append(const T* items, size_t count) except False
+        bint append_padded(const T* items, size_t count) except False
+        bint extend_to(size_t count) except False
         void swap(Array[T]& other)
 
     cdef cppclass SpinLock:

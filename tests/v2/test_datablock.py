@@ -68,7 +68,9 @@ def test_labels(target):
 def test_columns_in_chunks_are_not_joined_again_and_again(monkeypatch):
     """Arrow joins all of a column's chunks to take any row from it."""
     strings = dict.fromkeys(["text", "label"], "string[pyarrow]")
-    frame = pd.concat([FRAME[start : start + 9].astype(strings) for start in range(0, len(FRAME), 9)])
+    frame = pd.concat(
+        [FRAME[start : start + 9].astype(strings) for start in range(0, len(FRAME), 9)]
+    )
     theirs, joined = load(stock, frame=frame), []
     kind = type(frame.text.array)
     take = kind.take

@@ -82,8 +82,7 @@ def _choose_aligner(
         return None
     if any(stage["type"] == "Replace" for stage in stages.normalizers[:-1]):
         return None  # a later stage may make new runs of spaces
-    from fastai_fasttok.engines.huggingface import aligner
-    from fastai_fasttok.engines.huggingface.alphabet import Alphabet
+    from fastai_fasttok.engines.huggingface import _kernel
 
     characters = Characters(stages)
     added = {
@@ -91,19 +90,19 @@ def _choose_aligner(
         for number, token in tokens.added.items()
         if not (token.special and backend.splits_special_tokens)
     }
-    common = Alphabet(characters), tokens.itos, added
+    common = _kernel.Alphabet(characters), tokens.itos, added
     kinds = [stage["type"] for stage in stages.splitters]
     match stages.model_type, *kinds:
         case "BPE", *_, "ByteLevel" if stages.keeps_every_character:
-            return partial(aligner.ByteAligner, *common, kinds[0] == "Digits")
+            return partial(_kernel.ByteAligner, *common, kinds[0] == "Digits")
         case _ if stages.trimmers:
             return None
         case "WordPiece", "BertPreTokenizer" if stages.model["continuing_subword_prefix"] == "##":
-            return partial(aligner.WordPieceAligner, *common, unk_id)
+            return partial(_kernel.WordPieceAligner, *common, unk_id)
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
             last, drops = stages.splitters[-1], stages.drops_whitespace
             joins = any(stage["type"] == "Replace" for stage in stages.normalizers)
             if last.get("split", True):
                 mark = last["replacement"]
-                return partial(aligner.MetaspaceAligner, *common, unk_id, mark, drops, joins)
+                return partial(_kernel.MetaspaceAligner, *common, unk_id, mark, drops, joins)
     return None

@@ -4,11 +4,9 @@ import contextlib
 from contextlib import AbstractContextManager
 
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
-from fastai_fasttok.engines.huggingface import subword_models
-from fastai_fasttok.engines.huggingface.alphabet import Alphabet
+from fastai_fasttok.engines.huggingface import _kernel
 from fastai_fasttok.engines.huggingface.backend import Backend, version
 from fastai_fasttok.engines.huggingface.characters import Characters
-from fastai_fasttok.engines.huggingface.scanner import WordScanner
 from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
@@ -38,7 +36,7 @@ class WordEncoder(Engine):
 
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (words, _), self._backend.naming_the_row(texts):
-            scan = WordScanner(words, self.model, *self._cuts)
+            scan = _kernel.WordScanner(words, self.model, *self._cuts)
             return Encoded(*scan.run(texts.columns[0], self._backend.ids), [])
 
     def details(self) -> list[tuple[str, str]]:
@@ -46,24 +44,22 @@ class WordEncoder(Engine):
         return [("new words", f"{model}the library")]
 
 
-def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
+def _compiled_model(stages: Stages) -> _kernel.WordModel | None:
     model, lowercases = stages.model, stages.lowercases
     vocab, last = model["vocab"], stages.splitters[-1]
     added = [token["content"] for token in stages.added_tokens]
-    alphabet = Alphabet(Characters(stages))
+    alphabet = _kernel.Alphabet(Characters(stages))
     match stages.model_type, *(stage["type"] for stage in stages.splitters):
         case "WordPiece", "BertPreTokenizer" if model["unk_token"] in vocab:
             prefix, longest = model["continuing_subword_prefix"], model["max_input_chars_per_word"]
             unk_id = vocab[model["unk_token"]]
-            return subword_models.WordPiece(
-                alphabet, added, lowercases, vocab, prefix, unk_id, longest
-            )
+            return _kernel.WordPiece(alphabet, added, lowercases, vocab, prefix, unk_id, longest)
         case "BPE", *_ if stages.splits_as_gpt2 or stages.llama_digits:
             if not any(map(model.get, ("continuing_subword_prefix", "end_of_word_suffix"))):
                 adds_space, isolates = last.get("add_prefix_space", True), len(stages.splitters) > 1
                 # The library also takes vocabularies too large to pack, and a "#version" line.
                 with contextlib.suppress(OverflowError, LookupError, ValueError):
-                    return subword_models.BytePairs(
+                    return _kernel.BytePairs(
                         alphabet, added, model, adds_space, isolates, stages.llama_digits
                     )
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
@@ -74,7 +70,7 @@ def _compiled_model(stages: Stages) -> subword_models.WordModel | None:
             added += [vocab[model["unk_id"]][0]] if model.get("unk_id") is not None else []
             if marks_all and last.get("add_prefix_space", True) and not mark.isascii():
                 precision = _DOUBLE_PRECISION if version().startswith("0.") else _SINGLE_PRECISION
-                return subword_models.Unigram(
+                return _kernel.Unigram(
                     alphabet, added, lowercases, model, mark, drops, scheme == "first", precision
                 )
     return None

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from fastai_fasttok.corpus import Ids, Offsets
-from fastai_fasttok.engines.words.regex._matcher import Patterns
+from fastai_fasttok.engines.words.regex.patterns import Program
 from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable
@@ -9,6 +9,9 @@ from fastai_fasttok.native.tokens import TokenTable
 class PreRules:
     def __init__(self, names: Sequence[str]) -> None: ...
     def rewrite(self, rows: Utf8Rows) -> list[str]: ...
+
+class Patterns:
+    def __init__(self, program: Program) -> None: ...
 
 class Grammar:
     def __init__(

@@ -20,6 +20,7 @@ include "kernel/runs.pxi"
 include "kernel/html.pxi"
 include "kernel/post_rules.pxi"
 include "kernel/pre_rules.pxi"
+include "regex/matcher.pxi"
 include "kernel/splitting.pxi"
 include "kernel/learning.pxi"
 

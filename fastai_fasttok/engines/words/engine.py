@@ -7,9 +7,8 @@ from typing import Any
 from fastai_fasttok.corpus import spell_out
 from fastai_fasttok.engines.base import COMPILED_CHUNK_SIZE, Encoded, Engine
 from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
-from fastai_fasttok.engines.words._kernel import Grammar, PreRules, encode_rows
+from fastai_fasttok.engines.words._kernel import Grammar, Patterns, PreRules, encode_rows
 from fastai_fasttok.engines.words.general import finish_rows
-from fastai_fasttok.engines.words.regex._matcher import Patterns
 from fastai_fasttok.engines.words.regex.patterns import compile_patterns
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter

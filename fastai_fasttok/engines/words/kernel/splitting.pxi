@@ -7,7 +7,6 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from fastai_fasttok.engines.words.regex._matcher cimport Matcher, Patterns, is_plain
 from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
 from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size, is_space
 from fastai_fasttok.native.tables cimport (

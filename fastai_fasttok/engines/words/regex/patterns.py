@@ -35,7 +35,7 @@ _ALPHABETS = 0x700
 
 
 class Op(IntEnum):
-    """As in _matcher.pyx. An instruction is (op, guard, next, first operand, second operand)."""
+    """As in matcher.pxi. An instruction is (op, guard, next, first operand, second operand)."""
 
     MATCH = 0
     STEP = 1  # over one character, which the guard has tested

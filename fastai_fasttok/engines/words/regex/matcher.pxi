@@ -1,10 +1,13 @@
-"""Runs the programs of patterns.py on one word, with the results of `re`, in linear time."""
+# Runs the programs of patterns.py on one word, with the results of `re`, in linear time.
 
 cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport char_at, char_size, load_relaxed, store_release
+from fastai_fasttok.native.support cimport (
+    Array, Bytes, char_at, char_size, load_relaxed, store_release,
+)
 
 cdef enum:
     MATCH, STEP, SPLIT, PEEK, LOOK, END
@@ -19,10 +22,32 @@ cdef enum Goal:
     FIRST_LONGER  # the same, but not an empty one
     FARTHEST
 
+cdef struct Instruction:
+    int32_t op, guard, next, first, second
+
+cdef struct Attempt:
+    int32_t instruction, position
+
+# A failed match: where it began, and the farthest position that it got to.
+cdef struct Failure:
+    int32_t origin, reach
+
 
 @cython.final
 cdef class Patterns:
     """A compiled program, which threads share."""
+
+    cdef object program
+    cdef const uint16_t* class_of
+    cdef const uint8_t* masks
+    cdef const Instruction* instructions
+    cdef size_t loop_bytes
+    cdef int prefix, suffix, suffix_backwards, infix, token, url
+    cdef int loose_prefix_needs, url_needs, cut_needs
+    # By the classes of a word's two outermost characters, where they alone decided it: the length
+    # of its prefix or suffix, plus 1. Filled as words come.
+    cdef uint8_t known_prefixes[0x10000]
+    cdef uint8_t known_suffixes[0x10000]
 
     def __init__(self, program):
         cdef const uint16_t[::1] class_of = program.class_of
@@ -47,6 +72,21 @@ cdef class Patterns:
 @cython.final
 cdef class Matcher:
     """One thread's view of a word. Positions count characters, and `byte_offsets` maps them back."""
+
+    cdef Patterns patterns
+    cdef Array[uint16_t] padded_classes
+    cdef uint16_t* classes
+    cdef Array[uint32_t] byte_offsets
+    cdef Array[Attempt] pending
+    cdef Bytes visited
+    cdef int first_visited, last_visited
+    cdef size_t steps
+    cdef int start, stop, lowest, highest
+    cdef bint prefix_anchored
+    cdef uint64_t cutters  # a bit for each of the first characters that an affix or infix may need
+    cdef Failure no_token, no_prefix, no_suffix
+    cdef uint16_t hidden_before, hidden_after
+    cdef char _apart_from_the_next[64]
 
     def __init__(self, Patterns patterns not None):
         self.patterns = patterns
@@ -290,3 +330,8 @@ cdef int run(Matcher self, int entry, int origin, int step, Goal goal) except -2
             self.pending.size -= 1
             current = instructions + self.pending[self.pending.size].instruction
             position = self.pending[self.pending.size].position
+
+
+cdef inline bint is_plain(Matcher matcher, int start, int stop) noexcept nogil:
+    """Whether it is clear without matching that there is no prefix, suffix or infix."""
+    return stop < 64 and (matcher.cutters & (<uint64_t>1 << stop) - 1) >> start == 0

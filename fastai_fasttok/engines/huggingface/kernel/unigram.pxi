@@ -1,4 +1,4 @@
-# SentencePiece's model. A part of subword_models.pyx.
+# SentencePiece's model.
 
 cdef extern from "<algorithm>" namespace "std" nogil:
     void reverse(int32_t* first, int32_t* last)

@@ -1,17 +1,13 @@
-"""Finds where tokens stand in their text, by reading them off the normalized text in turn.
-
-The ids come from whatever encoded them. Their tokens must spell the text to its end, so a row
-that isn't understood is noticed, and left to the library.
-"""
+# Finds where tokens stand in their text, by reading them off the normalized text in turn.
+#
+# The ids come from whatever encoded them. Their tokens must spell the text to its end, so a row
+# that isn't understood is noticed, and left to the library.
 
 cimport cython
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_READ_CHAR
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcmp
 
-from fastai_fasttok.engines.huggingface.alphabet cimport (
-    SPACE, Alphabet, byte_of, end_of_bert_piece, end_of_gpt2_piece, end_of_run, kind_at,
-)
 from fastai_fasttok.native.row_buffers cimport PyUnicode_IS_ASCII, Utf8Rows, append_str, tick
 from fastai_fasttok.native.support cimport Array, Bytes, char_size, previous_char, push_char
 

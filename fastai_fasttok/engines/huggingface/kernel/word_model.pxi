@@ -1,20 +1,16 @@
-"""WordPiece, byte-level BPE and Unigram, one word at a time.
-
-A model declines any word that it isn't sure of, and the library encodes that one.
-"""
+# What WordPiece, byte-level BPE and Unigram share. They encode one word at a time.
+#
+# A model declines any word that it isn't sure of, and the library encodes that one.
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from fastai_fasttok.engines.huggingface.alphabet cimport (
-    SPACE, byte_of, end_of_bert_piece, end_of_gpt2_piece, end_of_llama_piece, end_of_run, kind_at,
-)
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport char_at, char_size, push_char
+from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size, push_char
 from fastai_fasttok.native.tables cimport (
-    SHORT_KEY, Slot, append_ids, count_of, find, find_bytes, longest_match, make_key, make_trie,
-    prefetch_key,
+    SHORT_KEY, IdMap, Key, Slot, append_ids, count_of, find, find_bytes, longest_match, make_key,
+    make_trie, prefetch_key,
 )
 
 cdef enum:
@@ -24,14 +20,35 @@ cdef enum:
 cdef bint IS_PLAIN[256]
 IS_PLAIN = [32 <= byte < 127 or chr(byte) in "\t\n\r" for byte in range(256)]
 
+# The best way found to reach a place in a word.
+cdef struct Step:
+    double score
+    double runner_up
+    int32_t id
+    int32_t size
 
 
 @cython.final
 cdef class Scratch:
     """One thread's working space. A model leaves its result in `ids`."""
 
+    cdef IdMap cache
+    cdef Bytes lowered, normalized, piece, spelled
+    cdef Array[Step] steps
+    cdef Array[Key] keys
+    cdef Array[int32_t] ids
+    cdef bint worth_caching
+    cdef size_t ticks
+
 
 cdef class WordModel:
+    cdef Alphabet alphabet
+    cdef IdMap added_tokens
+    cdef bint starts_added[256]
+    cdef bint lowercases
+    # Whether it matters to a word that the normalizer removes its first character.
+    cdef bint minds_first_character
+
     def __init__(self, Alphabet alphabet not None, added_tokens, bint lowercases):
         # In lower case on both sides, which finds them whether they are normalized or not.
         lowered = [token.encode().lower() for token in added_tokens if token]
@@ -88,9 +105,3 @@ cdef const uint8_t* after_mark(
     push_char(out, mark)
     out.append(text, size)
     return out.data
-
-
-# One module, since each would add seconds to the build.
-include "wordpiece.pxi"
-include "byte_pairs.pxi"
-include "unigram.pxi"

@@ -1,11 +1,11 @@
-# GPT-2's model. A part of subword_models.pyx.
+# GPT-2's model.
 
 cdef enum:
     PLACE_BITS = 10
     LONGEST_MERGED = 1 << PLACE_BITS  # bytes: merging here is quadratic, and the library's isn't
     # In bytes. Shorter pieces are quicker to merge than to look up, and longer ones seldom recur.
     SHORTEST_CACHED = 3
-    LONGEST_CACHED = 128
+    LONGEST_CACHED_PIECE = 128
     ID_BITS = 21
     NO_MERGE = (1 << ID_BITS) - 1
 
@@ -123,7 +123,7 @@ cdef class BytePairs(WordModel):
             key = work.keys.data + i
             # A piece has the ids that it would have as a word, unless a word would gain a space.
             cacheable = word[0] == SPACE_BYTE or not self.adds_space
-            cacheable &= SHORTEST_CACHED <= key.size <= LONGEST_CACHED
+            cacheable &= SHORTEST_CACHED <= key.size <= LONGEST_CACHED_PIECE
             slot = find(work.cache, key) if cacheable else NULL
             before = work.ids.size
             if slot != NULL:

@@ -1,4 +1,4 @@
-# BERT's model. A part of subword_models.pyx.
+# BERT's model.
 
 @cython.final
 cdef class WordPiece(WordModel):

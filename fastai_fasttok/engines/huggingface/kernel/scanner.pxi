@@ -1,9 +1,8 @@
-"""Cuts texts into words and finds their ids: in the cache, by a model, or by the library."""
+# Cuts texts into words and finds their ids: in the cache, by a model, or by the library.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastai_fasttok.engines.huggingface.subword_models cimport Scratch, WordModel
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, tick, to_str
 from fastai_fasttok.native.support cimport (
     Array, Bytes, append_places, bytes_between, bytes_equal, char_at, is_space, lowest_bit,
@@ -16,7 +15,7 @@ from fastai_fasttok.native.tables cimport (
 cdef enum:
     BLOCK_WORDS = 1024    # that wait to be looked up
     BATCH = 128           # look-ups whose cache misses overlap
-    LONGEST_CACHED = 256  # bytes; a longer word is unlikely to come again
+    LONGEST_CACHED_WORD = 256  # bytes; a longer word is unlikely to come again
     # Whitespace before Unicode 6.3, which a library's regular expressions may still follow.
     MONGOLIAN_VOWEL_SEPARATOR = 0x180E
 
@@ -154,7 +153,7 @@ cdef class WordScanner:
         tick(&self.work.ticks, 4)
         if self.model is not None and self.model.encode(word, key.size, self.work):
             self.out.ids.append(self.work.ids.data, self.work.ids.size)
-            if key.size <= LONGEST_CACHED and self.work.worth_caching:
+            if key.size <= LONGEST_CACHED_WORD and self.work.worth_caching:
                 self.cache.add(key, self.work.ids.data, self.work.ids.size, 0)
             return 0
         if self.deferred is None:
@@ -176,7 +175,7 @@ cdef class WordScanner:
         with nogil:
             for word in range(self.deferred_ends.size - 1):
                 make_key(&key, self.deferred_bytes.data + ends[word], ends[word + 1] - ends[word])
-                if key.size <= LONGEST_CACHED:
+                if key.size <= LONGEST_CACHED_WORD:
                     self.cache.add(&key, ids + offsets[word], offsets[word + 1] - offsets[word], 0)
             filled.ids.reserve(self.out.ids.size + offsets[self.deferred_ends.size - 1])
             for row in range(self.out.offsets.size - 1):
