@@ -76,7 +76,8 @@ def test_columns_in_chunks_are_not_joined_again_and_again(monkeypatch):
     take = kind.take
 
     def noting_joins(column, *arguments, **options):
-        if column.__arrow_array__().num_chunks > 1:
+        # The columns' names are an Arrow array too.
+        if column.__arrow_array__().num_chunks > 1 and len(column) == len(FRAME):
             joined.append("label" if column[0] == FRAME.label[0] else "text")
         return take(column, *arguments, **options)
 
