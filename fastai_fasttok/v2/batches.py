@@ -30,6 +30,7 @@ from fastai.text import data
 Places = NDArray[np.int64]
 
 _REMEMBERED_LABELS = 1 << 16
+_NO_CLASS = -1  # fastai's own step then decides, or raises its error
 
 
 class FlatTexts(NamedTuple):
@@ -95,8 +96,11 @@ class FlatTexts(NamedTuple):
         return data.TensorText(torch.from_numpy(ids))
 
 
-def label_reader(lists: Any) -> Callable[[Places], list[Any]] | None:
-    """What gives a dataset's labels, with fastai's own steps run once for each distinct one."""
+def label_reader(lists: Any) -> Callable[[Places], Any] | None:
+    """What gives a dataset's labels: as a batch if they are plain classes, or else as a list.
+
+    For a list, fastai's own steps run once for each distinct label.
+    """
     steps = working_steps(lists.fs) if type(lists) in (TfmdLists, PendingLists) else []
     if (reader := label_source(steps)) is None:
         return None
@@ -120,4 +124,19 @@ def label_reader(lists: Any) -> Callable[[Places], list[Any]] | None:
         cells = zip(*(column[places] for column in whole()), strict=True)
         return [(remembered if all(c.__hash__ for c in row) else label)(*row) for row in cells]
 
-    return read
+    if len(columns_read_by(reader)) != 1 or list(map(type, steps[1:])) != [transforms.Categorize]:
+        return read
+    classes = functools.cache(lambda: _classes(whole()[0], steps[1].vocab.o2i))
+
+    def read_classes(places: Places) -> Any:
+        found = classes()[places]
+        return read(places) if _NO_CLASS in found else data.TensorCategory(torch.from_numpy(found))
+
+    return read_classes
+
+
+def _classes(cells: Any, class_of: dict[Any, int]) -> NDArray[np.int64]:
+    codes, distinct = pandas.factorize(cells)
+    # A missing cell's code is -1, which takes the last entry.
+    by_code = [*(class_of.get(cell, _NO_CLASS) for cell in distinct), _NO_CLASS]
+    return np.array(by_code, np.int64)[codes]  # type: ignore[no-any-return]

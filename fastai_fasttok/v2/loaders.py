@@ -62,10 +62,14 @@ class SortedDL(data.SortedDL):  # type: ignore[misc]
             places = np.array(batch, np.int64)
             if (ids := texts.padded(places, padding)) is None:
                 yield self.do_batch(list(map(self.do_item, batch)))
-            elif labels := list(zip(*(read(places) for read in readers), strict=True)):
-                yield ids, *self.retain(self.create_batch(labels), labels)
             else:
-                yield (ids,)
+                yield ids, *(self._collated(read(places)) for read in readers)
+
+    def _collated(self, labels: Any) -> Any:
+        if not isinstance(labels, list):
+            return labels
+        items = list(zip(labels))
+        return self.retain(self.create_batch(items), items)[0]
 
     def show_results(
         self, b: Any, out: Any, max_n: int = 9, ctxs: Any = None, show: bool = True, **kwargs: Any

@@ -9,10 +9,19 @@ from tests.v2.test_routes import LOADING, TABLE
 
 from fastai.text import all as stock
 
-FRAME = TABLE.assign(score=TABLE.text.str.len() / 7, lists=TABLE.tags.str.split(";"))
+FRAME = TABLE.assign(
+    score=TABLE.text.str.len() / 7,
+    lists=TABLE.tags.str.split(";"),
+    kind=TABLE.label.astype("category"),
+    gaps=(TABLE.text.str.len() % 3).where(TABLE.index % 30 != 29),
+)
 TARGETS = {
     "category": (stock.CategoryBlock, stock.ColReader("label")),
     "by place": (stock.CategoryBlock, stock.ColReader(3)),
+    "categorical": (stock.CategoryBlock, stock.ColReader("kind")),
+    "truths": (stock.CategoryBlock, stock.ColReader("held_out")),
+    "missing": (stock.CategoryBlock(add_na=True), stock.ColReader("gaps")),
+    "unlisted": (stock.CategoryBlock(vocab=["logging"], add_na=True), stock.ColReader("label")),
     "decorated": (stock.CategoryBlock, stock.ColReader("long", pref="is ")),
     "delimited": (stock.MultiCategoryBlock, stock.ColReader("tags", label_delim=";")),
     "lists": (stock.MultiCategoryBlock, stock.ColReader("lists")),
@@ -136,3 +145,9 @@ def test_an_unknown_label_is_stocks_error():
     loader = load(v2).test_dl(FRAME.assign(label=["logging"] * 79 + ["new"]), with_labels=True)
     with pytest.raises(KeyError, match="'new' was not included"):
         list(loader)
+
+
+def test_plain_classes_take_no_step_for_each_label(monkeypatch):
+    dls, expected = load(v2), epochs(load(stock))
+    monkeypatch.setattr(stock.Categorize, "__call__", None)
+    assert epochs(dls) == expected
