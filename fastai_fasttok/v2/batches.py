@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,6 +137,10 @@ def label_reader(lists: Any) -> Callable[[Places], Any] | None:
 
 
 def _classes(cells: Any, class_of: dict[Any, int]) -> NDArray[np.int64]:
+    if getattr(cells.dtype, "storage", cells.dtype.name) in ("object", "python"):
+        # Before pandas 3, `factorize` compares Python's strings only as far as a NUL.
+        found = map(class_of.get, np.asarray(cells), repeat(_NO_CLASS))
+        return np.fromiter(found, np.int64, len(cells))
     codes, distinct = pandas.factorize(cells)
     # A missing cell's code is -1, which takes the last entry.
     by_code = [*(class_of.get(cell, _NO_CLASS) for cell in distinct), _NO_CLASS]

@@ -151,3 +151,9 @@ def test_plain_classes_take_no_step_for_each_label(monkeypatch):
     dls, expected = load(v2), epochs(load(stock))
     monkeypatch.setattr(stock.Categorize, "__call__", None)
     assert epochs(dls) == expected
+
+
+def test_labels_that_differ_only_after_a_nul_are_different_classes(monkeypatch):
+    labels = FRAME.label.astype(object).map(lambda label: f"class\0{label}").astype(object)
+    monkeypatch.setitem(globals(), "FRAME", FRAME.assign(label=labels))
+    assert epochs(load(v2)) == epochs(load(stock))
