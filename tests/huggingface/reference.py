@@ -1,7 +1,11 @@
 """The real library, in either of its versions, and the models that the tests download."""
 
+import atexit
 import functools
 import json
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 import tokenizers
@@ -23,8 +27,8 @@ DISTILBERT = "distilbert/distilbert-base-uncased"
 GPT2 = "openai-community/gpt2"
 ROBERTA = "FacebookAI/roberta-base"
 XLMR = "FacebookAI/xlm-roberta-base"
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5 = "google-t5/t5-small"
+LIKE_SMOL = "gpt2-like-smollm2"  # made here, not downloaded
 
 
 def load(text):
@@ -35,7 +39,28 @@ def load(text):
 
 @functools.cache
 def file_of(name):
-    return download(name) / "tokenizer.json"
+    return (folder_like_smol() if name == LIKE_SMOL else download(name)) / "tokenizer.json"
+
+
+def folder_like_smol():
+    """GPT-2 with what sets SmolLM2 apart: each digit stands alone, and some bytes have no token.
+
+    Mirrors of the hub carry GPT-2 more reliably than SmolLM2.
+    """
+    config = json.loads(json_of(GPT2))
+    digits = {"type": "Digits", "individual_digits": True}
+    config["pre_tokenizer"] = {
+        "type": "Sequence",
+        "pretokenizers": [digits, config["pre_tokenizer"]],
+    }
+    vocab = config["model"]["vocab"]
+    for spelling in "ĄĆñò":  # the bytes 04, 06, F1 and F2, which are in no merge
+        vocab[f"<unused{ord(spelling)}>"] = vocab.pop(spelling)
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    shutil.copy(file_of(GPT2).with_name("config.json"), folder)
+    (folder / "tokenizer.json").write_text(json.dumps(config))
+    return folder
 
 
 @functools.cache

@@ -25,8 +25,8 @@ from tests.huggingface.reference import (
     BERT,
     GPT2,
     IS_V1,
+    LIKE_SMOL,
     ROBERTA,
-    SMOL,
     T5,
     UNCASED,
     XLMR,
@@ -251,7 +251,7 @@ def test_a_text_that_the_library_refuses_is_named(pre_tokenizer):
         engine.encode(Texts([["a", "b"]], first_row=10))
 
 
-@pytest.mark.parametrize("name", [BERT, GPT2, XLMR, SMOL])
+@pytest.mark.parametrize("name", [BERT, GPT2, XLMR, LIKE_SMOL])
 def test_other_scripts_need_no_library(name, monkeypatch):
     texts = [
         "Привет, мир! Это тест.",

@@ -13,7 +13,7 @@ from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.errors import InputError
 from tests import shared
 from tests.huggingface.fuzzing import stage
-from tests.huggingface.reference import IS_V1, SMOL, T5, XLMR, ours, real, small
+from tests.huggingface.reference import IS_V1, LIKE_SMOL, T5, XLMR, ours, real, small
 from tests.huggingface.test_ids import MODELS, awkward_texts
 
 # Of what tokenizers 0.23.3 gives, for the version that gives nothing to compare with.
@@ -34,7 +34,7 @@ def library_places(reference, texts):
     return [[[*s, word] for s, word in zip(e.offsets, e.word_ids, strict=True)] for e in encodings]
 
 
-@pytest.mark.parametrize("name", [*MODELS, SMOL])
+@pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
 def test_corpora_need_no_library(name, monkeypatch):
     texts = shared.texts("comments", 300) + shared.texts("languages", 600)
     texts += ["<s> a [MASK]</s>b <mask> <|endoftext|>\r\n c", "e\u0301 …", "😀中 x\u200by", " ", ""]
@@ -45,12 +45,19 @@ def test_corpora_need_no_library(name, monkeypatch):
 
 
 @needs_offsets
-@pytest.mark.parametrize("name", [*MODELS, SMOL])
+@pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
 @given(text=awkward_texts)
 def test_awkward_texts(name, text):
     if name in (T5, XLMR):  # see the next test
         assume(all(map(real(name).normalizer.normalize_str, text)))
     assert our_places(ours(name), [text]) == library_places(real(name), [text])
+
+
+@pytest.mark.parametrize("text", ["a\x04b 12", "\x06", "1 \U00040001 x", "y\U00080001"])
+def test_bytes_without_a_token(text):
+    tokenizer, reference = ours(LIKE_SMOL), real(LIKE_SMOL)
+    assert tokenizer.encode([text])[0].tolist() == reference.encode(text).ids
+    assert IS_V1 or our_places(tokenizer, [text]) == library_places(reference, [text])
 
 
 def test_a_character_that_sentencepiece_removes_shifts_nothing():
