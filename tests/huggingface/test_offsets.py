@@ -54,7 +54,7 @@ def test_awkward_texts(name, text):
 
 
 @pytest.mark.parametrize("text", ["a\x04b 12", "\x06", "1 \U00040001 x", "y\U00080001"])
-def test_bytes_without_a_token(text):
+def test_a_byte_without_a_token_is_left_to_the_library(text):
     tokenizer, reference = ours(LIKE_SMOL), real(LIKE_SMOL)
     assert tokenizer.encode([text])[0].tolist() == reference.encode(text).ids
     assert IS_V1 or our_places(tokenizer, [text]) == library_places(reference, [text])
