@@ -24,8 +24,8 @@ OWN_DATA = $(if $(DATA),--data "$$DATA") $(if $(COLUMN),--text "$$COLUMN") $(if 
 SIDE_BY_SIDE = $(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test $(SUITES) lint docs benchmark equality fuzz \
-	test-versions test-lowest test-newest test-legacy test-platforms test-arm
+.PHONY: demo test $(SUITES) lint docs api benchmark equality fuzz \
+	test-versions test-lowest test-newest test-legacy test-platforms test-arm test-windows
 
 demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
 	$(call with,v1) $(BIN)/python examples/demo.py $(if $(CSV),"$$CSV") $(if $(COLUMN),--text "$$COLUMN")
@@ -33,7 +33,7 @@ demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses 
 test: $(VENV)/base  ## Lint, types, the manual and every test.
 	$(SIDE_BY_SIDE) lint docs $(SUITES)
 
-lint docs $(SUITES) benchmark equality fuzz test-platforms test-arm: $(VENV)/built $(VENV)/development
+lint docs api $(SUITES) benchmark equality fuzz test-platforms test-arm: $(VENV)/built $(VENV)/development
 
 lint:
 	$(BIN)/ruff check .
@@ -44,11 +44,16 @@ lint:
 docs:
 	$(BIN)/mkdocs build --strict --quiet
 
+api:  ## Rewrites docs/api.md from the docstrings.
+	$(RUN) -m tests.docs.api_page
+
 test-core:
 	$(PYTEST) tests/core tests/cubert
 
 test-storage test-packaging test-docs test-faults:
 	$(PYTEST) tests/$(@:test-%=%)
+
+test-packaging: $(if $(shell command -v micromamba),$(VENV)/actionlint/bin/actionlint)
 
 test-v1 test-v2:
 	$(call with,$(@:test-%=%)) $(PYTEST) tests/$(@:test-%=%)
@@ -63,7 +68,7 @@ test-portable:  # The code that ARM gets, briefly, under AddressSanitizer and UB
 benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1". DATA=file uses yours.
 	$(RUN) -m benchmarks $(ONLY) $(OWN_DATA)
 
-equality:  ## Every row of the corpora or of DATA=file, against both stock generations.
+equality:  ## Every row of the corpora or of DATA=file, against stock fastai 1 and 2.
 	$(call with,v1) $(BIN)/python -m benchmarks.equality 1 $(OWN_DATA)
 	$(call with,v2) $(BIN)/python -m benchmarks.equality 2 $(OWN_DATA)
 
@@ -86,6 +91,12 @@ test-platforms:  ## Resolves the metadata with pip, uv and Poetry, for every pla
 
 test-arm:  ## The kernel, compiled for 64-bit ARM and tested under emulation.
 	tests/arm.sh
+
+test-windows: $(VENV)/built  ## The five main suites on Windows CPython, under Wine. ONLY="core v2" NUMPY=1
+	tests/windows.sh
+
+$(VENV)/actionlint/bin/actionlint: | $(VENV)/base
+	-micromamba create -qy -p $(CURDIR)/$(VENV)/actionlint --override-channels -c conda-forge actionlint
 
 $(VENV)/base: $(BASE)
 	@echo "Installing torch, spaCy and the rest into $(VENV), once. This takes a few minutes."

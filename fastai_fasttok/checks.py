@@ -1,19 +1,23 @@
-"""Checks of arguments that every kind of tokenizer takes."""
+"""Checks of the user's arguments, and of the installed fastai, that several modules share."""
 
+import importlib.util
 import numbers
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from fastai_fasttok.errors import InputError, InputTypeError
+import numpy as np
+from numpy.typing import NDArray
 
-# What stands in for the tokens that a vocabulary lacks, in fastai and in most models.
-UNKNOWN_SPELLINGS = frozenset({"xxunk", "[UNK]", "<unk>"})
+from fastai_fasttok.errors import InputError, InputTypeError
 
 
 def as_list(argument: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputTypeError(f"{argument} takes a list. Pass {argument}=[{values!r}].")
-    return list(values)
+    # A set's order differs between processes, which would change vocabularies and cache keys.
+    is_set = isinstance(values, set | frozenset) and all(isinstance(v, str) for v in values)
+    return sorted(values) if is_set else list(values)
 
 
 def whole_number(argument: str, value: Any, least: int) -> int:
@@ -24,33 +28,76 @@ def whole_number(argument: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def row_numbers(rows: Any, count: int) -> NDArray[np.int64]:
+    """Turn row numbers or a mask, for a corpus of `count` rows, into indices from 0."""
+    if isinstance(rows, tuple) and len(rows) == 1:  # as `np.where` returns them
+        rows = rows[0] if np.ndim(rows[0]) else list(rows)
+    try:
+        array = np.asarray(rows.cpu() if hasattr(rows, "cpu") else rows)
+        array = np.array(array.tolist()) if array.dtype == object else array
+    except ValueError:  # lists of unequal length
+        array = np.array(None)
+    # numpy would read a longer tuple as a row and a position in it.
+    if isinstance(rows, tuple) or array.ndim != 1 or (array.size and array.dtype.kind not in "biu"):
+        raise InputTypeError(
+            "A corpus takes a row number, a slice, or a flat list or array of either whole numbers "
+            f"or True and False, with no missing values. It was given {rows!r:.60}."
+        )
+    if array.dtype == bool:
+        if len(array) != count:
+            raise IndexError(f"The mask has {len(array):,} values for a corpus of {count:,} rows.")
+        return np.flatnonzero(array).astype(np.int64, copy=False)
+    for row in map(int, (array.min(), array.max()) if array.size else ()):
+        if not -count <= row < count:
+            raise IndexError(
+                f"Row {row} is out of range for a corpus of {count:,} rows. Rows are chosen by "
+                "position, as with a DataFrame's iloc."
+            )
+    array = array.astype(np.int64)
+    array[array < 0] += count
+    return array
+
+
 def row_of_ids(ids: Any, count: int) -> list[int]:
-    """One id or a row of them, for a vocabulary of `count` tokens."""
+    """Check one id, or a row of ids, against a vocabulary of `count` tokens."""
     row = ids.tolist() if hasattr(ids, "tolist") else ids
     row = list(row) if isinstance(row, Iterable) else [row]
-    for place, number in enumerate(row):
+    if set(map(type, row)) == {int} and min(row) >= 0 and max(row) < count:
+        return row
+    for index, number in enumerate(row):
         if not isinstance(number, numbers.Integral):
             raise InputTypeError(
-                f"Expected one row of ids, but item {place} is a {type(number).__name__}. "
-                "Pass whole numbers, and a batch row by row."
+                f"Expected one row of ids, but item {index} is a {type(number).__name__}. "
+                "Pass whole numbers, as one row or as a 2-D batch."
             )
         if not 0 <= int(number) < count:
             raise InputError(
-                f"Item {place} is {number}, which is not an id of this vocabulary of {count:,}. "
-                "Leave it out."
+                f"Item {index} is {number}, which is not an id of this vocabulary of {count:,} "
+                "tokens. Leave it out."
             )
     return list(map(int, row))
 
 
-def tokens_of(vocab: Any) -> list[str]:
-    """A vocabulary's tokens in id order, from a list or from what either fastai holds."""
-    tokens = getattr(vocab, "itos", None) or getattr(vocab, "vocab", vocab)
-    if isinstance(tokens, Iterable) and not isinstance(tokens, str | Mapping | Set):
-        tokens = list(tokens)
-        # A fastai 2 classifier's `dls.vocab` has the tokens first, and then the classes.
-        tokens = tokens[0] if tokens and isinstance(tokens[0], list) else tokens
-        if all(isinstance(token, str) for token in tokens):
-            return list(map(str, tokens))
-    raise InputTypeError(
-        f"vocab takes a list of strings in id order, or fastai's data.vocab, not {vocab!r:.60}."
-    )
+def require_learner(learn: object, learner_class: type) -> None:
+    """For `speed_up`. `learner_class` is the `Learner` of fastai 1 or of fastai 2."""
+    if not isinstance(learn, learner_class):
+        raise InputTypeError(
+            f"speed_up takes a Learner, not {type(learn).__name__}. Write "
+            "learn = speed_up(load_learner(...))."
+        )
+
+
+def require_fastai(version: int) -> None:
+    """Check which version of fastai is installed, without importing it."""
+    spec = importlib.util.find_spec("fastai")
+    found = None
+    if spec is not None and spec.origin is not None:
+        found = 1 if Path(spec.origin).with_name("basic_train.py").exists() else 2
+    if found != version:
+        wanted = "fastai==1.0.61" if version == 1 else "fastai>=2.7.19"
+        other = f"Import fastai_fasttok.v{found} instead, or run" if found else "Run"
+        installed = f"fastai {found}" if found else "none"
+        raise ImportError(
+            f"fastai_fasttok.v{version} needs fastai {version}, but {installed} is "
+            f'installed. {other}: pip install "{wanted}"'
+        )

@@ -5,30 +5,31 @@ import warnings
 
 
 class FastTokError(Exception):
-    """Base of the errors that this package raises about data, settings and workers.
+    """The base class of this package's errors about data, settings and worker processes.
 
-    Each is also a `ValueError`, `TypeError`, `RuntimeError` or `ImportError`.
+    Each error is also a `ValueError`, `TypeError`, `RuntimeError` or `ImportError`, so code that
+    catches those keeps working. The subclasses are in `fastai_fasttok.errors`.
     """
 
     def __str__(self) -> str:
-        # Users' texts and file names get into messages.
+        # Messages quote users' texts and file names, which may hold control characters.
         return printable(super().__str__())
 
 
 class InputError(FastTokError, ValueError):
-    """A text, file or setting that can't be used. The message says where, and the remedy."""
+    """A text, file or setting can't be used. The message says where it is and what to do."""
 
 
 class InputTypeError(FastTokError, TypeError):
-    """An argument or a row of the wrong type."""
+    """An argument or a row has the wrong type."""
 
 
 class FormatError(FastTokError, ValueError):
-    """Something stored is damaged, or was written by a newer release."""
+    """A stored file or pickle is damaged, or was written by a newer release."""
 
 
 class RuleError(FastTokError, RuntimeError):
-    """The user's rule or tokenizer raised; the original error is the cause."""
+    """Your rule or `tok_func` raised an error (the `__cause__`), or returned the wrong type."""
 
 
 class WorkerError(FastTokError, RuntimeError):
@@ -36,11 +37,11 @@ class WorkerError(FastTokError, RuntimeError):
 
 
 class MissingDependency(FastTokError, ImportError):
-    """An optional package is needed. The message says what to install."""
+    """An optional package is not installed. The message says what to install."""
 
 
 class FastTokWarning(UserWarning):
-    """The category of every warning from this package."""
+    """The category of every warning from this package, for use with `warnings.filterwarnings`."""
 
 
 def warn(message: str) -> None:
@@ -61,5 +62,5 @@ def require_version(what: str, found: object, newest: int) -> None:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled as Python does, so that it can't drive a terminal."""
+    """Escape control characters as `repr` does, so that the text can't control a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

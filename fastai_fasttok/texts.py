@@ -1,11 +1,11 @@
-"""Whatever the user passes as texts, checked once and cut into chunks for the engines."""
+"""The user's texts, checked once and split into chunks for the engines."""
 
 from __future__ import annotations
 
+import functools
 import numbers
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.errors import InputError, InputTypeError, warn
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.threads import Threads
 
 MAX_CHARACTERS = 100_000_000
+_ROWS_FOR_A_THREAD = 1 << 15
 
 # A list of str, or a pyarrow.ChunkedArray of large_string with no nulls. Arrow data stays as it
 # is so that compiled engines can read its buffers in place.
@@ -22,7 +24,7 @@ Column = Any
 
 
 class Markers(NamedTuple):
-    """Which of fastai's `xxbos`, `xxeos` and `xxfld` a row is to get."""
+    """Which of fastai's `xxbos`, `xxeos` and `xxfld` are added to a row."""
 
     bos: bool = False
     eos: bool = False
@@ -42,7 +44,7 @@ NO_MARKERS = Markers()
 
 
 class Texts:
-    """Rows of one or more checked text columns. `first_row` places a chunk in the whole input."""
+    """Rows of one or more checked text columns. `first_row` is a chunk's start in the input."""
 
     __slots__ = ("columns", "first_row", "markers")
 
@@ -54,11 +56,11 @@ class Texts:
         self.first_row = first_row
 
     @classmethod
-    def check(cls, columns: Iterable[Any], markers: Markers = NO_MARKERS) -> Texts:
-        """Accept the user's columns, with one warning for all the missing values in them."""
+    def check(cls, columns: Iterable[Any], markers: Markers = NO_MARKERS, cores: int = 1) -> Texts:
+        """Check the user's columns, with one warning for all the missing values in them."""
         missing_rows: list[int] = []
-        checked = [check_column(column, missing_rows) for column in columns]
-        require_equally_long(checked)
+        checked = [check_column(column, missing_rows, cores) for column in columns]
+        _require_equally_long(checked)
         warn_of_missing(missing_rows)
         return cls(checked, markers)
 
@@ -75,24 +77,16 @@ class Texts:
         """Each row as the one string that fastai makes of its columns and markers."""
         if len(self.columns) == 1 and self.markers == NO_MARKERS:
             return self.strings()
-        places = range(len(self.columns))
-        template = "".join(self.markers.before(i) + "{}" for i in places) + self.markers.end
-        return list(map(template.format, *map(self.strings, places)))
+        indices = range(len(self.columns))
+        template = "".join(self.markers.before(i) + "{}" for i in indices) + self.markers.end
+        return list(map(template.format, *map(self.strings, indices)))
 
-    def chunks(self, size: int) -> list[Texts]:
-        """Consecutive runs of whole rows, of about `size` characters each."""
-        if len(self) <= 1:
-            return [self]
-        # A row costs something even when it is empty.
-        ends = np.cumsum(sum(map(_sizes, self.columns)) + np.int64(16))
-        if ends[-1] <= size:
-            return [self]
-        cuts = np.searchsorted(ends, np.arange(size, ends[-1], size)) + 1
-        bounds = sorted({0, *cuts.tolist(), len(self)})
-        return [
-            Texts([c[start:stop] for c in self.columns], self.markers, self.first_row + start)
-            for start, stop in pairwise(bounds)
-        ]
+    def sizes(self) -> NDArray[np.int64]:
+        """The size of each row: in characters for a list, and in bytes for Arrow."""
+        return functools.reduce(np.add, map(_sizes, self.columns))
+
+    def rows(self, start: int, stop: int) -> Texts:
+        return Texts([c[start:stop] for c in self.columns], self.markers, self.first_row + start)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled Arrow slice would carry its whole parent.
@@ -100,7 +94,26 @@ class Texts:
         return Texts, (columns, self.markers, self.first_row)
 
 
-def require_equally_long(columns: Sequence[Column]) -> None:
+def check_word_lists(columns: Iterable[Any]) -> Texts:
+    """Check the columns for `is_split_into_words`, where each row is a list of strings."""
+    rows = (column.to_pylist() if hasattr(column, "to_pylist") else column for column in columns)
+    checked = [[_words_of(row, value) for row, value in enumerate(each)] for each in rows]
+    _require_equally_long(checked)
+    return Texts(checked)
+
+
+def _words_of(row: int, value: Any) -> list[str]:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping | set)
+    words: list[Any] = list(value) if is_list else [None]
+    if not all(isinstance(word, str) for word in words):
+        raise InputTypeError(
+            f"With is_split_into_words=True each row is a list of strings, but row {row} is "
+            f"{value!r:.60}. Pass [[word, ...], ...]."
+        )
+    return words
+
+
+def _require_equally_long(columns: Sequence[Column]) -> None:
     if len(columns) > 1 and len(lengths := {len(column) for column in columns}) > 1:
         raise InputError(f"The text columns must be equally long, not {sorted(lengths)} rows.")
 
@@ -114,12 +127,12 @@ def warn_of_missing(rows: Sequence[int], source: str = "", count: int | None = N
         )
 
 
-def check_column(values: Any, missing_rows: list[int]) -> Column:
+def check_column(values: Any, missing_rows: list[int], cores: int = 1) -> Column:
     """Turn `values` into a column of text, adding the rows of missing values to `missing_rows`."""
     if type(values) is not list:
         _refuse_non_column(values)
         arrow = _as_arrow(values)
-        if arrow is not None and _is_utf8(arrow):
+        if arrow is not None and _is_utf8(arrow, cores):
             return _check_arrow(arrow, missing_rows)
         values = _as_list(values) if arrow is None else list(_decoded(arrow))
     characters = _count_characters(values)
@@ -132,12 +145,8 @@ def check_column(values: Any, missing_rows: list[int]) -> Column:
 
 def _count_characters(values: list[Any]) -> NDArray[np.int64] | None:
     """Each value's length, or None unless all are plain strings."""
-    if compiled.arrays:
-        counts = np.empty(len(values), np.int64)
-        return counts if compiled.arrays.count_characters(values, counts) else None
-    if set(map(type, values)) <= {str}:
-        return np.fromiter(map(len, values), np.int64, len(values))
-    return None
+    counts = np.empty(len(values), np.int64)
+    return counts if compiled.arrays.count_characters(values, counts) else None
 
 
 def _refuse_non_column(values: Any) -> None:
@@ -171,17 +180,20 @@ def _as_arrow(values: Any) -> Any:
     return values.cast(pyarrow.large_string()) if is_text else None
 
 
-def _is_utf8(column: Any) -> bool:
-    """Arrow takes its strings on trust, from Parquet too, and the compiled engines can't."""
+def _is_utf8(column: Any, cores: int) -> bool:
+    """Whether the strings are valid UTF-8. The compiled engines need that; Arrow doesn't check."""
+    starts = range(0, len(column), _ROWS_FOR_A_THREAD)
+    parts = (column.slice(start, _ROWS_FOR_A_THREAD) for start in starts)
     try:
-        column.validate(full=True)
+        with Threads.for_cores(min(cores, len(starts))) as threads:
+            list(threads.map(lambda part: part.validate(full=True), parts))
     except ValueError:
         return False
     return True
 
 
 def _decoded(column: Any) -> Iterator[str | None]:
-    """Lone surrogates, which Arrow doesn't count as UTF-8, are ordinary characters here."""
+    """Decode an Arrow column in Python. Unlike Arrow, this accepts lone surrogates."""
     for row, data in enumerate(column.cast("large_binary").to_pylist()):
         try:
             yield None if data is None else data.decode("utf-8", "surrogatepass")
@@ -196,7 +208,7 @@ def _decoded(column: Any) -> Iterator[str | None]:
 def _as_list(values: Any) -> list[Any]:
     if hasattr(values, "to_pylist"):
         return list(values.to_pylist())
-    # tolist() is the faster, but it would widen float32 and so change how numbers are spelled.
+    # tolist() is faster, but it would widen float32, and so change how those numbers print.
     if isinstance(values, np.ndarray) and values.dtype.kind in "OUT":
         return list(values.tolist())
     return list(values)
@@ -237,7 +249,7 @@ def is_missing(value: object) -> bool:
 
 
 def _sizes(column: Column) -> NDArray[np.int64]:
-    """Characters per row, or for Arrow the bytes, which cost nothing to count."""
+    """The size of each row: in characters for a list, and in bytes for Arrow, which is faster."""
     if isinstance(column, list):
         characters = _count_characters(column)
         assert characters is not None
@@ -246,7 +258,7 @@ def _sizes(column: Column) -> NDArray[np.int64]:
 
 
 def bounds_of(strings: Any) -> NDArray[np.int64]:
-    """Where each of an Arrow array's large strings starts. Arrow's own way would import pandas."""
+    """The offsets of an Arrow array of large strings. Arrow's conversions would import pandas."""
     if len(strings) == 0:
         return np.zeros(1, np.int64)
     return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, 8 * strings.offset)
@@ -258,3 +270,11 @@ def _refuse_longest(characters: NDArray[np.int64]) -> None:
             f"Row {row} has {characters[row]:,} characters; the limit for one text is "
             f"{MAX_CHARACTERS:,}. Split it into several rows."
         )
+
+
+def as_text(column: Any) -> Any:
+    """A Series with its dates and floats as text. pandas picks one format for the column."""
+    dtype = getattr(column.dtype, "categories", column).dtype
+    if dtype.kind not in "cfmM":
+        return column
+    return column.astype(str).astype(object).mask(column.isna(), None)

@@ -1,6 +1,8 @@
 import os
 import signal
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
@@ -19,3 +21,16 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), derandomize=False, max_examples=5000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def default_integers_of_32_bits(monkeypatch):
+    """Makes `np.arange` give what it gives on Windows with numpy 1."""
+    arange = np.arange
+
+    def narrow(*arguments, **options):
+        numbers = arange(*arguments, **options)
+        is_default = len(arguments) < 4 and "dtype" not in options and numbers.dtype == np.int64
+        return numbers.astype(np.int32) if is_default else numbers
+
+    monkeypatch.setattr(np, "arange", narrow)

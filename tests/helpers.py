@@ -3,19 +3,23 @@
 import contextlib
 import inspect
 
+from fastai_fasttok.engines import masks
 from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
-from fastai_fasttok.pipeline import Pipeline
+from fastai_fasttok.engines.words.protect import ProtectingEngine
+from fastai_fasttok.pipeline import EncodingPipeline
 from fastai_fasttok.tokenizer import tokenizer_for
 
 
 def from_recipe(recipe):
-    return tokenizer_for(Pipeline.recovered(recipe))
+    return tokenizer_for(EncodingPipeline.recovered(recipe))
 
 
 def general_engine(tokenizer):
     recipe, splitter = tokenizer.pipeline.recipe, tokenizer.pipeline.engine.splitter
-    return GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
+    engine = GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
+    protected = recipe.settings["protect"]
+    return ProtectingEngine(engine, protected) if protected else engine
 
 
 @contextlib.contextmanager
@@ -66,3 +70,11 @@ def unchecked_strings(rows):
     import pyarrow as pa
 
     return pa.array(rows, pa.binary()).view(pa.string())
+
+
+def inputs_from_ids(engine, ids):
+    """A model's inputs, as `masks` recovers them from a padded batch of ids."""
+    single, pair = engine.special_tokens(1), engine.special_tokens(2)
+    mask = masks.attention_mask(ids, engine.vocabulary, single)
+    found = {"token_type_ids": masks.token_types(ids, mask, single, pair), "attention_mask": mask}
+    return {"input_ids": ids} | {name: found[name] for name in found if name in engine.input_names}

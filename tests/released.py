@@ -7,9 +7,13 @@ importable.
 
 import gzip
 import importlib
+import io
 import json
 import os
+import pathlib
 import pickle
+import pickletools
+import re
 import sys
 from pathlib import Path
 
@@ -30,13 +34,20 @@ def label(file):
     return f"{file.parent.name}/{file.name}"
 
 
+def allow_paths_from_linux(monkeypatch):
+    """fastai pickles a `PosixPath`, which Windows can't make. This is the manual's remedy."""
+    if os.name == "nt":
+        monkeypatch.setattr(pathlib, "PosixPath", pathlib.WindowsPath)
+
+
 def check(file, cases, monkeypatch):
     # A pickled stored corpus names its folder, here by a relative path.
     monkeypatch.chdir(TESTS)
+    allow_paths_from_linux(monkeypatch)
     name = file.name.removesuffix(".pkl.gz")
     pickled = gzip.decompress(file.read_bytes())
     # A pickle names other libraries' modules too, which their older versions lack.
-    for module in ("numpy._core", "fasttransform"):
+    for module in ("numpy._core", "numpy._core.numeric", "fasttransform"):
         if module.encode() in pickled:
             pytest.importorskip(module)
     if b"plum." in pickled and pytest.importorskip("plum._resolver").__file__.endswith(".py"):
@@ -44,6 +55,33 @@ def check(file, cases, monkeypatch):
     answers = cases[name][1](pickle.loads(pickled))
     wanted = json.loads(file.with_name("answers.json").read_text())[name]
     assert json.loads(json.dumps(answers)) == wanted
+
+
+def names_in(pickled):
+    """Each class or function of this package that a pickle names, in the pickles within it too."""
+    names, strings, memo, file = set(), [], {}, io.BytesIO(pickled)
+    while file.read(1) == pickle.PROTO:  # torch writes several pickles, one after another
+        file.seek(-1, io.SEEK_CUR)
+        for operation, value, _ in pickletools.genops(file):
+            if operation.name == "MEMOIZE":
+                memo[len(memo)] = strings[-1]
+            elif operation.name == "STACK_GLOBAL":
+                names.add(".".join(strings[-2:]))
+            elif operation.name == "GLOBAL":
+                names.add(value.replace(" ", "."))
+            elif isinstance(value, bytes) and re.match(rb"\x80[\x02-\x05][\x8a\x95]", value):
+                names |= names_in(value)
+            if operation.name not in ("MEMOIZE", "FRAME"):
+                strings.append(memo.get(value) if operation.name.endswith("GET") else value)
+        memo = {}
+    return {name for name in names if name.startswith("fastai_fasttok.")}
+
+
+def unpinned_names(suite, cases):
+    """The names in today's pickles of `cases` that none of the suite's stored pickles has."""
+    stored = (gzip.decompress(file.read_bytes()) for file in stored_pickles(suite))
+    fresh = (pickle.dumps(make(), protocol=4) for make, _ in cases.values())
+    return set().union(*map(names_in, fresh)).difference(*map(names_in, stored))
 
 
 def stored_corpus():

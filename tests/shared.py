@@ -1,4 +1,8 @@
-"""The corpora and cases kept beside the checkout. Tests that need them skip without them."""
+"""The corpora and cases kept beside the checkout.
+
+In a clone that has none, a small text of the project's own stands in for each corpus. Only the
+tests that need recorded answers are skipped there.
+"""
 
 import functools
 import gzip
@@ -6,6 +10,8 @@ import json
 from pathlib import Path
 
 import pytest
+
+from tests import own_text
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -25,6 +31,8 @@ def _lines(path):
 
 def records(name, count=None):
     """`count` rows of a corpus, spread evenly over it."""
+    if not (SHARED / f"corpora/{name}.jsonl.gz").exists():
+        return own_text.records(name, count)
     lines = _lines(shared_path(f"corpora/{name}.jsonl.gz"))
     step = max(len(lines) // count, 1) if count else 1
     return [json.loads(line) for line in lines[::step][:count]]
@@ -35,4 +43,6 @@ def texts(name, count=None):
 
 
 def cases(name="texts"):
+    if name == "texts" and not (SHARED / "cases/texts.jsonl").exists():
+        return [{"text": text} for text in own_text.SENTENCES["en"]]
     return [json.loads(line) for line in _lines(shared_path(f"cases/{name}.jsonl"))]

@@ -56,8 +56,9 @@ def small_language_model():
 
 @torch.no_grad()
 def their_logits(model, tokenizer, table):
-    inputs = tokenizer(*(list(table[name]) for name in table), padding=True, return_tensors="pt")
-    return model.eval()(**inputs).logits
+    """Each row goes through the model alone, with no padding."""
+    rows = (tokenizer(*row, return_tensors="pt") for row in table.values.tolist())
+    return torch.cat([model.eval()(**inputs).logits for inputs in rows])
 
 
 def greedy_continuation(model, prompt, count):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import joblib
 
-from fastai_fasttok.cli.flags import add_input, positive, reading_options, text_columns
+from fastai_fasttok.cli.inputs import add_input, positive, reading_options
 from fastai_fasttok.engines import rules
 from fastai_fasttok.errors import InputError, WorkerError
 from fastai_fasttok.tokenizer import FastTokenizer
@@ -16,7 +16,7 @@ SUMMARY = "tokenize files of any size into a stored corpus"
 USAGE = "%(prog)s INPUT... --text COLUMN -o DIR [options]"
 DESCRIPTION = """\
 Tokenize files of any size into a stored corpus, which TokenizedCorpus.load(DIR)
-opens. After a failure, run the same command again: finished work is kept.
+opens. After a failure, run the same command again to resume.
 
 examples:
   fasttok encode reviews.csv --text review --keep stars -o tokens
@@ -33,35 +33,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--keep",
         action="append",
         metavar="COLUMN",
-        help="a column to store with the rows; repeatable (default for text files: label, which "
-        "is the file's folder, and path)",
+        help="a column to store with the rows; repeat it for several (default for text files: "
+        "label, which is the name of the file's folder, and path)",
     )
 
     add = parser.add_argument_group("fastai's tokenizer (the default)").add_argument
-    add("--fastai", type=int, choices=(1, 2), help="whose rules to apply (default: 1)")
+    add("--fastai", type=int, choices=(1, 2), help="the version of fastai (default: 1)")
     add("--lang", help="a spaCy language code (default: en)")
-    add("--special-case", action="append", metavar="WORD", help="for spaCy, besides fastai's own")
-    add("--protect", action="append", metavar="STRING", help="keep it whole and unchanged")
+    add("--special-case", action="append", metavar="WORD", help="an extra special case for spaCy")
+    add("--protect", action="append", metavar="STRING", help="keep STRING as one unchanged token")
     add("--no-bos", action="store_true", help="don't start rows with xxbos (fastai 1 only)")
-    add("--eos", action="store_true", help="end rows with xxeos, or a model's own end token")
+    add("--eos", action="store_true", help="end rows with xxeos, or with a model's end token")
     add(
         "--mark-fields",
         action=argparse.BooleanOptionalAction,
-        help="put xxfld before each column (default: only for fastai 2 with several columns)",
+        help="put xxfld N before each text column (default: only for fastai 2 with several)",
     )
 
     add = parser.add_argument_group("other tokenizers").add_argument
     add("--hf", metavar="SOURCE", help="a Hugging Face hub name, folder or tokenizer.json")
-    add("--max-length", type=positive, metavar="N", help="with --hf, cut rows to N ids")
+    add("--max-length", type=positive, metavar="N", help="with --hf, truncate rows to N ids")
     add("--cubert", action="store_true", help="CuBERT's tokenizer for Python source")
-    add("--cubert-vocab", metavar="FILE", help="the same, with this vocabulary's subwords and ids")
+    add("--cubert-vocab", metavar="FILE", help="CuBERT's tokenizer with this subword vocabulary")
 
-    add = parser.add_argument_group("work").add_argument
-    add("--n-cpus", type=positive, metavar="N", help="the cores to use here (default: all)")
+    add = parser.add_argument_group("where to run").add_argument
+    add("--n-cpus", type=positive, metavar="N", help="the number of cores to use (default: all)")
     add(
         "--scheduler",
         metavar="ADDRESS",
-        help="run on this Dask cluster, whose workers must see INPUT and DIR under the same paths",
+        help="a Dask scheduler to run on; its workers must see INPUT and DIR at the same paths",
     )
 
 
@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.inputs,
             arguments.output,
             tokenizer,
-            text=text_columns(arguments),
+            text=arguments.text or "text",
             keep=arguments.keep,
             include_bos=False if arguments.no_bos else None,
             include_eos=arguments.eos,
@@ -123,7 +123,7 @@ def _cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'fastai_fasttok[dask]'.") from None
+        raise InputError('--scheduler needs Dask. Run: pip install "dask[distributed]"') from None
     try:
         client = Client(address)
     except (OSError, ValueError, TypeError) as error:
@@ -139,6 +139,6 @@ def _cluster(address: str | None) -> Iterator[None]:
             if client.status == "running":
                 raise
             raise WorkerError(
-                f"The Dask scheduler at {address} stopped answering. Start it again, and run this "
-                "again to resume from the blocks that are finished."
+                f"The Dask scheduler at {address} stopped answering. Restart it, then run the "
+                "same command again to resume from the finished blocks."
             ) from error

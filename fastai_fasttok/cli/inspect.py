@@ -3,27 +3,41 @@
 import argparse
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from fastai_fasttok import display
 from fastai_fasttok.corpus import TokenizedCorpus
-from fastai_fasttok.errors import InputError
+from fastai_fasttok.engines.rules import STAGES, adds_bos
+from fastai_fasttok.engines.rules import of as rules_of
+from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.reports import display
 
-SUMMARY = "show a stored corpus's settings, sizes, first rows and coverage"
+SUMMARY = "show a stored corpus's size, first rows, coverage and tokenizer"
 USAGE = "%(prog)s DIR [--vocab FILE]"
 DESCRIPTION = """\
-Show what a stored corpus holds, and how much of it a vocabulary knows.
-No pickle is run, from either.
+Show what a stored corpus holds, how many of its tokens are in a vocabulary,
+and which tokenizer made it. This command never loads a pickle.
 
 example:
   fasttok inspect tokens --vocab itos.json
 """
 
 _LONGEST_SETTING = 200
+_ARGUMENTS_SHOWN = (
+    *("special_cases", "protect", "max_length", "padding_side", "truncation_side"),
+    *("skip_kinds", "reserved_words", "max_piece_length", "mappings"),
+)
 # Pickles of protocol 2 and later, and the zip archives that torch writes them into.
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK\x03\x04")
+# word2vec's first line has the number of words and the number of dimensions.
+_WORD2VEC_HEADER = re.compile(rb"\d+ \d+[ \r]*\n")
+# A line of GloVe, word2vec or fastText: a word and its numbers.
+_VECTOR = re.compile(rb"\S+([ \t]-?\d+(\.\d*)?([eE][-+]?\d+)?){2,}")
+_LINES_SAMPLED = 5
 _AS_JSON = "Write the tokens out as a JSON list: json.dump(list(itos), open('itos.json', 'w'))."
 
 
@@ -32,53 +46,88 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--vocab",
         metavar="FILE",
-        help="a .json list of tokens, or a text file with one on each line (default: the corpus's "
-        "own tokens)",
+        help="a .json list of tokens, or a text file with one token on each line (default: the "
+        "corpus's own tokens)",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     corpus = TokenizedCorpus.load(arguments.corpus)
-    vocab = corpus.itos if arguments.vocab is None else _read_vocabulary(Path(arguments.vocab))
+    vocab = None if arguments.vocab is None else _read_vocabulary(Path(arguments.vocab))
     coverage = corpus.coverage(vocab)
-    recipe = corpus.recipe
-    settings = {"kind": recipe.kind, **recipe.settings} if recipe else {"kind": "your own code"}
-    settings |= {f"marks {name}": value for name, value in corpus.markers._asdict().items()}
-    columns = [] if corpus.columns is None else corpus.columns.column_names
-    sizes = {"rows": len(corpus), "tokens": coverage.tokens, "distinct": coverage.distinct}
-    facts = [*_described(settings), *_described({**sizes, "columns": columns})]
+    has_bos, *others = corpus.markers
+    has_bos |= bool(corpus.recipe and adds_bos(rules_of(corpus.recipe, "pre_rules")))
+    markers = compress(("xxbos", "xxeos", "xxfld"), [has_bos, *others])
+    contents = {
+        "rows": len(corpus),
+        "tokens": coverage.tokens,
+        "distinct tokens": int((corpus.counts() > 0).sum()),
+        "columns": "none" if corpus.columns is None else ", ".join(corpus.columns.column_names),
+    }
+    settings = {**_tokenizer_settings(corpus.recipe), "added to each row": list(markers)}
     rows: list[list[display.Cell]] = []
     for row in range(min(len(corpus), display.ROWS)):
-        start = " ".join(corpus.spellings[i] for i in corpus[row][: display.TOKENS])
+        start = " ".join(corpus.lazy_itos[i] for i in corpus[row][: display.TOKENS])
         rows.append([row, len(corpus[row]), start + " …" * (len(corpus[row]) > display.TOKENS)])
-    tables = [display.Table([], facts), display.Table(["row", "length", "tokens"], rows)]
-    print(display.as_text(tables), coverage, sep="\n\n")
+    first_rows = display.Table(["row", "length", "tokens"], rows)
+    print(display.as_text([_as_table(contents), first_rows]))
+    if vocab != []:
+        print(f"\n{coverage}")
+    print(f"\n{display.as_text([_as_table(settings)])}")
     return 0
 
 
-def _described(settings: Mapping[str, Any]) -> Iterator[list[str]]:
-    for name, value in settings.items():
-        if name == "splitter":
-            yield from _described({k: v for k, v in value.items() if k != "has_code"})
-            continue
-        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+def _tokenizer_settings(recipe: Recipe | None) -> dict[str, Any]:
+    """The settings that a user chooses, under the names of their arguments."""
+    if recipe is None:
+        return {"tokenizer": "not stored (tokenizers that run your own code are never stored)"}
+    settings = recipe.settings
+    shown: dict[str, Any]
+    if recipe.kind == "words":
+        splitter = Splitter(settings["splitter"])
+        version = recipe.fastai or recipe.rules_version or 1
+        shown = {"tokenizer": f"FastTokenizer for fastai {version}", "tok_func": splitter}
+    elif recipe.kind == "huggingface":
+        shown = {"tokenizer": "Hugging Face", "source": settings.get("source")}
+    else:
+        shown = {"tokenizer": "CuBERT" if recipe.kind == "cubert" else recipe.kind}
+        shown["vocab"] = (subwords := settings.get("vocabulary")) and f"{len(subwords):,} subwords"
+    # A recipe has fastai's rules as "v1.fix_html".
+    shown |= {stage: [rule[3:] for rule in settings.get(stage, ())] for stage in STAGES}
+    return shown | {name: settings.get(name) for name in _ARGUMENTS_SHOWN}
+
+
+def _as_table(values: Mapping[str, Any]) -> display.Table:
+    rows = []
+    for name, value in values.items():
+        text = ", ".join(value) if isinstance(value, list) else str(value)
         if type(value) is int:
             text = f"{value:,}"
-        elif len(text) > _LONGEST_SETTING:
-            text = f"({len(value):,} {'characters' if isinstance(value, str) else 'entries'})"
+        elif isinstance(value, list | dict) and len(text) > _LONGEST_SETTING:
+            text = f"({len(value):,} entries)"
         if text and value is not None:
-            yield [name, text]
+            rows.append([name, text])
+    return display.Table([], rows)
 
 
 def _read_vocabulary(path: Path) -> list[str]:
-    from fastai_fasttok.ingest.readers.charsets import TextFile, windows_notices
+    """The file's tokens. A file of word vectors, which may take gigabytes, gives an empty list."""
+    from fastai_fasttok.ingest.readers.charsets import TextFile, windows_1252_warnings
 
     with open(path, "rb") as raw:
-        if raw.read(4).startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):
+        if (start := raw.read(32)).startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):
             raise InputError(f"{path} is a pickle, which could run code. {_AS_JSON}")
+    is_binary_word2vec = path.suffix == ".bin" and _WORD2VEC_HEADER.match(start)
+    if is_binary_word2vec or _starts_with_vectors(TextFile(path, None).head()):
+        warn(
+            f"{path} looks like word vectors: a word and its numbers on each line. Read as a token "
+            "on each line, it would match nothing, so no coverage is shown. Pass a file of the "
+            "words alone, such as `cut -d' ' -f1` makes, or use coverage(vectors) in Python."
+        )
+        return []
     file = TextFile(path, None)
     text = b"".join(file.pieces()).decode()
-    if windows_notices([file]):
+    if windows_1252_warnings([file]):
         raise InputError(f"{path} is not UTF-8. Save it as UTF-8.")
     if ".json" not in (suffix.lower() for suffix in path.suffixes):
         tokens = [token for line in re.split("[\r\n]", text) if (token := line.strip(" \t"))]
@@ -90,3 +139,8 @@ def _read_vocabulary(path: Path) -> list[str]:
     if not (tokens and isinstance(tokens, list) and all(type(token) is str for token in tokens)):
         raise InputError(f"{path} holds no list of tokens. {_AS_JSON}")
     return tokens
+
+
+def _starts_with_vectors(head: bytes) -> bool:
+    lines = head.strip().splitlines()[bool(_WORD2VEC_HEADER.match(head)) :][:_LINES_SAMPLED]
+    return bool(lines) and all(_VECTOR.fullmatch(line.strip()) for line in lines)

@@ -4,21 +4,19 @@ import argparse
 import importlib
 import importlib.metadata
 import time
-from collections.abc import Sequence
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-from fastai_fasttok.cli.flags import add_input, positive, reading_options, text_columns
+from fastai_fasttok.cli import inputs
 from fastai_fasttok.errors import FastTokError, InputError
-from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.texts import Texts
 from fastai_fasttok.tokenizer import FastTokenizer
 
-SUMMARY = "compare our tokens with stock fastai's, on your own data"
+SUMMARY = "check on your own data that the tokens are the same as stock fastai's"
 USAGE = "%(prog)s INPUT... --text COLUMN [options]"
 DESCRIPTION = """\
-Tokenize a sample of INPUT both here and with the installed fastai, 1 or 2, and
-print both speeds. Exits with 0 if all tokens are equal, with 1 if any differ,
-and with 2 if they could not be compared.
+Tokenize a sample of INPUT with fastai_fasttok and with the installed fastai
+(1 or 2), and print both speeds. The exit status is 0 if all tokens are equal,
+1 if any differ, and 2 if they could not be compared.
 
 example:
   fasttok verify reviews.csv --text review
@@ -30,14 +28,17 @@ _ROWS_SHOWN = 5
 _CHARACTERS_SHOWN = 2000
 _TOKENS_AROUND = 5
 
-Item = TypeVar("Item")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_input(parser)
-    parser.add_argument("--lang", default="en", help="a spaCy language code (default: en)")
-    parser.add_argument(
-        "--rows", type=positive, default=5000, metavar="N", help="the sample's size (default: 5000)"
+    inputs.add_input(parser)
+    add = parser.add_argument
+    add("--lang", default="en", help="a spaCy language code (default: en)")
+    add(
+        "--rows",
+        type=inputs.positive,
+        default=5000,
+        metavar="N",
+        help="sample N rows (default: 5000)",
     )
 
 
@@ -46,18 +47,18 @@ def run(arguments: argparse.Namespace) -> int:
         version = importlib.metadata.version("fastai")
     except importlib.metadata.PackageNotFoundError:
         raise InputError(
-            "There is no fastai to compare with. Install one: pip install 'fastai_fasttok[v1]' "
-            "or 'fastai_fasttok[v2]'."
+            "There is no fastai to compare with. In your clone of fastai_fasttok, run "
+            'pip install ".[fastai1]" or pip install ".[fastai2]".'
         ) from None
-    generation = 1 if version.startswith("1.") else 2
-    places, rows = zip(*_sample(arguments), strict=True)
+    fastai = 1 if version.startswith("1.") else 2
+    locations, rows = zip(*_sample(arguments), strict=True)
     columns = [list(column) for column in zip(*rows, strict=True)]
-    stock = importlib.import_module(f"fastai_fasttok.v{generation}.stock")
-    # Once untimed, so that neither side pays for importing the language.
-    FastTokenizer(lang=arguments.lang, fastai=generation)
+    stock = importlib.import_module(f"fastai_fasttok.v{fastai}.stock")
+    # Import spaCy's language before the timing starts, so that neither side pays for it.
+    FastTokenizer(lang=arguments.lang, fastai=fastai)
 
     start = time.perf_counter()
-    pipeline = FastTokenizer(lang=arguments.lang, n_cpus=1, fastai=generation).pipeline
+    pipeline = FastTokenizer(lang=arguments.lang, n_cpus=1, fastai=fastai).pipeline
     texts = Texts(columns, pipeline.markers(len(columns)))
     ours = pipeline.encode(texts).to_lists()
     middle = time.perf_counter()
@@ -73,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"  {name:<16}{taken:8.2f} s {megabytes / taken:8.2f} MB/s")
     different = [row for row in range(len(rows)) if ours[row] != theirs[row]]
     for row in different[:_ROWS_SHOWN]:
-        _show(places[row], " ".join(rows[row]), theirs[row], ours[row])
+        _show(locations[row], " ".join(rows[row]), theirs[row], ours[row])
     if different:
         print(f"\nThe tokens differ in {len(different):,} of {len(rows):,} rows.")
         return DIFFERENT
@@ -82,38 +83,22 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
-    """Where each row is, and its texts. They are spread over the input without reading it all."""
-    from fastai_fasttok.ingest import drafts, readers
-    from fastai_fasttok.ingest.readers.common import InputOptions
-    from fastai_fasttok.ingest.remarks import Remarks
-    from fastai_fasttok.storage import stored
-
-    options = InputOptions(text_columns(arguments), **reading_options(arguments))
-    parts = readers.find_parts(list(map(stored.absolute, arguments.inputs)), options)
-    sample, remarks = [], Remarks()
-    for part in _spread(parts, _BLOCKS_SAMPLED):
-        for block in islice(part.read(), 1):
-            remarks.add(block)
-            texts = drafts.checked_texts(block, Markers(), [])
-            columns = [texts.strings(column) for column in range(len(texts.columns))]
-            for row in _spread(range(len(texts)), arguments.rows):
-                place = f"Row {row}, where row 0 is at {block.place!r}"
-                sample.append((place, [column[row] for column in columns]))
-    remarks.tell()
+    """The location and texts of rows from all over the input, without reading all of it."""
+    wanted, reading = arguments.text or ["text"], inputs.reading_options(arguments)
+    sample = []
+    for location, columns in inputs.read_blocks(arguments.inputs, wanted, reading, _BLOCKS_SAMPLED):
+        for row in inputs.evenly_spaced(range(len(columns[0])), arguments.rows):
+            where = f"Row {row}, where row 0 is at {location!r}"
+            sample.append((where, [column[row] for column in columns]))
     if not sample:
         raise InputError("The input has no rows to compare.")
-    return _spread(sample, arguments.rows)
+    return inputs.evenly_spaced(sample, arguments.rows)
 
 
-def _spread(items: Sequence[Item], count: int) -> list[Item]:
-    count = min(count, len(items))
-    return [items[place * len(items) // count] for place in range(count)]
-
-
-def _show(place: str, text: str, theirs: list[str], ours: list[str]) -> None:
+def _show(location: str, text: str, theirs: list[str], ours: list[str]) -> None:
     pairs = enumerate(zip(theirs, ours, strict=False))
     first = next((i for i, (a, b) in pairs if a != b), min(len(theirs), len(ours)))
     around = slice(max(first - _TOKENS_AROUND, 0), first + _TOKENS_AROUND + 1)
-    print(f"\n{place}, differs at token {first}.")
+    print(f"\n{location}, differs at token {first}.")
     print(f"  text:  {text[:_CHARACTERS_SHOWN]!r}{' ...' * (len(text) > _CHARACTERS_SHOWN)}")
     print(f"  stock: {theirs[around]}\n  ours:  {ours[around]}")

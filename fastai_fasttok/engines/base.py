@@ -1,4 +1,4 @@
-"""What every engine provides, and what it says that it can do."""
+"""The interface of an engine, and the types that engines return."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -6,39 +6,34 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fastai_fasttok.corpus import Ids, Offsets
-from fastai_fasttok.errors import InputError
-from fastai_fasttok.reports.explanation import Trace
 from fastai_fasttok.texts import Texts
-
-# In characters. Compiled work needs long chunks to hide the cost of handing them out; Python
-# work needs short ones, so that timing it, the progress bar and Ctrl-C don't have to wait.
-COMPILED_CHUNK_SIZE = 1 << 20
-PYTHON_CHUNK_SIZE = 1 << 16
-# Has an engine encode a whole column, on all cores.
-RunEngine = Callable[["Engine", Texts], tuple[Ids, Offsets]]
-_NO_MODEL = "A model's inputs need FastTokenizer.from_hf(), or from_cubert() with a vocabulary."
 
 
 class Encoded(NamedTuple):
-    """One chunk's rows. `itos` may be shared with other chunks, and may grow but not change.
+    """The ids of one chunk's rows. Other chunks may share `itos`, so it may only be appended to.
 
-    Unless they are a model's, no two ids in use stand for the same token.
+    No two ids in use stand for the same token, unless `itos` is a pretrained model's.
     """
 
     ids: Ids
     offsets: Offsets
     itos: Sequence[str]
-    # Rows, counted in the whole input, that got tokens but deserve a warning.
+    # The rows that got tokens but need a warning, by their index in the whole input.
     faulty_rows: Sequence[int] = ()
+
+
+class Phase(NamedTuple):
+    """One part of an engine's work on a chunk. `run` takes the result of the previous phase."""
+
+    run: Callable[[Any], Any]
+    # Compiled phases release the GIL and run on threads. The others run on the caller's thread.
+    is_compiled: bool
 
 
 @dataclass(frozen=True)
 class ModelVocabulary:
-    """The ids that a pretrained model expects, and how it wants batches padded."""
+    """A pretrained model's tokens, the ids of its special tokens, and its padding side."""
 
     itos: list[str]
     pad_id: int
@@ -54,65 +49,65 @@ class ModelVocabulary:
 
     @property
     def end_id(self) -> int | None:
-        """What ends a document. BERT has no end token but its separator."""
+        """The id that ends a document. BERT has no end token, so its separator is used."""
         return self.sep_id if self.eos_id is None else self.eos_id
 
     @property
     def unknown_or_pad_id(self) -> int:
-        """What stands in for fastai's `xxunk`. Byte-level models may have no unknown token."""
+        """The id used for fastai's `xxunk`. Byte-level models may have no unknown token."""
         return self.pad_id if self.unk_id is None else self.unk_id
 
 
 class Engine(ABC):
-    """Built from a recipe, never pickled. `encode` may be called from several threads at once."""
+    """Tokenizes as a recipe says. It is never pickled, and threads may call `encode` at once."""
 
     name: str
     # Why this engine was chosen, for the tokenizer's repr.
     reason: str
-    # Threads if `encode` releases the GIL, processes if it doesn't, none if it has its own.
+    # "threads" if all of `encode` releases the GIL, "processes" if some of it runs Python, and
+    # "none" if the engine starts its own threads.
     concurrency: Literal["threads", "processes", "none"] = "processes"
-    chunk_size: int = PYTHON_CHUNK_SIZE
-    # Set for prose, which gets fastai's rules and has its markers written into the text.
+    # The most characters in a chunk of several rows.
+    chunk_size = 1 << 20
+    # Set for natural language, which gets fastai's rules and has `xxbos` etc. added to the text.
     splitter: Any = None
-    # Whether rows can have `xxbos`, `xxeos` and `xxfld`. A model has boundary tokens of its own.
+    # Whether rows can have `xxbos`, `xxeos` and `xxfld`. A model has its own special tokens.
     takes_markers = True
-    # Whether, for a model, `Markers.eos` appends its own end token.
+    # Whether `Markers.eos` appends the model's end token to each row.
     takes_eos = False
-    # Set if the ids are a model's. They are then never renumbered.
+    # Set if the ids are a pretrained model's. Such ids are never renumbered.
     vocabulary: ModelVocabulary | None = None
-    # Of the libraries that decide tokens at run time, beyond what the recipe holds.
+    # The versions of the libraries that affect the tokens, where the recipe doesn't record them.
     versions: tuple[str, ...] = ()
 
     @abstractmethod
     def encode(self, texts: Texts) -> Encoded:
-        """Tokenize one chunk. What its columns and markers mean is the engine's to decide."""
+        """Tokenize one chunk. Each engine decides how to treat the columns and the markers."""
 
-    def encode_padded(self, texts: Texts, run: RunEngine, **options: Any) -> dict[str, Any]:
-        """A model's inputs, as arrays."""
-        raise InputError(_NO_MODEL)
+    def phases(self) -> list[Phase]:
+        """The work of `encode` in parts, so that compiled code can run beside the user's rules."""
+        return [Phase(self.encode, self.concurrency == "threads")]
 
-    def model_inputs(self, ids: NDArray[np.int64]) -> dict[str, Any]:
-        """`encode_padded`'s arrays, from a padded batch of ids alone."""
-        raise InputError(_NO_MODEL)
+    def stopping_after(self, ids: int, side: str) -> "Engine":
+        """An engine that may stop reading a row after `ids` ids, when `side` will be truncated."""
+        return self
 
     def expecting(self, characters: int) -> AbstractContextManager[None]:
         """A hint that a job of about this size runs within the block."""
         return nullcontext()
 
+    def limit_cache(self, max_bytes: int) -> None:  # noqa: B027
+        """Keep the word cache, if the engine has one, within this size."""
+
     def renew(self) -> None:  # noqa: B027
-        """Forget what was made by calling the user's code, whose surroundings may have changed."""
-
-    def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
-        """Readable text for ids of `vocabulary`."""
-        raise NotImplementedError
-
-    def trace(self, text: str) -> Trace:
-        """The words of a text that is not prose, each with its tokens."""
-        raise NotImplementedError
+        """Drop the objects that the user's code made, since what it depends on may have changed."""
 
     def details(self) -> list[tuple[str, str]]:
         """Settings worth showing in the tokenizer's repr."""
         return []
+
+    def warn_of_rows_like_padding(self, ids: Ids, offsets: Offsets) -> None:  # noqa: B027
+        """Warn if the start of a model's row could be mistaken for left padding."""
 
     def describe_faults(self, count: int, first_row: int) -> str:
         return f"{count:,} row(s) could not be tokenized; the first is row {first_row}."

@@ -1,4 +1,4 @@
-"""Rules in recipes: fastai's own by name, the user's by their place in the recipe's code."""
+"""Stores and applies rules. A recipe has fastai's by name, and the user's by index in its code."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.errors import InputTypeError, RuleError
 from fastai_fasttok.recipe import Recipe, name_of
-from fastai_fasttok.reports.explanation import Step
+from fastai_fasttok.vocabularies import SPECIAL_TOKENS
 
 Rule = Callable[[Any], Any]
 RuleEntry = str | int
@@ -15,7 +15,7 @@ RuleEntry = str | int
 STAGES = {"pre_rules": stock_rules.PRE_RULES, "post_rules": stock_rules.POST_RULES}
 _STOCK = stock_rules.PRE_RULES | stock_rules.POST_RULES
 _MODULES = {1: "fastai.text.transform", 2: "fastai.text.core"}
-_GENERATIONS = {module: f"v{generation}" for generation, module in _MODULES.items()}
+_PREFIXES = {module: f"v{version}" for version, module in _MODULES.items()}
 _PROBE = (
     " A Big AB-C  aaa bbbb so so so no no no no &amp; &lt;#39;#146;#36;nbsp;quot;<br /><unk>"
     'a/b #c \\ \\n \\" \n 1 @.@ 2 @-@ 3 @,@ 4... É '
@@ -33,18 +33,18 @@ class EachToken:
         return list(map(self.rule, tokens))
 
 
-def stock(generation: int, stage: str) -> list[Rule]:
-    return [rule for name, rule in STAGES[stage].items() if name.startswith(f"v{generation}")]
+def stock(version: int, stage: str) -> list[Rule]:
+    return [rule for name, rule in STAGES[stage].items() if name.startswith(f"v{version}")]
 
 
-def defaults(generation: int, name: str) -> list[Any]:
-    """fastai's "pre_rules", "post_rules" or "special_cases", as they stand now if it is loaded."""
-    fastai = sys.modules.get(_MODULES[generation])
+def defaults(version: int, name: str) -> list[Any]:
+    """fastai's "pre_rules", "post_rules" or "special_cases", with any edits if fastai is loaded."""
+    fastai = sys.modules.get(_MODULES[version])
     if fastai is None:
-        return stock(generation, name) if name in STAGES else list(stock_rules.V1_SPECIAL_CASES)
+        return stock(version, name) if name in STAGES else list(SPECIAL_TOKENS[1])
     if name == "special_cases":
         return list(fastai.defaults.text_spec_tok)
-    if generation == 1:
+    if version == 1:
         return list(getattr(fastai.defaults, f"text_{name}"))
     if name == "pre_rules":
         return list(fastai.defaults.text_proc_rules)
@@ -59,10 +59,10 @@ def of(recipe: Recipe, stage: str) -> list[Rule]:
 
 
 def replaced(recipe: Recipe, changes: Mapping[str, Sequence[Rule]]) -> Recipe:
-    """`recipe` with other rules at some stages. Any code that is no rule stays first."""
+    """`recipe` with other rules at some stages. Code that isn't a rule stays first in `code`."""
     stages = [stage for stage in STAGES if stage in recipe.settings]
     entries = {entry for stage in stages for entry in recipe.settings[stage]}
-    code = [item for place, item in enumerate(recipe.code) if place not in entries]
+    code = [item for index, item in enumerate(recipe.code) if index not in entries]
     new = {s: describe_rules(changes.get(s, of(recipe, s)), s, code) for s in stages}
     return Recipe(recipe.kind, {**recipe.settings, **new}, tuple(code))
 
@@ -70,21 +70,14 @@ def replaced(recipe: Recipe, changes: Mapping[str, Sequence[Rule]]) -> Recipe:
 def spans_of(
     parts: Mapping[str, Sequence[Rule]], lists: Mapping[str, Sequence[Rule]]
 ) -> dict[str, range]:
-    """Where each stage's part stands in its list, for the stages that have it whole."""
+    """For each stage, the indices of its `parts` in its `lists`, if they occur there together."""
     spans = {stage: _span_of(part, lists[stage]) for stage, part in parts.items()}
     return {stage: span for stage, span in spans.items() if span is not None}
 
 
 def _span_of(part: Sequence[Rule], rules: Sequence[Rule]) -> range | None:
-    """Where `part` stands in `rules`, whole and in order."""
     starts = (i for i in range(len(rules) + 1) if list(rules[i : i + len(part)]) == list(part))
     return next((range(start, start + len(part)) for start in starts), None)
-
-
-def generation_of(recipe: Recipe) -> int | None:
-    """The fastai whose own rules `recipe` has, if it has any."""
-    entries = [entry for stage in STAGES for entry in recipe.settings.get(stage, ())]
-    return max((int(entry[1]) for entry in entries if isinstance(entry, str)), default=None)
 
 
 def adds_bos(rules: Sequence[Rule]) -> bool:
@@ -92,7 +85,7 @@ def adds_bos(rules: Sequence[Rule]) -> bool:
 
 
 def describe_rules(rules: Iterable[Rule], argument: str, code: list[Any]) -> list[RuleEntry]:
-    """The recipe's entries for `pre_rules` or `post_rules`. The user's own are added to `code`."""
+    """The recipe's entries for `pre_rules` or `post_rules`. A user's rule is added to `code`."""
     entries: list[RuleEntry] = []
     for rule in rules:
         if not callable(rule):
@@ -105,12 +98,12 @@ def describe_rules(rules: Iterable[Rule], argument: str, code: list[Any]) -> lis
 
 
 def stock_name(rule: Rule, known: dict[str, Rule]) -> str | None:
-    for name, ours in known.items():
-        if rule is ours:
+    for name, stock_rule in known.items():
+        if rule is stock_rule:
             return name
     # A wrapper copies a function's name and module, but not its code's name or its globals.
-    generation = _GENERATIONS.get(getattr(rule, "__globals__", {}).get("__name__", ""))
-    name = f"{generation}.{rule.__code__.co_name}" if generation else ""
+    version = _PREFIXES.get(getattr(rule, "__globals__", {}).get("__name__", ""))
+    name = f"{version}.{rule.__code__.co_name}" if version else ""
     if name not in known:
         return None
     # Another release of fastai, or a patched constant, may give the same name another meaning.
@@ -125,37 +118,32 @@ def resolve_rules(entries: Iterable[RuleEntry], code: Sequence[Any]) -> list[Rul
 def apply_rules(
     rules: Sequence[Rule], rows: Iterable[Any], first_row: int, gives: type
 ) -> list[Any]:
-    """Pass each row through `rules`, which must end in a `str`, or in a `list` of them."""
-    results = []
-    for row, value in enumerate(rows, first_row):
-        for rule in rules:
-            try:
-                value = rule(value)
-                if gives is list and rule is rules[-1] and isinstance(value, Iterable):
-                    # Here, because a generator does its work, and raises, only when it is read.
-                    value = value if isinstance(value, str | list) else list(value)
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}"
-                raise RuleError(f"{name_of(rule)} failed on row {row} with {cause}") from error
-        if not isinstance(value, gives):
-            wanted = "a string" if gives is str else "a list of strings"
-            raise RuleError(
-                f"{name_of(rules[-1])} returned {type(value).__name__} for row {row}. "
-                f"Make it return {wanted}."
-            )
-        results.append(value)
-    return results
+    """Pass each row through `rules`, the last of which must return the type `gives`."""
+    return [apply_to_row(rules, value, row, gives) for row, value in enumerate(rows, first_row)]
+
+
+def apply_to_row(rules: Sequence[Rule], value: Any, row: int, gives: type) -> Any:
+    for rule in rules:
+        try:
+            value = rule(value)
+            if gives is not str and type(value) is not list and rule is rules[-1]:
+                # Inside the `try`, because a generator runs, and raises, only when it is read.
+                are_tokens = isinstance(value, Iterable) and not isinstance(value, str)
+                value = list(value) if are_tokens else value
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise RuleError(f"{name_of(rule)} failed on row {row} with {cause}") from error
+    if not isinstance(value, gives):
+        wanted = "a string" if gives is str else "a list of strings"
+        raise RuleError(
+            f"{name_of(rules[-1])} returned {type(value).__name__} for row {row}. "
+            f"Make it return {wanted}."
+        )
+    return value
 
 
 def label_of(rule: Rule) -> str:
     """fastai's own name for one of its rules, or the name of the user's."""
-    return next((name[3:] for name, ours in _STOCK.items() if ours is rule), name_of(rule))
-
-
-def steps_of(rules: Sequence[Rule], text: str) -> list[Step]:
-    """The text after each of these pre-rules that changes it."""
-    steps = []
-    for rule in rules:
-        if (changed := apply_rules([rule], [text], 0, str)[0]) != text:
-            steps.append(Step(label_of(rule), text := changed))
-    return steps
+    return next(
+        (name[3:] for name, stock_rule in _STOCK.items() if stock_rule is rule), name_of(rule)
+    )

@@ -1,4 +1,4 @@
-"""What fastai's own rules do, for where fastai isn't installed and nothing is compiled.
+"""Python versions of fastai's default rules, which need neither fastai nor a compiler.
 
 Their quirks (`&amp;` becomes `&&`) are kept: pretrained vocabularies rely on them.
 """
@@ -8,9 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-V1_SPECIAL_CASES = ("xxunk", "xxpad", "xxbos", "xxeos", "xxfld", "xxmaj", "xxup", "xxrep", "xxwrep")
-
-_REPAIRS = (
+_REPLACEMENTS = (
     ("#39;", "'"),
     ("amp;", "&"),
     ("#146;", "'"),
@@ -24,16 +22,16 @@ _REPAIRS = (
     (" @.@ ", "."),
     (" @-@ ", "-"),
 )
-V1_REPAIRS = (*_REPAIRS, (" @,@ ", ","), ("\\", " \\ "))
-V2_REPAIRS = (*_REPAIRS, ("...", " …"))
+V1_REPLACEMENTS = (*_REPLACEMENTS, (" @,@ ", ","), ("\\", " \\ "))
+V2_REPLACEMENTS = (*_REPLACEMENTS, ("...", " …"))
 
 
 def fix_html(text: str) -> str:
-    return rm_useless_spaces(_repair(text, V1_REPAIRS))
+    return rm_useless_spaces(_fix_html(text, V1_REPLACEMENTS))
 
 
 def replace_rep(text: str) -> str:
-    return _count_characters(text, at_least=4)
+    return _replace_rep(text, at_least=4)
 
 
 def replace_wrep(text: str) -> str:
@@ -45,7 +43,7 @@ def replace_wrep(text: str) -> str:
 
 
 def spec_add_spaces(text: str) -> str:
-    return _surround(text, "/#\n")
+    return _spec_add_spaces(text, "/#\n")
 
 
 def rm_useless_spaces(text: str) -> str:
@@ -68,11 +66,11 @@ def deal_caps(tokens: Iterable[str]) -> list[str]:
 
 
 def v2_fix_html(text: str) -> str:
-    return _repair(text, V2_REPAIRS)
+    return _fix_html(text, V2_REPLACEMENTS)
 
 
 def v2_replace_rep(text: str) -> str:
-    return _count_characters(text, at_least=3)
+    return _replace_rep(text, at_least=3)
 
 
 def v2_replace_wrep(text: str) -> str:
@@ -84,15 +82,15 @@ def v2_replace_wrep(text: str) -> str:
 
 
 def v2_spec_add_spaces(text: str) -> str:
-    return _surround(text, "/#\\")
+    return _spec_add_spaces(text, "/#\\")
 
 
 def v2_replace_all_caps(text: str) -> str:
-    return _mark_words(text, "xxup", without="a-z")
+    return _replace_all_caps_or_maj(text, "xxup", without="a-z")
 
 
 def v2_replace_maj(text: str) -> str:
-    return _mark_words(text, "xxmaj", without="A-Z")
+    return _replace_all_caps_or_maj(text, "xxmaj", without="A-Z")
 
 
 def v2_lowercase(text: str) -> str:
@@ -103,31 +101,31 @@ def v2_replace_space(tokens: Iterable[str]) -> list[str]:
     return [token.replace(" ", "▁") for token in tokens]
 
 
-def _repair(text: str, repairs: Iterable[tuple[str, str]]) -> str:
-    for broken, mended in repairs:
-        text = text.replace(broken, mended)
+def _fix_html(text: str, replacements: Iterable[tuple[str, str]]) -> str:
+    for before, after in replacements:
+        text = text.replace(before, after)
     return html.unescape(text)
 
 
-def _count_characters(text: str, at_least: int) -> str:
+def _replace_rep(text: str, at_least: int) -> str:
     pattern = rf"(?P<c>\S)(?P=c){{{at_least - 1},}}"
     return re.sub(pattern, lambda run: f" xxrep {len(run[0])} {run['c']} ", text)
 
 
-def _surround(text: str, characters: str) -> str:
+def _spec_add_spaces(text: str, characters: str) -> str:
     for character in characters:
         text = text.replace(character, f" {character} ")
     return text
 
 
-def _mark_words(text: str, marker: str, without: str) -> str:
+def _replace_all_caps_or_maj(text: str, marker: str, without: str) -> str:
     def marked(word: re.Match[str]) -> str:
         return (f"{marker} " if len(word[0]) > 1 else "") + word[0].lower()
 
     return re.sub(rf"(?<!\S)[A-Z][^{without}\s]*(?!\S)", marked, text)
 
 
-# The keys are stored in recipes: the fastai generation, and the rule's name there.
+# The keys are stored in recipes: the version of fastai, and its name for the rule.
 PRE_RULES: dict[str, Callable[[Any], Any]] = {
     "v1.fix_html": fix_html,
     "v1.replace_rep": replace_rep,

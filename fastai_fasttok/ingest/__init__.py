@@ -1,1 +1,1 @@
-"""Files to a stored corpus: readers, drafts and labels."""
+"""Tokenizes files into a stored corpus. Start with `streaming.encode_files`."""

@@ -1,1 +1,1 @@
-"""Compiled pieces that all else shares: tables, rows of UTF-8 and of ids, and array loops."""
+"""Compiled code that the whole package shares: hash tables, buffers of rows, and array loops."""

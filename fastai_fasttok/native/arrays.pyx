@@ -1,12 +1,15 @@
-"""Loops over a corpus's flat ids, for which numpy would widen every id first."""
+"""Loops over a corpus's flat ids, which numpy would first widen from int32 to int64."""
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.object cimport PyObject_GenericSetAttr
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
-from fastai_fasttok.native.support cimport Array, prefetch
+from fastai_fasttok.native.support cimport Array, load_relaxed, prefetch, store_release
 from fastai_fasttok.native.tokens cimport TokenTable
 
 cdef extern from "Python.h":
@@ -16,50 +19,125 @@ cdef extern from "Python.h":
     int PyGC_Enable()
 
 cdef enum:
-    AHEAD = 24  # strings lie all over memory, so each is asked for this many turns early
+    AHEAD = 24  # strings lie all over memory, so each is prefetched this many iterations early
     FAR_AHEAD = 96  # the same for a table's entries, in loops that do next to nothing else
+
+ctypedef fused Integer:
+    int32_t
+    int64_t
+
+ctypedef fused Flag:
+    int8_t
+    int64_t
 
 cdef str OUT_OF_RANGE = "The corpus holds an id or an offset that is out of range."
 
 
 def add_counts(const int32_t[::1] ids, int64_t[::1] counts):
-    cdef Py_ssize_t i
+    cdef size_t i, size = ids.shape[0], known = counts.shape[0]
+    cdef const int32_t* source = &ids[0]
+    cdef int64_t* totals = &counts[0]
     with nogil:
-        for i in range(ids.shape[0]):
-            if <uint32_t>ids[i] >= counts.shape[0]:
+        for i in range(size):
+            if <uint32_t>source[i] >= known:
                 raise IndexError(OUT_OF_RANGE)
-            prefetch(&counts[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
-            counts[ids[i]] += 1
+            if i + FAR_AHEAD < size:
+                prefetch(totals + source[i + FAR_AHEAD])
+            totals[source[i]] += 1
 
 
 def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] out):
-    cdef Py_ssize_t i
+    cdef size_t i, size = ids.shape[0], known = lookup.shape[0]
+    cdef const int32_t* source = &ids[0]
+    cdef const int32_t* numbers = &lookup[0]
+    cdef int32_t* target = &out[0]
     if out.shape[0] != ids.shape[0]:
         raise ValueError("out must be as long as ids.")
     with nogil:
-        for i in range(ids.shape[0]):
-            if <uint32_t>ids[i] >= lookup.shape[0]:
+        for i in range(size):
+            if <uint32_t>source[i] >= known:
                 raise IndexError(OUT_OF_RANGE)
-            prefetch(&lookup[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
-            out[i] = lookup[ids[i]]
+            if i + FAR_AHEAD < size:
+                prefetch(numbers + source[i + FAR_AHEAD])
+            target[i] = numbers[source[i]]
 
 
-def number_new(const int32_t[::1] ids, int32_t[::1] lookup, int32_t[::1] out, int32_t number):
-    """Translate `ids`, numbering those that `lookup` lacks. Gives those, as the bytes of int32."""
-    cdef Py_ssize_t i
-    cdef Array[int32_t] new
-    if out.shape[0] != ids.shape[0]:
-        raise ValueError("out must be as long as ids.")
+def copy_runs(
+    const int32_t[:] source,
+    const int64_t[:] starts,
+    const int64_t[:] lengths,
+    Integer[:] out,
+    const int64_t[:] targets,
+):
+    """Copy each run of `source` to its target index in `out`. numpy would need an index per id."""
+    cdef Py_ssize_t run, i, start, length, target
+    cdef bint is_plain_copy = Integer is int32_t and source.strides[0] == out.strides[0] == 4
+    if not starts.shape[0] == lengths.shape[0] == targets.shape[0]:
+        raise ValueError("Each run needs a start, a length and a target.")
     with nogil:
-        for i in range(ids.shape[0]):
-            if <uint32_t>ids[i] >= lookup.shape[0]:
-                raise IndexError(OUT_OF_RANGE)
-            prefetch(&lookup[ids[min(i + FAR_AHEAD, ids.shape[0] - 1)]])
-            if lookup[ids[i]] < 0:
-                lookup[ids[i]] = number + <int32_t>new.size
-                new.push(ids[i])
-            out[i] = lookup[ids[i]]
-    return (<char*>new.data)[: new.size * sizeof(int32_t)] if new.size else b""
+        for run in range(starts.shape[0]):
+            start, length, target = starts[run], lengths[run], targets[run]
+            if min(start, length, target) < 0 or length > min(source.shape[0] - start, out.shape[0] - target):
+                raise IndexError("A run of ids is out of range.")
+            if is_plain_copy:
+                memcpy(&out[target], &source[start], length * sizeof(int32_t))
+            else:
+                for i in range(length):
+                    out[target + i] = source[start + i]
+
+
+def fill_runs(int64_t value, const int64_t[:] lengths, Flag[::1] out, const int64_t[:] targets):
+    """Fill the run of `out` that starts at each of `targets` with `value`."""
+    cdef Py_ssize_t run, i, length, target
+    cdef Flag* flags = &out[0]
+    if lengths.shape[0] != targets.shape[0]:
+        raise ValueError("Each run needs a length and a target.")
+    with nogil:
+        for run in range(targets.shape[0]):
+            length, target = lengths[run], targets[run]
+            if min(length, target) < 0 or length > out.shape[0] - target:
+                raise IndexError("A run of ids is out of range.")
+            for i in range(length):
+                flags[target + i] = <Flag>value
+
+
+def unnumbered(const int32_t[::1] ids, const uint8_t[::1] is_numbered):
+    """Those of `ids` whose flag is not set, in order, as the bytes of int32.
+
+    The number of flags is a power of 2 above every id. Another thread may be setting them.
+    """
+    cdef size_t i = 0, size = ids.shape[0], mask = is_numbered.shape[0] - 1
+    cdef const uint32_t* source = <const uint32_t*>&ids[0]
+    cdef uint8_t* flags = <uint8_t*>&is_numbered[0]
+    cdef Array[int32_t] found
+    with nogil:
+        found.reserve(1)
+        while i < size:
+            while i + 4 <= size and (
+                load_relaxed(flags + (source[i] & mask)) & load_relaxed(flags + (source[i + 1] & mask))
+                & load_relaxed(flags + (source[i + 2] & mask)) & load_relaxed(flags + (source[i + 3] & mask))
+            ):
+                i += 4
+            found.reserve(4)
+            for i in range(i, min(i + 4, size)):
+                found.data[found.size] = source[i]
+                found.size += not load_relaxed(flags + (source[i] & mask))
+            i += 1
+    return (<char*>found.data)[: found.size * sizeof(int32_t)]
+
+
+def mark_numbered(const int32_t[::1] ids, uint8_t[::1] is_numbered):
+    """Set the flags of `ids`. Returns the ids whose flag was not set yet, as the bytes of int32."""
+    cdef Py_ssize_t i
+    cdef Array[int32_t] found
+    found.reserve(1)
+    for i in range(ids.shape[0]):
+        if <uint32_t>ids[i] >= is_numbered.shape[0]:
+            raise IndexError(OUT_OF_RANGE)
+        if not is_numbered[ids[i]]:
+            store_release(&is_numbered[ids[i]], <uint8_t>1)
+            found.push(ids[i])
+    return (<char*>found.data)[: found.size * sizeof(int32_t)]
 
 
 def count_characters(list values not None, int64_t[::1] out):
@@ -74,22 +152,23 @@ def count_characters(list values not None, int64_t[::1] out):
     return True
 
 
-def spell_out(parts, list rows not None):
+def to_strings(parts, list rows not None):
     """Add the rows of each part's ids, offsets and tokens to `rows`, which must be empty.
 
-    They are hidden from the garbage collector until the last is made. It would walk through them
-    all again and again, and pausing it would affect other threads and forks.
+    The rows are hidden from the garbage collector until the last is made. The collector would walk
+    through them again and again, and pausing it would affect other threads and forks.
     """
     cdef TokenTable table = None
     cdef list strings = []
     try:
         for ids, offsets, itos in parts:
             if type(itos) is not TokenTable:
-                add_hidden_rows(ids, offsets, itos, None, rows)
+                listed = itos.as_list() if hasattr(itos, "as_list") else itos
+                add_hidden_rows(ids, offsets, listed, None, rows)
                 continue
             if itos is not table:
                 table, strings = itos, []
-            # The rows share their strings, unless they are too few to pay for a place for each.
+            # The rows share their strings, unless they have too few ids to pay for this list.
             if 8 * len(ids) > (missing := len(table) - len(strings)):
                 strings += [None] * missing
             add_hidden_rows(ids, offsets, strings, table, rows)
@@ -120,9 +199,9 @@ cdef add_hidden_rows(
             if <uint32_t>ids[i] < len(itos):
                 token = <object>PyList_GET_ITEM(itos, ids[i])
                 if token is None and table is not None:
-                    token = itos[ids[i]] = table.spell(ids[i])
+                    token = itos[ids[i]] = table.to_string(ids[i])
             elif table is not None:
-                token = table.spell(<uint32_t>ids[i])
+                token = table.to_string(<uint32_t>ids[i])
             else:
                 raise IndexError(OUT_OF_RANGE)
             Py_INCREF(token)
@@ -142,7 +221,7 @@ def row_views(ids, const int64_t[::1] offsets, object[::1] out):
 
 
 def numbered_objects(kind, const int64_t[::1] numbers, str number, dict shared not None):
-    """Instances of a plain class, each with one of `numbers` as `number` and the attributes `shared`."""
+    """For each of `numbers`, a `kind` that has it in the attribute `number`, and has `shared` too."""
     cdef Py_ssize_t i
     cdef list made = [], attributes = list(shared.items())
     new = object.__new__
@@ -159,3 +238,82 @@ def numbered_objects(kind, const int64_t[::1] numbers, str number, dict shared n
         if was_collecting:
             PyGC_Enable()
     return made
+
+
+def swap_down(int64_t[::1] values, const uint32_t[::1] draws):
+    """Run `random.shuffle`'s loop until `draws` are used up. Returns how many values remain.
+
+    As in Python, a draw's highest bits choose an index, and a draw that is too large is skipped.
+    """
+    cdef Py_ssize_t i, chosen, remaining = values.shape[0]
+    cdef int bits = int(remaining).bit_length()
+    if bits > 32 or draws.shape[0] >= remaining:
+        raise ValueError("There must be more values than draws, and fewer than 2**32.")
+    with nogil:
+        for i in range(draws.shape[0]):
+            chosen = draws[i] >> (32 - bits)
+            if chosen < remaining:
+                remaining -= 1
+                values[chosen], values[remaining] = values[remaining], values[chosen]
+                if remaining >> (bits - 1) == 0:
+                    bits -= 1
+    return remaining
+
+
+@cython.final
+cdef class ShardedIds:
+    """Reads ids from many shards in one loop. With numpy, each shard would cost a call.
+
+    Shard `i` holds the positions from `starts[i]` up to `starts[i + 1]`. `load(i)` returns the
+    shard's ids, and is not called until one of them is needed.
+    """
+
+    cdef const int64_t[::1] starts
+    cdef object load
+    cdef const int32_t** pointers
+    # Keeps alive what `pointers` point into.
+    cdef list loaded
+
+    def __cinit__(self, const int64_t[::1] starts not None, load):
+        self.starts, self.load, self.loaded = starts, load, []
+        self.pointers = <const int32_t**>calloc(starts.shape[0], sizeof(void*))
+        if self.pointers == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        free(self.pointers)
+
+    def take(self, const int64_t[::1] positions, int32_t[::1] out):
+        """Set `out` to the ids at `positions`."""
+        cdef Py_ssize_t i, shard
+        cdef int64_t position, start = 0, stop = 0
+        cdef const int32_t* ids = NULL
+        if out.shape[0] != positions.shape[0]:
+            raise ValueError("out must be as long as positions.")
+        for i in range(positions.shape[0]):
+            position = positions[i]
+            if not start <= position < stop:
+                shard = self.shard_of(position)
+                start, stop, ids = self.starts[shard], self.starts[shard + 1], self.ids_of(shard)
+            out[i] = ids[position - start]
+
+    cdef Py_ssize_t shard_of(self, int64_t position) except -1:
+        cdef Py_ssize_t first = 0, half, count = self.starts.shape[0] - 1
+        if count < 1 or not self.starts[0] <= position < self.starts[count]:
+            raise IndexError(position)
+        while count > 1:
+            half = count // 2
+            first += half * (self.starts[first + half] <= position)
+            count -= half
+        return first
+
+    cdef const int32_t* ids_of(self, Py_ssize_t shard) except NULL:
+        cdef const int32_t[::1] ids
+        if self.pointers[shard] == NULL:
+            array = self.load(shard)
+            ids = array
+            if ids.shape[0] != self.starts[shard + 1] - self.starts[shard]:
+                raise ValueError(f"Shard {shard} doesn't have the number of ids that is listed for it.")
+            self.loaded.append(array)
+            self.pointers[shard] = &ids[0]
+        return self.pointers[shard]

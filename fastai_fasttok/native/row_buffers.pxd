@@ -16,9 +16,15 @@ cdef class Utf8Rows:
     cdef bytes prefix, suffix
     cdef Span before, after
     cdef size_t total_size
+    # The rows that aren't read in place, but encoded or written by compiled code.
+    cdef Bytes text
+    cdef int _add_strings(self) except -1
     cdef int _add_arrow(self, object array) except -1
     cdef void prefetch_after(self, size_t row) noexcept nogil
     cdef int load(self, size_t row, Bytes* out) except -1 nogil
+    cdef int append_row(self, size_t row, Bytes* out) except -1 nogil
+    cdef int add_written(self, size_t start, size_t stop) except -1 nogil
+    cdef void finish_writing(self) noexcept nogil
 
 
 cdef class IdRows:
@@ -29,7 +35,7 @@ cdef class IdRows:
 
 
 cdef str to_str(const uint8_t* data, size_t size)
-cdef int append_str(Bytes* out, str text) except -1
+cdef int append_str(Bytes* out, object text) except -1
 cdef int check_interrupts() except -1 nogil
 
 

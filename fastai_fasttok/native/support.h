@@ -1,4 +1,4 @@
-// What Cython can't say: a growable array with a destructor, atomics and vector instructions.
+// What Cython can't express: a growable array with a destructor, atomics and vector instructions.
 #pragma once
 #include <Python.h>
 
@@ -27,7 +27,7 @@ namespace fasttok {
 // Loops read and write whole blocks, so every array has this many spare bytes past its capacity.
 constexpr size_t PADDING = 128;
 
-// Errors are Python's, since C++'s exceptions would make the build a good deal slower.
+// Errors are raised in Python, since C++ exceptions would make the build a good deal slower.
 inline bool raise_memory_error() {
     PyGILState_STATE state = PyGILState_Ensure();
     PyErr_NoMemory();
@@ -57,7 +57,7 @@ struct Array {
         size += count;
         return true;
     }
-    // For short runs from another array: whole blocks, with no call and seldom a second turn.
+    // For short runs from another array: whole blocks, with no call and seldom a second iteration.
     bool append_padded(const T* items, size_t count) {
         if (!reserve(count)) return false;
         char* to = reinterpret_cast<char*>(data + size);
@@ -104,18 +104,18 @@ struct SpinLock {
 };
 
 template <typename T>
-inline T load_acquire(T* place) {
-    return reinterpret_cast<std::atomic<T>*>(place)->load(std::memory_order_acquire);
+inline T load_acquire(T* address) {
+    return reinterpret_cast<std::atomic<T>*>(address)->load(std::memory_order_acquire);
 }
 
 template <typename T>
-inline T load_relaxed(T* place) {
-    return reinterpret_cast<std::atomic<T>*>(place)->load(std::memory_order_relaxed);
+inline T load_relaxed(T* address) {
+    return reinterpret_cast<std::atomic<T>*>(address)->load(std::memory_order_relaxed);
 }
 
 template <typename T>
-inline void store_release(T* place, T value) {
-    reinterpret_cast<std::atomic<T>*>(place)->store(value, std::memory_order_release);
+inline void store_release(T* address, T value) {
+    reinterpret_cast<std::atomic<T>*>(address)->store(value, std::memory_order_release);
 }
 
 // Large tables are read at random, where small pages would miss the TLB on most look-ups.
@@ -126,11 +126,11 @@ inline void prefer_huge_pages(void* start, size_t bytes) {
 #endif
 }
 
-inline void prefetch(const void* place) {
+inline void prefetch(const void* address) {
 #if defined(__GNUC__)
-    __builtin_prefetch(place);
+    __builtin_prefetch(address);
 #elif defined(FASTTOK_SSE2)
-    _mm_prefetch(static_cast<const char*>(place), _MM_HINT_T0);
+    _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
 #endif
 }
 
@@ -150,11 +150,53 @@ inline uint64_t load64(const uint8_t* bytes) {
     return word;
 }
 
-inline unsigned count_bits(uint64_t bits) {
-    // Not the instruction, which plain x86-64 lacks.
-    bits -= bits >> 1 & 0x5555555555555555;
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56;
+// A hash of 16 bytes: both halves of a wide product. Neither constant is a text's bytes in UTF-8,
+// so no text makes a factor 0.
+inline uint64_t mix(uint64_t a, uint64_t b) {
+    a ^= 0xC2B2AE3D27D4EBFF;
+    b ^= 0x9FB21C651E98FF25;
+#ifdef _MSC_VER
+    return a * b ^ __umulh(a, b);
+#else
+    __uint128_t product = __uint128_t(a) * b;
+    return uint64_t(product) ^ uint64_t(product >> 64);
+#endif
+}
+
+// For each value of a byte, the positions of the bits that are set, and their count.
+struct BitPositions {
+    uint32_t positions[256][8];
+    uint8_t counts[256];
+    constexpr BitPositions() : positions(), counts() {
+        for (unsigned byte = 0; byte < 256; byte++)
+            for (unsigned bit = 0; bit < 8; bit++)
+                if (byte >> bit & 1) positions[byte][counts[byte]++] = bit;
+    }
+};
+
+// Writes `base` plus the position of each bit that is set, with no branch. Returns their end, past
+// which it writes up to 8 numbers more.
+inline uint32_t* write_positions(uint32_t* out, uint32_t base, uint64_t bits) {
+    alignas(64) static constexpr BitPositions table;
+#ifdef FASTTOK_SSE2
+    __m128i bases = _mm_set1_epi32(base);
+#endif
+#ifdef __GNUC__
+#pragma GCC unroll 8
+#endif
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        uint8_t byte = uint8_t(bits >> shift);
+#ifdef FASTTOK_SSE2
+        const __m128i* found = reinterpret_cast<const __m128i*>(table.positions[byte]);
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm_add_epi32(found[0], bases));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(out + 4), _mm_add_epi32(found[1], bases));
+        bases = _mm_add_epi32(bases, _mm_set1_epi32(8));
+#else
+        for (unsigned i = 0; i < 8; i++) out[i] = table.positions[byte][i] + base + shift;
+#endif
+        out += table.counts[byte];
+    }
+    return out;
 }
 
 // Eight bytes of a mask whose first `count` bytes, up to 16, are set, from its byte `from` on.
@@ -178,6 +220,10 @@ inline Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high) {
 inline Lanes lanes_equal(const uint8_t* p, uint8_t byte) { return {_mm_cmpeq_epi8(load16(p), _mm_set1_epi8(byte))}; }
 inline Lanes lanes_alike(const uint8_t* p, const uint8_t* q) { return {_mm_cmpeq_epi8(load16(p), load16(q))}; }
 inline Lanes lanes_not_ascii(const uint8_t* p) { return {load16(p)}; }
+inline Lanes lanes_letters(const uint8_t* p) {
+    __m128i from_least = _mm_add_epi8(_mm_or_si128(load16(p), _mm_set1_epi8(32)), _mm_set1_epi8(128 - 'a'));
+    return {_mm_cmplt_epi8(from_least, _mm_set1_epi8(-128 + 26))};
+}
 inline uint32_t bits_of(Lanes lanes) { return _mm_movemask_epi8(lanes.flags); }
 #else
 struct Lanes {
@@ -200,14 +246,35 @@ inline Lanes lanes_alike(const uint8_t* p, const uint8_t* q) {
     return test16([=](int i) { return p[i] == q[i]; });
 }
 inline Lanes lanes_not_ascii(const uint8_t* p) { return lanes_between(p, 0x80, 0xFF); }
+inline Lanes lanes_letters(const uint8_t* p) { return lanes_between(p, 'a', 'z') | lanes_between(p, 'A', 'Z'); }
 inline uint32_t bits_of(Lanes lanes) {
     const uint64_t gather = 0x0102040810204080;
     return uint32_t(lanes.low * gather >> 56 | lanes.high * gather >> 56 << 8);
 }
 #endif
 
-inline uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high) { return bits_of(lanes_between(p, low, high)); }
-inline uint32_t bytes_equal(const uint8_t* p, uint8_t byte) { return bits_of(lanes_equal(p, byte)); }
-inline uint32_t bytes_not_ascii(const uint8_t* p) { return bits_of(lanes_not_ascii(p)); }
+// The same for 64 bytes.
+struct Lanes64 {
+    Lanes a, b, c, d;
+    Lanes64 operator|(Lanes64 other) const { return {a | other.a, b | other.b, c | other.c, d | other.d}; }
+    Lanes64 operator&(Lanes64 other) const { return {a & other.a, b & other.b, c & other.c, d & other.d}; }
+};
+inline Lanes64 lanes64_between(const uint8_t* p, uint8_t low, uint8_t high) {
+    return {lanes_between(p, low, high), lanes_between(p + 16, low, high),
+            lanes_between(p + 32, low, high), lanes_between(p + 48, low, high)};
+}
+inline Lanes64 lanes64_equal(const uint8_t* p, uint8_t byte) {
+    return {lanes_equal(p, byte), lanes_equal(p + 16, byte), lanes_equal(p + 32, byte), lanes_equal(p + 48, byte)};
+}
+inline Lanes64 lanes64_not_ascii(const uint8_t* p) {
+    return {lanes_not_ascii(p), lanes_not_ascii(p + 16), lanes_not_ascii(p + 32), lanes_not_ascii(p + 48)};
+}
+inline Lanes64 lanes64_letters(const uint8_t* p) {
+    return {lanes_letters(p), lanes_letters(p + 16), lanes_letters(p + 32), lanes_letters(p + 48)};
+}
+inline bool any_of(Lanes64 lanes) { return bits_of(lanes.a | lanes.b | lanes.c | lanes.d); }
+inline uint64_t bits64_of(Lanes64 lanes) {
+    return bits_of(lanes.a) | bits_of(lanes.b) << 16 | uint64_t(bits_of(lanes.c) | bits_of(lanes.d) << 16) << 32;
+}
 
 }  // namespace fasttok

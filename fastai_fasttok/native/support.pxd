@@ -24,13 +24,18 @@ cdef extern from "support.h" namespace "fasttok" nogil:
         Lanes operator|(Lanes other)
         Lanes operator&(Lanes other)
 
-    T load_relaxed[T](T* place)
-    T load_acquire[T](T* place)
-    void store_release[T](T* place, T value)
+    cdef cppclass Lanes64:
+        Lanes64 operator|(Lanes64 other)
+        Lanes64 operator&(Lanes64 other)
+
+    T load_relaxed[T](T* address)
+    T load_acquire[T](T* address)
+    void store_release[T](T* address, T value)
     void prefer_huge_pages(void* start, size_t size)
-    void prefetch(const void* place)
+    void prefetch(const void* address)
     unsigned lowest_bit(uint64_t bits)
-    unsigned count_bits(uint64_t bits)
+    uint32_t* write_positions(uint32_t* out, uint32_t base, uint64_t bits)
+    uint64_t mix(uint64_t a, uint64_t b)
     uint64_t load64(const uint8_t* p)
     uint64_t first_bytes(size_t count, size_t start)
     Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high)
@@ -38,15 +43,22 @@ cdef extern from "support.h" namespace "fasttok" nogil:
     Lanes lanes_alike(const uint8_t* p, const uint8_t* q)
     Lanes lanes_not_ascii(const uint8_t* p)
     uint32_t bits_of(Lanes lanes)
-    uint32_t bytes_between(const uint8_t* p, uint8_t low, uint8_t high)
-    uint32_t bytes_equal(const uint8_t* p, uint8_t byte)
-    uint32_t bytes_not_ascii(const uint8_t* p)
+    Lanes64 lanes64_between(const uint8_t* p, uint8_t low, uint8_t high)
+    Lanes64 lanes64_equal(const uint8_t* p, uint8_t byte)
+    Lanes64 lanes64_not_ascii(const uint8_t* p)
+    Lanes64 lanes64_letters(const uint8_t* p)
+    bint any_of(Lanes64 lanes)
+    uint64_t bits64_of(Lanes64 lanes)
+
+cdef extern from * nogil:
+    bint unlikely(bint condition)  # a macro of Cython's
 
 # These only read the interpreter's constant tables, so they need no GIL.
 cdef extern from "Python.h" nogil:
     bint is_space "Py_UNICODE_ISSPACE"(uint32_t c)
     bint is_alnum "Py_UNICODE_ISALNUM"(uint32_t c)
     bint is_digit "Py_UNICODE_ISDIGIT"(uint32_t c)
+    bint is_decimal "Py_UNICODE_ISDECIMAL"(uint32_t c)
     bint is_upper "Py_UNICODE_ISUPPER"(uint32_t c)
     bint is_lower "Py_UNICODE_ISLOWER"(uint32_t c)
     bint is_title "Py_UNICODE_ISTITLE"(uint32_t c)
@@ -59,20 +71,11 @@ cdef inline uint64_t valid_bits(size_t size) noexcept nogil:
     return (<uint64_t>1 << size) - 1 if size < 64 else ~<uint64_t>0
 
 
-cdef inline int append_places(Array[uint32_t]* places, size_t base, uint64_t bits) except -1 nogil:
-    """Add the place of each bit that is set."""
-    cdef size_t i
-    places.reserve(64)
-    cdef uint32_t* out = places.data + places.size
-    places.size += count_bits(bits)
-    # Sixteen at a time, wanted or not, so that the loop nearly always ends after one turn.
-    while True:
-        for i in range(16):
-            out[i] = <uint32_t>(base + lowest_bit(bits | <uint64_t>1 << 63))
-            bits &= bits - 1
-        if not bits:
-            return 0
-        out += 16
+cdef inline int append_positions(Array[uint32_t]* out, size_t base, uint64_t bits) except -1 nogil:
+    """Append `base` plus the position of each bit that is set."""
+    out.reserve(64)
+    out.size = write_positions(out.data + out.size, <uint32_t>base, bits) - out.data
+    return 0
 
 
 cdef inline size_t char_size(uint8_t lead) noexcept nogil:
@@ -97,12 +100,23 @@ cdef inline size_t previous_char(const uint8_t* text, size_t position) noexcept 
     return position
 
 
+cdef inline uint8_t* write_char(uint8_t* out, uint32_t c) noexcept nogil:
+    """Write a character's UTF-8, and return its end."""
+    if c < 0x80:
+        out[0] = c
+        return out + 1
+    if c < 0x800:
+        out[0], out[1] = 0xC0 | c >> 6, 0x80 | c & 0x3F
+        return out + 2
+    if c < 0x10000:
+        out[0], out[1], out[2] = 0xE0 | c >> 12, 0x80 | c >> 6 & 0x3F, 0x80 | c & 0x3F
+        return out + 3
+    out[0], out[1] = 0xF0 | c >> 18, 0x80 | c >> 12 & 0x3F
+    out[2], out[3] = 0x80 | c >> 6 & 0x3F, 0x80 | c & 0x3F
+    return out + 4
+
+
 cdef inline int push_char(Bytes* out, uint32_t c) except -1 nogil:
-    cdef size_t i, size = 1 if c < 0x80 else 2 if c < 0x800 else 3 if c < 0x10000 else 4
     out.reserve(4)
-    for i in range(1, size):
-        out.data[out.size + size - i] = 0x80 | c & 0x3F
-        c >>= 6
-    out.data[out.size] = <uint8_t>(c if size == 1 else 0xF00 >> size | c)
-    out.size += size
+    out.size = write_char(out.data + out.size, c) - out.data
     return 0

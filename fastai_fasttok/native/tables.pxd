@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, SpinLock, char_size, first_bytes, load64, load_acquire, load_relaxed, prefetch,
+    Array, Bytes, SpinLock, first_bytes, load64, load_acquire, mix, prefetch,
 )
 
 cdef enum:
@@ -19,7 +19,7 @@ cdef struct Key:
     uint32_t hash
     uint32_t size
 
-# Half a cache line. A search starts at the first of a line's two, so most cost one memory access.
+# Half a cache line. A search starts at a line's first slot, so most take one memory access.
 cdef struct Slot:
     uint64_t low
     uint64_t high    # 0 while the slot is empty; written last
@@ -41,15 +41,11 @@ cdef class IdMap:
     cdef uint8_t* free_space
     cdef void* last_block  # each block starts with the address of the one before
     cdef char _apart_from_the_next[64]
-    cdef const Slot* add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except? NULL nogil
+    cdef int add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except -1 nogil
+    cdef const Slot* add_locked(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
     cdef const Slot* _insert(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
     cdef bint _resize(self, size_t slots) noexcept nogil
     cdef uint8_t* _allocate(self, size_t size) noexcept nogil
-
-
-cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
-    cdef uint64_t mixed = (a ^ a >> 29) * 0x9E3779B97F4A7C15ULL + b
-    return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL
 
 
 cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept nogil:
@@ -59,7 +55,7 @@ cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept n
     if size <= SHORT_KEY:
         key.low = load64(data) & first_bytes(size, 0)
         key.high = load64(data + 8) & first_bytes(size, 8) | <uint64_t>(size + 1) << 56
-        key.hash = mix(key.low, key.high) >> 32
+        key.hash = <uint32_t>mix(key.low, key.high)
         return
     digest = size
     for i in range(0, size - 8, 8):
@@ -69,42 +65,13 @@ cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept n
     key.hash = <uint32_t>(key.high >> 24)
 
 
-cdef inline Slot* home_of(const Slots* table, const Key* key) noexcept nogil:
-    return table.slots + (key.hash & table.mask - 1)
-
-
-cdef inline bint find_at_home(const Slots* table, const Key* key, const Slot** found) noexcept nogil:
-    """Whether a short key is in the first line that it may be in. Has no branch to mispredict."""
-    cdef Slot* slot = home_of(table, key)
-    slot += load_relaxed(&slot[1].low) == key.low
-    found[0] = slot
-    cdef uint64_t high = load_acquire(&slot.high)
-    return (high ^ key.high | load_relaxed(&slot.low) ^ key.low) == 0
-
-
-cdef inline size_t find_many_at_home(
-    IdMap words, const uint8_t* text, const uint32_t* starts, const uint32_t* stops, size_t count,
-    Key* keys, const Slot** slots, size_t* missed,
-) noexcept nogil:
-    """Set these words' keys and slots, so that their cache misses overlap.
-
-    Gives how many were not found at the first try. `missed` lists those, whose slots mean nothing.
-    """
-    cdef Slots table = load_acquire(&words.current)[0]
-    cdef size_t i, misses = 0
-    for i in range(count):
-        make_key(keys + i, text + starts[i], stops[i] - starts[i])
-        prefetch(home_of(&table, keys + i))
-    for i in range(count):
-        missed[misses] = i
-        misses += not find_at_home(&table, keys + i, slots + i)
-    for i in range(misses):
-        prefetch(home_of(&table, keys + missed[i]) + 2)
-    return misses
+cdef inline Slot* first_bucket(const Slots* table, uint32_t hash) noexcept nogil:
+    """The two slots, one cache line, at which the search for a key starts."""
+    return table.slots + (hash & table.mask - 1)
 
 
 cdef inline void prefetch_key(IdMap table, const Key* key) noexcept nogil:
-    prefetch(home_of(load_acquire(&table.current), key))
+    prefetch(first_bucket(load_acquire(&table.current), key.hash))
 
 
 cdef inline bint same_long_key(const Slot* slot, const Key* key) noexcept nogil:
@@ -162,21 +129,4 @@ cdef inline int append_ids(Array[int32_t]* out, const Slot* slot) except -1 nogi
     return 0
 
 
-cdef IdMap make_trie(list tokens, ids)
 cdef int out_of_memory() except -1 nogil
-
-
-cdef inline size_t longest_match(
-    IdMap trie, const uint8_t* text, size_t size, int32_t* number
-) noexcept nogil:
-    """The size of the longest token that starts `text`, or 0. Sets `number` to its id."""
-    cdef size_t length = 0, longest = 0
-    cdef const Slot* slot
-    while length < size:
-        length += char_size(text[length])
-        slot = find_bytes(trie, text, length)
-        if slot == NULL:
-            break
-        if count_of(slot):
-            longest, number[0] = length, slot.ids[0]
-    return longest

@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 
 from fastai_fasttok.native.row_buffers cimport append_str
-from fastai_fasttok.native.support cimport prefer_huge_pages, previous_char, store_release
+from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
 
 cdef enum:
     FIRST_SLOTS = 1024
@@ -16,8 +16,8 @@ cdef enum:
 cdef class IdMap:
     """Maps bytes to a run of ids. Any number of threads may find and add at once.
 
-    Threads that share one do so inside `with table:`. When the table grows, its old slots stay
-    readable until the last of them leaves. Once it would pass `limit` bytes it takes no more keys.
+    Threads share a table inside `with table:`. When it grows, its old slots stay readable until the
+    last thread leaves that block. A table that would pass `limit` bytes refuses new keys.
     """
 
     def __cinit__(self, size_t limit=<size_t>-1):
@@ -57,7 +57,7 @@ cdef class IdMap:
 
     @property
     def outgrown(self):
-        """Whether it has refused more keys than it holds, which has cost more than refilling it."""
+        """Whether the table has refused more keys than it holds, so that refilling it costs less."""
         self.lock.acquire()
         cdef bint outgrown = self.refused > self.count
         self.lock.release()
@@ -76,29 +76,32 @@ cdef class IdMap:
 
     def put(self, str key not None, ids, uint32_t tag=0):
         """Add a key from Python, unless it is there already."""
-        cdef Bytes spelling
+        cdef Bytes token_bytes
         cdef Array[int32_t] values
         cdef Key packed
-        append_str(&spelling, key)
+        append_str(&token_bytes, key)
         for value in ids:
             values.push(value)
-        make_key(&packed, spelling.data, spelling.size)
+        make_key(&packed, token_bytes.data, token_bytes.size)
         self.add(&packed, values.data, values.size, tag)
 
-    cdef const Slot* add(
-        self, const Key* key, const int32_t* ids, size_t count, uint32_t tag
-    ) except? NULL nogil:
-        """The key's slot, which another thread may have filled first, or NULL if full."""
-        cdef const Slot* slot
+    cdef int add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except -1 nogil:
+        """Add the key, unless it is there already or the table is full."""
         self.lock.acquire()
-        slot = find(self, key)
+        cdef const Slot* slot = self.add_locked(key, ids, count, tag)
         cdef bint full = is_full(self)
-        if slot == NULL and not full:
+        self.lock.release()
+        return out_of_memory() if slot == NULL and not full else 0
+
+    cdef const Slot* add_locked(
+        self, const Key* key, const int32_t* ids, size_t count, uint32_t tag
+    ) noexcept nogil:
+        """`add` for a caller that holds the lock. Returns the key's slot, which another thread may
+        have filled first, or NULL if the table is full or memory ran out."""
+        cdef const Slot* slot = find(self, key)
+        if slot == NULL and not is_full(self):
             slot = self._insert(key, ids, count, tag)
         self.refused += slot == NULL
-        self.lock.release()
-        if slot == NULL and not full:
-            out_of_memory()
         return slot
 
     cdef const Slot* _insert(
@@ -147,7 +150,7 @@ cdef class IdMap:
         for i in range(0 if self.current == NULL else self.current.mask + 1):
             old = self.current.slots + i
             if old.high:
-                hash = old.high >> 24 if old.high >> 56 == 255 else mix(old.low, old.high) >> 32
+                hash = old.high >> 24 if old.high >> 56 == 255 else mix(old.low, old.high)
                 empty_slot(grown, hash)[0] = old[0]
         store_release(&self.current, grown)
         return True
@@ -171,38 +174,6 @@ cdef class IdMap:
         return self.free_space - size
 
 
-cdef IdMap make_trie(list tokens, ids):
-    """Each token with its id, the last if it has several, and each prefix with none.
-
-    A prefix tells a search to go on. Only whole characters count.
-    """
-    cdef IdMap trie = IdMap()
-    cdef Bytes text
-    cdef Array[size_t] ends
-    cdef Array[int32_t] numbers
-    cdef Key key
-    cdef size_t i, size
-    ends.push(0)
-    for token, number in zip(tokens, ids):
-        append_str(&text, token)
-        ends.push(text.size)
-        numbers.push(number)
-    trie.reserve(2 * numbers.size)
-    with trie, nogil:
-        for i in range(numbers.size, 0, -1):
-            make_key(&key, text.data + ends[i - 1], ends[i] - ends[i - 1])
-            trie.add(&key, &numbers[i - 1], 1, 0)
-        for i in range(numbers.size):
-            size = ends[i + 1] - ends[i]
-            while size:
-                size = previous_char(text.data + ends[i], size)
-                make_key(&key, text.data + ends[i], size)
-                if size == 0 or find(trie, &key) != NULL:
-                    break
-                trie.add(&key, NULL, 0, 0)
-    return trie
-
-
 cdef int out_of_memory() except -1 nogil:
     with gil:
         raise MemoryError()
@@ -212,14 +183,14 @@ cdef inline bint crowded(size_t count, size_t slots) noexcept nogil:
     return 4 * count >= 3 * slots
 
 
-cdef bint is_full(IdMap table) noexcept nogil:
+cdef inline bint is_full(IdMap table) noexcept nogil:
     cdef size_t slots = table.current.mask + 1
     if crowded(table.count, slots):
         slots *= 2
     return table.allocated + slots * sizeof(Slot) > table.limit
 
 
-cdef Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
+cdef inline Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
     index &= ~1
     while table.slots[index & table.mask].high:
         index += 1

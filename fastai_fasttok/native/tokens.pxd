@@ -1,14 +1,41 @@
-from libc.stdint cimport int32_t, uint8_t
+from cpython.list cimport PyList_GET_ITEM
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from fastai_fasttok.native.support cimport Array
-from fastai_fasttok.native.tables cimport IdMap, Key
+from fastai_fasttok.native.tables cimport IdMap
+
+cdef enum:
+    RECENT_STRINGS = 1 << 17
+
+# A token as its table keeps it: four bytes of size, then its bytes. It never moves.
+ctypedef const uint8_t* Record
 
 
 cdef class TokenTable:
     cdef IdMap ids
+    # The strings of recent tokens, each at its id modulo RECENT_STRINGS, and their ids plus 1.
+    cdef list strings
+    cdef Array[int32_t] string_ids
     cdef char _apart[64]
-    cdef Array[const uint8_t*] records  # by id: four bytes of size, then the token's
+    cdef Array[Record] records
     cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
-    cdef int32_t intern_key(self, const Key* key, const uint8_t* token) except -1 nogil
-    cdef str spell(self, size_t number)
+    cdef int intern_all(self, const uint8_t* text, size_t start, const int64_t* ends, size_t count, Array[int32_t]* out) except -1 nogil
+    cdef int find_records(self, const int32_t* ids, size_t count, Array[Record]* out) except -1 nogil
+    cdef str to_string(self, size_t number)
+    cdef list to_strings(self, const int32_t* ids, size_t count)
+
+
+cdef inline uint32_t size_of(Record record) noexcept nogil:
+    return (<const uint32_t*>record)[0]
+
+
+cdef inline const uint8_t* bytes_in(Record record) noexcept nogil:
+    return record + 4
+
+
+cdef inline bint is_string_of(TokenTable table, int32_t number, PyObject* string) noexcept:
+    """Whether this very object is a string that `to_strings` gave for the token, and still keeps."""
+    cdef size_t index = number & RECENT_STRINGS - 1
+    return PyList_GET_ITEM(table.strings, index) == string and table.string_ids[index] == number + 1

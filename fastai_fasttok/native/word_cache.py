@@ -13,15 +13,15 @@ MAX_BYTES = 384 << 20
 _WORDS_SHARE = 5 / 12
 
 
-class _Job:
-    """Held weakly, so that a job counts as over however it is interrupted."""
+class _RunningJob:
+    """The cache holds a weak reference to this, so an interrupted job also counts as over."""
 
 
 class WordCache:
-    """Each word's ids, and the tokens that they number. An engine's threads share one.
+    """A table of each word's ids, and a table of those ids' tokens. An engine's threads share it.
 
-    A full table keeps its words, among which are the common ones, until refusing others has cost
-    more than starting again would. Chunks under way keep the tables that they began with.
+    A full table keeps its words, which include the common ones, until refusing new words has cost
+    more than starting again would. A chunk in progress keeps the tables that it began with.
     """
 
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
@@ -35,17 +35,17 @@ class WordCache:
 
     @contextlib.contextmanager
     def expecting(self, characters: int, with_tokens: bool) -> Iterator[None]:
-        """For a job of this much prose. Its tokens are all kept until it ends, for its result."""
+        """Make room for a job of this much text. Its result needs every token, so all are kept."""
         self._claim()
         # Distinct words grow about as (length) ** 0.7.
         distinct = min(int(1.8 * characters**0.7), self.max_bytes // 128)
         if 100 * len(self._tables[0]) < distinct:
-            # Moving so few entries would touch every new page here, while the threads wait.
+            # Rehashing a few entries would touch every page of the new table while threads wait.
             self._start_again()
         with self.use() as (words, tokens):
             words.reserve(distinct)
             tokens.reserve(distinct // 2 * with_tokens)
-        self._jobs.add(job := _Job())
+        self._jobs.add(job := _RunningJob())
         try:
             yield
         finally:
@@ -67,7 +67,7 @@ class WordCache:
         # A fork may have copied a lock that a thread of the parent held, and that thread's job.
         if self._process != os.getpid():
             self._start_again()
-            self._jobs: WeakSet[_Job] = WeakSet()
+            self._jobs: WeakSet[_RunningJob] = WeakSet()
             self._process = os.getpid()
 
     def _trim(self) -> None:

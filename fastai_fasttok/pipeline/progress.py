@@ -12,7 +12,7 @@ from weakref import WeakSet
 import tqdm
 
 DELAY_SECONDS = 1.0
-# Up to this a job is too short for a bar, which costs more than a short text does.
+# A job with this many rows or fewer gets no bar, which would cost more than tokenizing them.
 _FEW_ROWS = 16
 
 _current: ContextVar[Callable[[int], object] | None] = ContextVar("progress", default=None)
@@ -46,7 +46,7 @@ def _on_a_terminal() -> bool:
 
 
 def _bar_class(in_jupyter: bool) -> Any:
-    """A class for one bar. tqdm's own has a lock that forks share, and can leave held for ever."""
+    """A tqdm subclass with a new lock. A forked child shares tqdm's lock, and can leave it held."""
     has_widgets = in_jupyter and importlib.util.find_spec("ipywidgets")
     base = importlib.import_module("tqdm.auto").tqdm if has_widgets else tqdm.tqdm
     unshared = {"_lock": threading.RLock(), "_instances": WeakSet(), "monitor_interval": 0}

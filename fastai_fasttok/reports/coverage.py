@@ -1,4 +1,4 @@
-"""How much of a corpus a vocabulary knows."""
+"""The result of `TokenizedCorpus.coverage`: how many of a corpus's tokens are in a vocabulary."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok import display
-from fastai_fasttok.checks import UNKNOWN_SPELLINGS
-from fastai_fasttok.spellings import id_lookup
+from fastai_fasttok.native.itos import id_lookup
+from fastai_fasttok.reports import display
+from fastai_fasttok.vocabularies import UNKNOWN_TOKENS
 
 Counts = NDArray[np.int64]
-# `ids` and `offsets` of consecutive rows.
-Part = tuple[NDArray[np.int32], Counts]
+# The `ids` and `offsets` of consecutive rows, as `TokenizedCorpus.parts` gives them.
+_Rows = tuple[NDArray[np.int32], Counts]
 
-_UNKNOWN_SHOWN = 10
-_TOKENS_AROUND = 5
+UNKNOWN_SHOWN = 10
+TOKENS_AROUND = 5
 _PERCENTILES = (0, 25, 50, 75, 90, 99, 100)
 _SIZES_SHOWN = (1_000, 3_000, 10_000, 30_000, 60_000, 100_000, 300_000)
 _POINTS_DRAWN = 60
@@ -24,7 +24,7 @@ _BLOCK = 1 << 20
 
 
 class Unknown(NamedTuple):
-    """A token that the vocabulary lacks, and the first row that has it."""
+    """A token that the vocabulary lacks, the first row that has it, and the tokens around it."""
 
     token: str
     occurrences: int
@@ -34,19 +34,26 @@ class Unknown(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Coverage:
-    """`token_share` and `distinct_share` are the parts of the corpus that the vocabulary knows."""
+    """How much of a corpus is in a vocabulary. `TokenizedCorpus.coverage` returns one.
+
+    Attributes:
+        token_share: `known_tokens`, those in the vocabulary, as a share of all `tokens`.
+        distinct_share: `known_distinct` as a share of the `distinct` tokens.
+        unknown: The most common unknown tokens, with `token`, `occurrences`, `row` and `context`.
+        lengths: The number of tokens per row, by percentile.
+        by_size: For each size n, the share of all tokens that the n most common tokens make up.
+    """
 
     vocabulary_size: int
     tokens: int
     known_tokens: int
     distinct: int
     known_distinct: int
-    # The commonest, in order.
     unknown: list[Unknown]
-    # Tokens in a row, by percentile.
     lengths: dict[int, int]
-    # The share of tokens that a vocabulary of the corpus's commonest would know, by its size.
     by_size: dict[int, float]
+    # A sentence to show below the tables.
+    _note: str = ""
 
     @property
     def token_share(self) -> float:
@@ -58,27 +65,24 @@ class Coverage:
 
     def _tables(self) -> list[display.Table]:
         shares: list[list[display.Cell]] = [
-            ["tokens", self.known_tokens, self.tokens, self.token_share],
-            ["distinct tokens", self.known_distinct, self.distinct, self.distinct_share],
+            ["all tokens", self.tokens, self.known_tokens, self.token_share],
+            ["distinct tokens", self.distinct, self.known_distinct, self.distinct_share],
         ]
         unknown: list[list[display.Cell]] = [
-            [display.Literal(token), count, row, display.Literal(" ".join(context))]
+            [display.Verbatim(token), count, row, display.Verbatim(" ".join(context))]
             for token, count, row, context in self.unknown
         ]
-        sizes = [size for size in _SIZES_SHOWN if size in self.by_size]
+        sizes = [[size, self.by_size[size]] for size in _SIZES_SHOWN if size in self.by_size]
+        in_vocabulary = f"in the vocabulary (size {self.vocabulary_size:,})"
+        lengths: list[display.Cell] = ["tokens per row", *self.lengths.values()]
         tables = [
-            display.Table(
-                [f"a vocabulary of {self.vocabulary_size:,}", "knows", "of", "share"], shares
-            ),
-            display.Table(["unknown", "count", "first row", "there"], unknown),
-            display.Table(
-                ["percentile", *self.lengths], [["tokens in a row", *self.lengths.values()]]
-            ),
-            display.Table(
-                ["max_vocab", *sizes], [["would know", *map(self.by_size.__getitem__, sizes)]]
-            ),
+            display.Table(["", "in the corpus", in_vocabulary, "coverage"], shares),
+            display.Table(["unknown token", "count", "first seen in row", "context"], unknown),
+            display.Table(["percentile", *self.lengths], [lengths] if self.lengths else []),
+            display.Table(["with max_vocab", "coverage would be"], sizes),
+            display.Table([], [[self._note]] if self._note else []),
         ]
-        return [table for table in tables if table.rows and len(table.header) > 1]
+        return [table for table in tables if table.rows]
 
     def __repr__(self) -> str:
         return display.as_text(self._tables())
@@ -92,16 +96,20 @@ def measure(
     itos: Sequence[str],
     counts: Counts,
     lengths: Counts,
-    parts: Callable[[], Iterable[Part]],
+    parts: Callable[[], Iterable[_Rows]],
     vocabulary: Sequence[str],
+    unknown_tokens: Sequence[str] = UNKNOWN_TOKENS,
 ) -> Coverage:
-    known = id_lookup(itos, dict.fromkeys(set(vocabulary) - UNKNOWN_SPELLINGS, 1)) > 0
+    if vocabulary is itos:  # this shortcut avoids making a string of every token
+        known = id_lookup(itos, dict.fromkeys(unknown_tokens, 1)) == 0
+    else:
+        known = id_lookup(itos, dict.fromkeys(set(vocabulary).difference(unknown_tokens), 1)) > 0
     unknown = np.flatnonzero(~known & (counts > 0))
-    if len(unknown) > _UNKNOWN_SHOWN:
-        least = np.partition(counts[unknown], -_UNKNOWN_SHOWN)[-_UNKNOWN_SHOWN]
+    if len(unknown) > UNKNOWN_SHOWN:
+        least = np.partition(counts[unknown], -UNKNOWN_SHOWN)[-UNKNOWN_SHOWN]
         unknown = unknown[counts[unknown] >= least]
-    commonest = unknown[np.argsort(-counts[unknown], kind="stable")[:_UNKNOWN_SHOWN]].tolist()
-    examples = _first_places(commonest, len(counts), parts())
+    most_common = unknown[np.argsort(-counts[unknown], kind="stable")[:UNKNOWN_SHOWN]].tolist()
+    examples = _first_occurrences(most_common, len(counts), parts())
     percentiles: Any = (
         np.percentile(lengths, _PERCENTILES, method="inverted_cdf") if len(lengths) else []
     )
@@ -113,30 +121,30 @@ def measure(
         int(np.count_nonzero(counts[known])),
         [
             Unknown(itos[i], int(counts[i]), examples[i][0], [itos[j] for j in examples[i][1]])
-            for i in commonest
+            for i in most_common
         ],
         dict(zip(_PERCENTILES, map(int, percentiles), strict=False)),
         _by_size(counts),
     )
 
 
-def _first_places(
-    wanted: list[int], size: int, parts: Iterable[Part]
+def _first_occurrences(
+    wanted: list[int], size: int, parts: Iterable[_Rows]
 ) -> dict[int, tuple[int, list[int]]]:
-    """For each id its first row, and the ids around it. Reads no further than it must."""
+    """The first row of each wanted id, and the ids around it. Reading stops once all are found."""
     is_wanted = np.zeros(size, bool)
     is_wanted[wanted] = True
     found: dict[int, tuple[int, list[int]]] = {}
     first_row = 0
     for ids, offsets in parts if wanted else ():
         for start in range(0, len(ids), _BLOCK):
-            places = start + np.flatnonzero(is_wanted[ids[start : start + _BLOCK]])
-            for place in places[np.unique(ids[places], return_index=True)[1]].tolist():
-                row = int(np.searchsorted(offsets, place, "right")) - 1
-                first = max(place - _TOKENS_AROUND, offsets[row])
-                around = ids[first : min(place + _TOKENS_AROUND + 1, offsets[row + 1])]
-                found[int(ids[place])] = first_row + row, around.tolist()
-                is_wanted[ids[place]] = False
+            positions = start + np.flatnonzero(is_wanted[ids[start : start + _BLOCK]])
+            for position in positions[np.unique(ids[positions], return_index=True)[1]].tolist():
+                row = int(np.searchsorted(offsets, position, "right")) - 1
+                first = max(position - TOKENS_AROUND, offsets[row])
+                around = ids[first : min(position + TOKENS_AROUND + 1, offsets[row + 1])]
+                found[int(ids[position])] = first_row + row, around.tolist()
+                is_wanted[ids[position]] = False
             if len(found) == len(wanted):
                 return found
         first_row += len(offsets) - 1

@@ -1,11 +1,11 @@
-"""How one text became its tokens."""
+"""The result of `FastTokenizer.explain`."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from itertools import compress
 from typing import NamedTuple
 
-from fastai_fasttok import display
+from fastai_fasttok.reports import display
+from fastai_fasttok.reports.display import Verbatim
 
 
 class Step(NamedTuple):
@@ -17,7 +17,8 @@ class Step(NamedTuple):
 
 class Token(NamedTuple):
     text: str
-    # Why it was cut off or added. Empty for a whole word, and for what the cuts leave of one.
+    # Why the token was split off or added. It is empty for a whole word, and for the rest of a
+    # word whose prefixes and suffixes were split off.
     reason: str = ""
     id: int | None = None
     is_unknown: bool = False
@@ -28,78 +29,45 @@ class Word(NamedTuple):
     tokens: list[Token]
 
 
-class Trace(NamedTuple):
-    """An engine's account of a text."""
-
-    steps: list[Step]
-    words: list[Word]
-    # The reason for any token that the engine gives and the words lack.
-    otherwise: str
-
-
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """`steps` has the text after each rule that changed it, and `words` each word's tokens."""
+    """How one `text` became its `tokens`. `FastTokenizer.explain` returns one.
+
+    Attributes:
+        steps: Each `rule` that changed the text, with the `text` that it returned.
+        words: Each word's `text` and `tokens`, which have `text`, `reason`, `id` and `is_unknown`.
+    """
 
     text: str
     steps: list[Step]
     words: list[Word]
+    # Each token as readable text, if any of them is written as bytes.
+    _readable: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> list[str]:
         return [token.text for word in self.words for token in word.tokens]
 
     def _tables(self) -> list[display.Table]:
-        steps = [[name, display.Literal(text)] for name, text in [("text", self.text), *self.steps]]
-        rows: list[list[display.Cell]] = [["word", "token", "reason", "id", ""]]
+        steps = [[rule, Verbatim(text)] for rule, text in [("text", self.text), *self.steps]]
+        readable = iter(self._readable)
+        rows: list[list[display.Cell]] = []
         for word in self.words:
-            # A word that was cut off by `max_length`, or dropped by a rule, has no token.
-            for place, token in enumerate(word.tokens or [Token("", "dropped")]):
-                spelled = display.Literal("" if place else word.text), display.Literal(token.text)
+            for index, token in enumerate(word.tokens):
+                texts = "" if index else word.text, token.text, next(readable, "")
+                reason = "special token" if token.reason == "boundary" else token.reason
                 number = "" if token.id is None else str(token.id)
-                rows.append([*spelled, token.reason, number, "unknown" * token.is_unknown])
-        has_ids = any(row[3] != "" for row in rows[1:])
-        header, *body = (row if has_ids else row[:3] for row in rows)
-        return [display.Table([], steps), display.Table(header, body)]
+                rows.append([*map(Verbatim, texts), reason, number, "unknown" * token.is_unknown])
+            if not word.tokens:  # `max_length` or a rule removed it
+                rows.append([Verbatim(word.text), "", "", "dropped", "", ""])
+        header: list[display.Cell] = ["word", "token", "as text", "reason", "id", ""]
+        has_ids = any(row[4] for row in rows)
+        shown = [True, True, bool(self._readable), True, has_ids, has_ids]
+        first, *body = (list(compress(row, shown)) for row in [header, *rows])
+        return [display.Table([], steps), display.Table(first, body)]
 
     def __repr__(self) -> str:
         return display.as_text(self._tables())
 
     def _repr_html_(self) -> str:
         return display.as_html(self._tables())
-
-
-def reconcile(trace: Trace, tokens: Sequence[str]) -> list[Word]:
-    """The traced words, with exactly these `tokens`, which are what the engine really gave."""
-    traced = [(place, token) for place, word in enumerate(trace.words) for token in word.tokens]
-    spelled = [token.text for _, token in traced]
-    if spelled == tokens:
-        return trace.words
-    kept: list[list[Token]] = [[] for _ in trace.words]
-    # Tokens of no word, by the word that they stand before.
-    added: list[list[Token]] = [[] for _ in range(len(kept) + 1)]
-    for change, start, stop, first, last in SequenceMatcher(
-        None, spelled, tokens, False
-    ).get_opcodes():
-        if change == "equal":
-            for place, token in traced[start:stop]:
-                kept[place].append(token)
-            continue
-        new = [Token(text, trace.otherwise) for text in tokens[first:last]]
-        before = traced[start - 1][0] if start else -1
-        is_inside_a_word = stop < len(traced) and traced[stop][0] == before
-        (kept[before] if is_inside_a_word else added[before + 1]).extend(new)
-    words = [Word("", added[0])]
-    for word, own, after in zip(trace.words, kept, added[1:], strict=True):
-        words += Word(word.text, own), Word("", after)
-    return [word for word in words if word.text or word.tokens]
-
-
-def with_ids(words: list[Word], stoi: Mapping[str, int], unknown: str | None) -> list[Word]:
-    """A token that `stoi` lacks gets the id of the `unknown` one, which in fastai is 0."""
-
-    def numbered(token: Token) -> Token:
-        number = stoi.get(token.text, stoi.get(unknown or "", 0))
-        return token._replace(id=number, is_unknown=token.text == unknown or token.text not in stoi)
-
-    return [Word(word.text, list(map(numbered, word.tokens))) for word in words]

@@ -1,4 +1,4 @@
-"""Corpora on disk: the stored format, and the cache of results that is kept in it."""
+"""Stores corpora and arrays on disk. `cache_dir` keeps its results in the same format."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Its documented home. Importing pyarrow's readers takes longer than opening a corpus.
+    # `encode_files` is imported lazily: pyarrow's readers take longer to load than a corpus does.
     if name == "encode_files":
         from fastai_fasttok.ingest.streaming import encode_files
 

@@ -1,4 +1,4 @@
-"""A model's padded inputs in one Arrow IPC file, which opens as views of the file."""
+"""Stores a model's padded inputs in one Arrow IPC file, which is memory-mapped when loaded."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError, require_version
 from fastai_fasttok.storage.arrow_files import map_file, write_batch
-from fastai_fasttok.storage.folder import publish, scratch_file
+from fastai_fasttok.storage.files import flush, replace_mapped, scratch_file
 from fastai_fasttok.storage.stored import absolute
 
 FORMAT_VERSION = 1
@@ -22,7 +22,12 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def save_arrays(arrays: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    """Store arrays of numbers that have the same rows, such as those of `encode_padded`."""
+    """Store named arrays, such as the result of `encode_padded`, in one Arrow IPC file.
+
+    Args:
+        arrays: Arrays of integers or floats, by name. All must have the same number of rows.
+        path: The file to write. An existing file is replaced, and missing folders are made.
+    """
     checked = {str(name): _checked(name, values) for name, values in arrays.items()}
     if len({len(array) for array in checked.values()}) != 1:
         rows = {name: len(array) for name, array in checked.items()}
@@ -34,11 +39,15 @@ def save_arrays(arrays: Mapping[str, Any], path: str | os.PathLike[str]) -> None
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch_file(path.parent) as scratch:
         write_batch(scratch, batch)
-        publish(scratch, path)
+        flush(scratch)
+        replace_mapped(scratch, path)
 
 
 def load_arrays(path: str | os.PathLike[str]) -> Arrays:
-    """What `save_arrays` stored, as read-only views. The file is read once, to check it."""
+    """Open the file that `save_arrays` wrote at `path`, and return its numpy arrays by name.
+
+    The arrays are memory-mapped and read-only. The file is read once, to verify its checksum.
+    """
     path = absolute(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Pass the path that save_arrays was given.")
@@ -60,7 +69,7 @@ def load_arrays(path: str | os.PathLike[str]) -> Arrays:
 def _checked(name: str, values: Any) -> NDArray[Any]:
     array = np.asarray(values)
     if array.ndim == 0 or array.dtype.kind not in "iuf":
-        raise InputTypeError(f"{name!r} is not an array of whole or real numbers. Convert it.")
+        raise InputTypeError(f"{name!r} is not an array of integers or floats. Convert it.")
     return np.ascontiguousarray(array)
 
 
@@ -68,9 +77,8 @@ def _as_column(array: NDArray[Any]) -> Any:
     column = pa.array(array.ravel())
     for axis in reversed(range(1, array.ndim)):
         kind = pa.list_(column.type, array.shape[axis])
-        column = pa.Array.from_buffers(
-            kind, math.prod(array.shape[:axis]), [None], children=[column]
-        )
+        length = math.prod(array.shape[:axis])
+        column = pa.Array.from_buffers(kind, length, [None], children=[column])
     return column
 
 

@@ -1,12 +1,15 @@
-"""The Arrow IPC files of a stored corpus: shards of rows, and the table of tokens.
+"""The Arrow IPC files of a stored corpus: the shards of rows, and the vocabulary.
 
-Each holds one record batch and is named after its contents. Its entry in the manifest has one
-checksum for the ids and one for all else, so that labels can be trusted without reading the ids.
+Each file holds one record batch and is named after its contents. Its manifest entry has one
+checksum for the ids and one for the rest, so that labels can be checked without reading the ids.
 """
 
+import contextlib
+import functools
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +19,8 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.native import compiled
-from fastai_fasttok.spellings import is_packed
-from fastai_fasttok.storage.folder import publish, scratch_file
-from fastai_fasttok.storage.lazy import lazy
+from fastai_fasttok.native.itos import is_packed
+from fastai_fasttok.storage.files import add_data_file, flush, scratch_file
 from fastai_fasttok.texts import bounds_of
 
 IDS = "input_ids"
@@ -26,28 +28,38 @@ Entry = dict[str, Any]
 
 _READ_BYTES = 1 << 18
 
+if TYPE_CHECKING:
+    lazy = functools.cached_property
+else:
 
-def write_shard(
-    folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any, durable: bool = True
-) -> Entry:
+    class lazy(functools.cached_property):
+        """`cached_property` without its lock (before Python 3.12), which a fork may copy held."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
+
+
+def write_shard(folder: Path, number: int, ids: Ids, offsets: Offsets, columns: Any) -> Entry:
     rows = pa.LargeListArray.from_arrays(as_arrow(offsets, np.int64), as_arrow(ids, np.int32))
-    arrays = {IDS: rows}
-    if columns is not None:
-        arrays |= {name: columns[name].combine_chunks() for name in columns.column_names}
-    entry = _write(folder, f"shard-{number:06}", arrays, durable)
+    arrays = {IDS: rows, **({} if columns is None else arrays_of(columns))}
+    entry = write_columns(folder, f"shard-{number:06}", arrays)
     return {**entry, "rows": len(rows), "tokens": len(ids)}
 
 
-def write_vocabulary(
-    folder: Path, tokens: Any, counts: NDArray[np.int64], durable: bool = True
-) -> Entry:
-    """`tokens` is from `token_bytes`."""
+def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> Entry:
+    """Write the vocabulary file. `tokens` is the result of `token_bytes`."""
     try:
         tokens = tokens.cast(pa.large_string())
     except pa.ArrowInvalid:  # a lone surrogate, which Arrow's strings can't hold
         tokens = tokens.cast(pa.large_binary())
-    arrays = {"token": tokens, "count": as_arrow(counts, np.int64)}
-    return _write(folder, "vocabulary", arrays, durable)
+    columns = {"token": tokens, "count": as_arrow(counts, np.int64)}
+    return write_columns(folder, "vocabulary", columns)
+
+
+def arrays_of(table: Any) -> dict[str, Any]:
+    return {name: table[name].combine_chunks() for name in table.column_names}
 
 
 def token_bytes(itos: Any) -> Any:
@@ -62,15 +74,22 @@ def token_bytes(itos: Any) -> Any:
         return pa.array([t.encode("utf-8", "surrogatepass") for t in itos], pa.large_binary())
 
 
-def _write(folder: Path, stem: str, arrays: dict[str, Any], durable: bool) -> Entry:
-    batch = pa.RecordBatch.from_pydict(arrays)
+def strings_of(tokens: Any) -> list[str]:
+    """The reverse of `token_bytes`."""
+    encoded = tokens.cast(pa.large_binary()).to_pylist()
+    return [token.decode("utf-8", "surrogatepass") for token in encoded]
+
+
+def write_columns(folder: Path, stem: str, arrays: dict[str, Any], metadata: Any = None) -> Entry:
+    batch = pa.RecordBatch.from_pydict(arrays, metadata=metadata)
     with scratch_file(folder) as scratch:
         write_batch(scratch, batch)
         size, start, stop = _locate_ids(scratch)
         checksum = _checksum(_read(scratch, [(0, start), (stop, size)]))
         ids_checksum = _checksum(_read(scratch, [(start, stop)]))
         name = f"{stem}-{xxhash.xxh3_64_hexdigest((checksum + ids_checksum).encode())}.arrow"
-        publish(scratch, folder / name, durable)
+        flush(scratch)
+        name = add_data_file(scratch, folder / name)
     entry = {"file": name, "bytes": size, "checksum": checksum}
     return {**entry, "ids_at": [start, stop], "ids_checksum": ids_checksum}
 
@@ -100,8 +119,8 @@ def _read(path: Path, spans: Sequence[Sequence[int]]) -> Iterator[bytes]:
     with open(path, "rb", buffering=0) as file:
         for start, stop in spans:
             file.seek(start)
-            for place in range(start, stop, _READ_BYTES):
-                yield file.read(min(_READ_BYTES, stop - place))
+            for position in range(start, stop, _READ_BYTES):
+                yield file.read(min(_READ_BYTES, stop - position))
 
 
 def _checksum(pieces: Iterator[Any]) -> str:
@@ -112,14 +131,14 @@ def _checksum(pieces: Iterator[Any]) -> str:
 
 
 class ArrowFile:
-    """Mapped at once, so that it outlives a later save. Each part is checked before its use."""
+    """A file that is mapped at once, to survive a later save, and checked on first use."""
 
     def __init__(self, folder: Path, entry: Entry) -> None:
         self.path = folder / entry["file"]
         self.entry = entry
         try:
-            size = self.path.stat().st_size
-            if size != entry["bytes"]:
+            self._status = self.path.stat()
+            if (size := self._status.st_size) != entry["bytes"]:
                 raise self._damaged(f"has {size:,} bytes instead of {entry['bytes']:,}")
             self._whole = map_file(self.path)
         except FileNotFoundError:
@@ -135,11 +154,12 @@ class ArrowFile:
         return pa.ipc.open_file(self._whole).get_batch(0)
 
     def _require(self, checksum: str, spans: Sequence[Sequence[int]]) -> None:
-        try:
-            # Not through the mapping, which would make the whole file resident in this process.
-            found = _checksum(_read(self.path, spans))
-        except FileNotFoundError:
-            found = _checksum(self._whole[start:stop] for start, stop in spans)
+        found = None
+        with contextlib.suppress(OSError):  # a later save may have deleted or replaced the file
+            if os.path.samestat(self._status, self.path.stat()):
+                # Reading through the mapping would make the whole file resident in this process.
+                found = _checksum(_read(self.path, spans))
+        found = found or _checksum(self._whole[start:stop] for start, stop in spans)
         if found != self.entry[checksum]:
             raise self._damaged("is corrupt: its checksum is wrong")
 
@@ -162,30 +182,30 @@ class Shard(ArrowFile):
 
     @property
     def columns(self) -> Any:
-        """The labels, or None."""
+        """The columns other than the ids, or None if there are none."""
         table = pa.Table.from_batches([self.batch])
         return table.drop_columns([IDS]) if table.num_columns > 1 else None
 
 
 class VocabularyFile(ArrowFile):
     @lazy
-    def itos(self) -> list[str]:
+    def tokens(self) -> Sequence[str]:
+        """The tokens, left as bytes if possible, since making millions of strings is slow."""
         tokens = self.batch["token"]
-        values: list[Any] = tokens.to_numpy(zero_copy_only=False).tolist()
-        if tokens.type == pa.large_binary():
-            return [token.decode("utf-8", "surrogatepass") for token in values]
-        return values
-
-    @lazy
-    def packed(self) -> Sequence[str]:
-        """The tokens as bytes. Making strings of millions takes a second."""
-        if compiled.arrays is None or len(tokens := self.batch["token"]) == 0:
-            return self.itos
+        if not compiled.is_built() or len(tokens) == 0:
+            return strings_of(tokens)
         from fastai_fasttok.native.tokens import PackedTokens
 
         tokens.validate(full=True)
         # The kernel reads whole vectors, and so a little past the last token.
-        return PackedTokens(tokens.buffers()[2].to_pybytes() + bytes(128), bounds_of(tokens))
+        return PackedTokens(b"".join([tokens.buffers()[2], bytes(128)]), bounds_of(tokens))
+
+    def is_edited(self) -> bool:
+        """Whether `tokens` has been handed out as a list, and that list has been changed."""
+        strings = vars(self).get("tokens")
+        strings = getattr(strings, "strings", strings)
+        stored = None if strings is None else self.batch["token"].cast(pa.large_binary())
+        return stored is not None and not token_bytes(strings).equals(stored)
 
     @property
     def counts(self) -> NDArray[np.int64]:

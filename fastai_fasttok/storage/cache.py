@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from fastai_fasttok.corpus import TokenizedCorpus
 from fastai_fasttok.errors import FormatError, InputError, warn
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.storage.fingerprint import NoFingerprint, recipe_key, result_key
-from fastai_fasttok.storage.stored import Store, StoredCorpus, absolute, save_corpus
+from fastai_fasttok.storage.rows import Store
+from fastai_fasttok.storage.stored import StoredCorpus, absolute, save_corpus
 from fastai_fasttok.texts import Texts
 
 
@@ -26,28 +28,36 @@ def cached_corpus(
         return compute()
     entry = absolute(cache_dir) / result_key(key, texts)
     try:
-        store = Store(entry)
-        store.check()
+        stored = _checked(entry)
     except FormatError:
-        warn(f"The cache's entry {entry} is damaged, so it is being rebuilt.")
+        warn(f"The cache entry {entry} is damaged, so it is being rebuilt.")
     except (InputError, OSError):
         pass  # not stored yet
     else:
-        stored = StoredCorpus(store)
         # A plain corpus, so that no pickle of it depends on the cache.
-        return TokenizedCorpus(stored.ids, stored.offsets, stored.itos, recipe, None, texts.markers)
+        arrays = stored.ids, stored.offsets
+        for array in arrays:
+            array.flags.writeable = array.flags.owndata  # only a copy of the files is writable
+        return TokenizedCorpus(*arrays, stored.lazy_itos, recipe, None, texts.markers)
     corpus = compute()
     try:
         if recipe.code and recipe_key(recipe, versions) != key:
             # Reusing this result would skip the change, on which later results may depend.
             raise NoFingerprint("a rule changes its own state as it runs")
-        # Without the recipe, which may take megabytes and which whoever finds the entry has.
-        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.spellings), entry)
+        # Leave out the recipe: it may take megabytes, and any reader of the entry has it already.
+        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.lazy_itos), entry)
     except NoFingerprint as error:
         _warn_of_no_cache(error)
     except (InputError, OSError) as error:
         warn(f"The tokens could not be kept in {cache_dir}: {error}")
     return corpus
+
+
+def _checked(entry: Path) -> StoredCorpus:
+    """Open and check `entry`. As a separate function, it unmaps a damaged entry on return."""
+    store = Store(entry)
+    store.check()
+    return StoredCorpus(store)
 
 
 def _warn_of_no_cache(cause: NoFingerprint) -> None:

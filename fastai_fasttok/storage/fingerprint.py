@@ -1,4 +1,4 @@
-"""Keys for stored results: equal in every process, and different whenever the tokens may be."""
+"""Cache keys, which are the same in every process and differ whenever the tokens may differ."""
 
 import builtins
 import dis
@@ -18,7 +18,7 @@ from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Column, Texts, bounds_of
 from fastai_fasttok.version import TOKEN_REVISION, __version__
 
-# Their results depend on their arguments and on Python's version only.
+# The results of these modules' functions depend only on their arguments and on Python's version.
 _PURE_MODULES = frozenset(
     {"_functools", "_operator", "collections", "functools", "html", "itertools", "math"}
     | {"operator", "re", "string", "textwrap", "unicodedata"}
@@ -39,7 +39,7 @@ _ROWS_AT_ONCE = 512
 
 
 class NoFingerprint(Exception):
-    """The user's code may depend on something that can't be seen from here. Says what."""
+    """The user's code may depend on state that a key can't cover. The message names that state."""
 
 
 def recipe_key(recipe: Recipe, libraries: Sequence[str] = ()) -> str:
@@ -49,13 +49,8 @@ def recipe_key(recipe: Recipe, libraries: Sequence[str] = ()) -> str:
             code.append(_Describer().describe(item))
         except (NoFingerprint, RecursionError) as error:
             raise NoFingerprint(f"{name_of(item)} can't be fingerprinted safely: {error}") from None
-    versions = [
-        __version__,
-        TOKEN_REVISION,
-        sys.implementation.name,
-        *sys.version_info[:3],
-        *libraries,
-    ]
+    python = sys.implementation.name, *sys.version_info[:3]
+    versions = [__version__, TOKEN_REVISION, *python, *libraries]
     described = json.dumps([versions, recipe.kind, recipe.settings, code])
     return xxhash.xxh3_128_hexdigest(described.encode())
 
@@ -90,24 +85,24 @@ def _utf8_of(column: Any) -> Iterator[tuple[Any, Any]]:
 
 
 class _Describer:
-    """Code as JSON data: its instructions, and every value that they can reach.
+    """Describes code as JSON data: its instructions, and every value that they can reach.
 
-    Only what is known to be harmless is let through. A stale result is worse than a slow one.
+    Any unknown kind of value raises `NoFingerprint`, as a stale result is worse than a slow one.
     """
 
     def __init__(self) -> None:
-        self._under_way: list[int] = []
+        self._in_progress: list[int] = []
 
     def describe(self, value: Any) -> Any:
         if type(value) in _PLAIN:
             return repr(value)
-        if id(value) in self._under_way:
-            return ["again", self._under_way.index(id(value))]
-        self._under_way.append(id(value))
+        if id(value) in self._in_progress:
+            return ["again", self._in_progress.index(id(value))]
+        self._in_progress.append(id(value))
         try:
             return [type(value).__name__, *map(self.describe, self._contents(value))]
         finally:
-            self._under_way.pop()
+            self._in_progress.pop()
 
     def _contents(self, value: Any) -> list[Any]:
         kind = type(value)
@@ -161,7 +156,7 @@ def _is_standard(value: Any) -> bool:
 
 
 def _is_plain_class(kind: type) -> bool:
-    """Whether Python code defines all of it, so that `vars` shows all of an instance."""
+    """Whether the class is pure Python, so that `vars` shows an instance's whole state."""
     bases = kind.__mro__[:-1]
     in_python = all(b.__flags__ & _HEAP_TYPE and "__new__" not in vars(b) for b in bases)
     return type(kind) is type and bool(bases) and in_python

@@ -1,17 +1,14 @@
 """A corpus's folder and its manifest.
 
-Files appear under their final names only when whole, and replacing the manifest is the one step
-that changes what the folder holds. So a writer may die at any point.
+A file gets its final name only when it is complete, and the corpus changes only when the manifest
+is replaced, which is atomic. So a writer can be killed at any point without damaging the corpus.
 """
 
 import contextlib
 import errno
-import filecmp
 import json
 import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +17,7 @@ import xxhash
 
 from fastai_fasttok.errors import FormatError, InputError, require_version
 from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.storage import files
 from fastai_fasttok.texts import Markers
 
 FORMAT = "fastai_fasttok corpus"
@@ -28,50 +26,33 @@ MANIFEST = "manifest.json"
 # Files wait here until all are written.
 UNFINISHED = ".fasttok-unfinished"
 
-_MARK = ".fasttok"
+_CORPUS_MARKER = ".fasttok"
 _LOCK = ".fasttok-lock"
 _DATA_FILE = re.compile(r"(shard-\d+|vocabulary)-[0-9a-f]{16}\.arrow")
 
 
-@contextlib.contextmanager
-def scratch_file(folder: Path) -> Iterator[Path]:
-    path = folder / f"{uuid.uuid4().hex}.tmp"
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
+def write_json(
+    path: Path, content: dict[str, Any], scratch_folder: Path, version: int = FORMAT_VERSION
+) -> None:
+    content = {"format": FORMAT, "version": version, **content}
+    with files.scratch_file(scratch_folder) as scratch:
+        text = json.dumps({**content, "checksum": _checksum(content)})
+        scratch.write_bytes(f"{text}\n".encode())
+        files.flush(scratch)
+        files.replace(scratch, path)
 
 
-def publish(scratch: Path, path: Path, durable: bool = True) -> None:
-    if durable:
-        with open(scratch, "r+b") as file:
-            os.fsync(file.fileno())
-    _move(scratch, path)
-
-
-def _move(source: Path, target: Path) -> None:
-    # Windows can't replace a file that a reader has mapped, so one that is already right stays.
-    if not (target.exists() and filecmp.cmp(source, target, shallow=False)):
-        os.replace(source, target)
-
-
-def write_json(path: Path, content: dict[str, Any], scratch_folder: Path) -> None:
-    content = {"format": FORMAT, "version": FORMAT_VERSION, **content}
-    with scratch_file(scratch_folder) as scratch:
-        scratch.write_text(json.dumps({**content, "checksum": _checksum(content)}) + "\n")
-        publish(scratch, path)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """What `write_json` wrote, with its "checksum"."""
+def read_json(path: Path, newest_version: int = FORMAT_VERSION) -> dict[str, Any]:
+    """Read and check a file that `write_json` wrote. The result includes its "checksum"."""
     damaged = FormatError(f"{path} is damaged. Restore it from a copy, or store the corpus again.")
     try:
-        content = json.loads(path.read_bytes())
+        # Windows refuses to open a file at the moment when it is replaced.
+        content = json.loads(files.retrying(path.read_bytes, seconds=0.5))
     except ValueError:
         raise damaged from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise FormatError(f"{path} is damaged, or was not written by fastai_fasttok.")
-    require_version(str(path), content.get("version"), FORMAT_VERSION)
+    require_version(str(path), content.get("version"), newest_version)
     if content.get("checksum") != _checksum({k: content[k] for k in content if k != "checksum"}):
         raise damaged
     return content
@@ -87,23 +68,23 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         if (folder / UNFINISHED).exists():
             raise InputError(
-                f"The corpus in {folder} is not finished. Wait, or run what stores it again."
+                f"The corpus in {folder} is not finished. If its writer has stopped, run it again."
             ) from None
         raise InputError(f"There is no stored corpus in {folder}: it has no {MANIFEST}.") from None
     if not all(map(_DATA_FILE.fullmatch, _files_of(manifest))):
-        raise FormatError(f"{folder / MANIFEST} lists a file that is no part of a corpus.")
+        raise FormatError(f"{folder / MANIFEST} lists a file that doesn't belong to a corpus.")
     return manifest
 
 
 @contextlib.contextmanager
 def writing(folder: Path) -> Iterator[Path]:
-    """Take `folder` for one writer, while others wait. Gives the folder to write files in."""
+    """Lock `folder` against other writers, and yield the subfolder for unfinished files."""
     import filelock  # slow to import, and readers don't need it
 
-    require_ours(folder)
+    require_corpus_folder(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARK).touch()
+        (folder / _CORPUS_MARKER).touch()
         with filelock.FileLock(folder / _LOCK):
             (folder / UNFINISHED).mkdir(exist_ok=True)
             found = set(os.listdir(folder))
@@ -126,14 +107,14 @@ def _remove_unlisted(folder: Path, found: set[str]) -> None:
     try:
         listed = _files_of(read_manifest(folder))
     except (FormatError, InputError):
-        listed = found  # which may be all that is left of a corpus
+        listed = found  # keep the old files, which may be all that is left of a corpus
     for name in filter(_DATA_FILE.fullmatch, set(os.listdir(folder)) - listed):
-        with contextlib.suppress(OSError):  # Windows keeps a file that a reader has mapped
-            (folder / name).unlink()
+        files.delete(folder / name)
+    files.finish_deleting(folder)
 
 
-def require_ours(folder: Path) -> None:
-    # In this order, since another writer may be marking an empty folder just now.
+def require_corpus_folder(folder: Path) -> None:
+    # Test for emptiness first, since another writer may be adding the marker file just now.
     if folder.exists() and not (folder.is_dir() and (not os.listdir(folder) or is_corpus(folder))):
         raise InputError(
             f"{folder} exists and is not a stored corpus, so it is left alone. "
@@ -142,21 +123,22 @@ def require_ours(folder: Path) -> None:
 
 
 def is_corpus(folder: Path) -> bool:
-    """Whether `folder` holds a corpus, be it finished, damaged or under way."""
+    """Whether `folder` holds a corpus, whether finished, damaged or still being written."""
     try:  # a copy may have lost its hidden files
-        return (folder / _MARK).exists() or bool(read_manifest(folder))
+        return (folder / _CORPUS_MARKER).exists() or bool(read_manifest(folder))
     except (FormatError, InputError):
         return False
 
 
 def commit(
     folder: Path,
+    written: Path,
     shards: list[dict[str, Any]],
     vocabulary: dict[str, Any],
     recipe: Recipe | None,
     markers: Markers,
 ) -> None:
-    """Make these files, which `writing` holds, the folder's corpus."""
+    """Make the files in `written` the corpus of `folder`. Call it inside `writing(folder)`."""
     manifest = {
         "rows": sum(shard["rows"] for shard in shards),
         "tokens": sum(shard["tokens"] for shard in shards),
@@ -166,12 +148,17 @@ def commit(
         # The user's code could only be stored as a pickle, and loading must run none.
         "recipe": None if recipe is None or recipe.code else recipe.to_state(),
     }
-    for name in _files_of(manifest):
-        _move(folder / UNFINISHED / name, folder / name)
+    # Write the manifest before moving any file, so that a rerun finds them if the disk fills up.
+    write_json(written / MANIFEST, manifest, written)
+    names = {old: files.add_data_file(written / old, folder / old) for old in _files_of(manifest)}
+    if any(old != new for old, new in names.items()):
+        manifest["shards"] = [{**shard, "file": names[shard["file"]]} for shard in shards]
+        manifest["vocabulary"] = {**vocabulary, "file": names[vocabulary["file"]]}
+        write_json(written / MANIFEST, manifest, written)
     _sync(folder)
-    write_json(folder / MANIFEST, manifest, folder / UNFINISHED)
+    files.replace(written / MANIFEST, folder / MANIFEST)
     _sync(folder)
-    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
+    files.delete(folder / UNFINISHED)
 
 
 def _files_of(manifest: dict[str, Any]) -> set[str]:
@@ -179,7 +166,7 @@ def _files_of(manifest: dict[str, Any]) -> set[str]:
 
 
 def _sync(folder: Path) -> None:
-    """Make the renames so far outlast a power cut, where the system can."""
+    """Make the renames so far survive a power cut, on systems that support it."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

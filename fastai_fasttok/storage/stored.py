@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import shutil
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,145 +13,120 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, offsets_of
+from fastai_fasttok.corpus import FIELDS, Ids, Offsets, TokenizedCorpus
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.storage import arrow_files, folder
-from fastai_fasttok.storage.arrow_files import IDS, Shard, VocabularyFile
-from fastai_fasttok.storage.lazy import lazy
-from fastai_fasttok.texts import Markers
+from fastai_fasttok.storage import arrow_files, files, folder
+from fastai_fasttok.storage.arrow_files import IDS
+from fastai_fasttok.storage.rows import Store, StoredRows
 
-PICKLE_VERSION = 1
+# Version 2 adds a subclass and assigned attributes. A pickle that needs neither has version 1.
+PICKLE_VERSION = 2
 SHARD_TOKENS = 1 << 26
-# Checking this much takes a few hundredths of a second. More is checked as it is used.
+# Checking this much takes a few hundredths of a second. A larger corpus is checked as it is used.
 CHECK_AT_ONCE_BYTES = 128 << 20
 
 
-class Store:
-    """The files of one stored corpus, which its slices share."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.manifest = folder.read_manifest(path)
-        while True:
-            try:
-                self.shards = [Shard(path, entry) for entry in self.manifest["shards"]]
-                self.vocabulary = VocabularyFile(path, self.manifest["vocabulary"])
-                break
-            except FormatError:
-                # A writer may have replaced the corpus since the manifest was read.
-                stale, self.manifest = self.manifest, folder.read_manifest(path)
-                if self.manifest == stale:
-                    raise
-        self.first_rows = [0, *accumulate(shard.entry["rows"] for shard in self.shards)]
-        state = self.manifest["recipe"]
-        if state is not None and "code" in state:
-            raise FormatError(f"{path / folder.MANIFEST} holds code, which is never run.")
-        self.recipe = state and Recipe.from_state(state)
-
-    def check(self) -> None:
-        for file in (*self.shards, self.vocabulary):
-            file.check()
-
-
 class StoredCorpus(TokenizedCorpus):
-    """Consecutive rows of a stored corpus. Its arrays are read-only, and made when first used."""
+    """Consecutive rows of a stored corpus. Its arrays are read-only, and made when first used.
+
+    `vars(self)` holds only the attributes that the user has assigned. The others come from the
+    files, and so do the rows until `ids` or `offsets` is assigned.
+    """
 
     def __init__(self, store: Store, rows: range | None = None) -> None:
-        self._store = store
-        self._rows = range(store.first_rows[-1]) if rows is None else rows
-        self.recipe = store.recipe
-        self.markers = Markers(**store.manifest["markers"])
+        self._stored = StoredRows(store, range(store.first_rows[-1]) if rows is None else rows)
 
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    @lazy
-    def ids(self) -> Ids:  # type: ignore[override]
-        """A view if the rows lie in one shard. Otherwise a copy, which `parts` avoids."""
-        parts = [ids for ids, _ in self.parts()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    @lazy
-    def offsets(self) -> Offsets:  # type: ignore[override]
-        parts = [shard.offsets[start : stop + 1] for shard, start, stop in self._spans()]
-        if len(parts) == 1 and parts[0][0] == 0:
-            return parts[0]
-        return offsets_of(np.concatenate([np.diff(offsets) for offsets in parts]))
-
-    @lazy
-    def itos(self) -> list[str]:
-        return self._store.vocabulary.itos
+    def __getattr__(self, name: str) -> Any:
+        if name not in FIELDS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._stored, name.removeprefix("_"))
 
     @property
-    def spellings(self) -> Sequence[str]:
-        return self.itos if "itos" in vars(self) else self._store.vocabulary.packed
+    def _has_stored_rows(self) -> bool:
+        return "ids" not in self.__dict__ and "offsets" not in self.__dict__
 
-    @lazy
-    def columns(self) -> Any:
-        if self._store.shards[0].columns is None:
-            return None
-        return pa.concat_tables(shard.columns[start:stop] for shard, start, stop in self._spans())
+    def __len__(self) -> int:
+        return len(self._stored.rows) if self._has_stored_rows else super().__len__()
 
     def parts(self) -> Iterator[tuple[Ids, Offsets]]:
-        for shard, start, stop in self._spans():
-            offsets = shard.offsets[start : stop + 1]
-            yield shard.ids[offsets[0] : offsets[-1]], offsets - offsets[0] if start else offsets
+        return self._stored.parts() if self._has_stored_rows else super().parts()
 
     def counts(self) -> NDArray[np.int64]:
-        if len(self) == self._store.first_rows[-1]:
-            return self._store.vocabulary.counts.copy()
+        store = self._stored.store
+        is_whole = self._has_stored_rows and len(self) == store.first_rows[-1]
+        if is_whole and len(self.lazy_itos) == len(store.vocabulary.counts):
+            return store.vocabulary.counts.copy()
         return super().counts()
 
-    def _spans(self) -> Iterator[tuple[Shard, int, int]]:
-        """Each shard that has some of the rows, and their range in it. Never none at all."""
-        shards, rows = self._store.shards, self._rows
-        if not rows:
-            yield shards[0], 0, 0
-        for shard, (first, end) in zip(shards, pairwise(self._store.first_rows), strict=True):
-            start, stop = max(rows.start, first), min(rows.stop, end)
-            if start < stop:
-                yield shard, start - first, stop - first
+    def _size(self) -> int:
+        return len(self._stored.positions) if self._has_stored_rows else super()._size()
+
+    def _take(self, positions: NDArray[np.int64]) -> Ids:
+        if not self._has_stored_rows:
+            return super()._take(positions)
+        return self._stored.store.take(positions + self._stored.positions.start)
+
+    def _copy_runs(self, starts: Offsets, lengths: Offsets, out: Ids, places: Offsets) -> None:
+        if not self._has_stored_rows:
+            return super()._copy_runs(starts, lengths, out, places)
+        self._stored.store.copy_rows(starts + self._stored.positions.start, lengths, out, places)
 
     def _row(self, row: int) -> Ids:
-        store = self._store
-        row += self._rows.start
-        number = bisect_right(store.first_rows, row) - 1
-        shard, row = store.shards[number], row - store.first_rows[number]
-        return shard.ids[shard.offsets[row] : shard.offsets[row + 1]]
+        if not self._has_stored_rows:
+            return super()._row(row)
+        return self._stored.store.row(self._stored.rows[row])
 
     def _slice(self, start: int, stop: int) -> TokenizedCorpus:
-        return StoredCorpus(self._store, self._rows[start:stop])
+        if not self._has_stored_rows:
+            return super()._slice(start, stop)
+        part = StoredCorpus(self._stored.store, self._stored.rows[start:stop])
+        vars(part).update(self._assigned())
+        if vars(part).get("columns") is not None:
+            part.columns = self.columns.slice(start, stop - start)
+        return part
+
+    def _assigned(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in FIELDS}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # By reference, so that a DataLoader's workers map the shards instead of copying them.
-        store, rows = self._store, self._rows
-        place = str(store.path), store.manifest["checksum"], rows.start, rows.stop
-        return _reopen, (PICKLE_VERSION, *place)
+        # Pickle the path, so that a DataLoader's workers map the shards instead of copying them.
+        store, rows, changed = self._stored.store, self._stored.rows, self._assigned()
+        reference = str(store.path), store.manifest["checksum"], rows.start, rows.stop
+        if "_itos" in changed or store.vocabulary.is_edited():
+            changed["_itos"] = self.itos
+        if changed.get("recipe"):
+            changed["recipe"] = changed["recipe"].to_state()
+        more = (type(self), changed) if changed or type(self) is not StoredCorpus else ()
+        return _reopen, (PICKLE_VERSION if more else 1, *reference, *more), self._state("_stored")
 
 
-def _reopen(version: int, *place: Any) -> StoredCorpus:
+def _reopen(version: int, *fields: Any) -> StoredCorpus:
     require_version("This pickled corpus", version, PICKLE_VERSION)
-    path, checksum, start, stop = place
+    path, checksum, start, stop = fields[:4]
+    kind, changed = fields[4:] if version > 1 else (StoredCorpus, {})
     store = Store(Path(path))
     if store.manifest["checksum"] != checksum:
-        raise FormatError(
-            f"The corpus in {path} was replaced after this was pickled. Load it anew."
-        )
-    return StoredCorpus(store, range(start, stop))
+        raise FormatError(f"The corpus in {path} was replaced after pickling. Load it again.")
+    corpus: StoredCorpus = object.__new__(kind)
+    StoredCorpus.__init__(corpus, store, range(start, stop))
+    vars(corpus).update(changed)
+    if changed.get("recipe"):
+        corpus.recipe = Recipe.from_state(changed["recipe"])
+    return corpus
 
 
 def load_corpus(path: str | os.PathLike[str]) -> TokenizedCorpus:
+    """Open the stored corpus in the folder `path`. This is what `TokenizedCorpus.load` calls."""
     store = Store(absolute(path))
-    if (
-        sum(file.entry["bytes"] for file in (*store.shards, store.vocabulary))
-        <= CHECK_AT_ONCE_BYTES
-    ):
+    size = sum(file.entry["bytes"] for file in (*store.shards, store.vocabulary))
+    if size <= CHECK_AT_ONCE_BYTES:
         store.check()
     return StoredCorpus(store)
 
 
 def save_corpus(corpus: TokenizedCorpus, path: str | os.PathLike[str], columns: Any = None) -> None:
+    """Store `corpus` in the folder `path`. This is what `TokenizedCorpus.save` calls."""
     table = _as_table(corpus.columns if columns is None else columns, len(corpus))
     path = absolute(path)
     with folder.writing(path) as unfinished:
@@ -162,12 +136,12 @@ def save_corpus(corpus: TokenizedCorpus, path: str | os.PathLike[str], columns: 
                 labels = None if table is None else table.slice(row, len(offsets) - 1)
                 shards.append(arrow_files.write_shard(unfinished, number, ids, offsets, labels))
                 row += len(offsets) - 1
-            tokens = arrow_files.token_bytes(corpus.spellings)
+            tokens = arrow_files.token_bytes(corpus.lazy_itos)
             vocabulary = arrow_files.write_vocabulary(unfinished, tokens, corpus.counts())
-            folder.commit(path, shards, vocabulary, corpus.recipe, corpus.markers)
+            folder.commit(path, unfinished, shards, vocabulary, corpus.recipe, corpus.markers)
         finally:
             # Nothing here is worth resuming from, and the disk may be full.
-            shutil.rmtree(unfinished, ignore_errors=True)
+            files.delete(unfinished)
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -229,6 +203,6 @@ def _require_length(what: str, length: int, rows: int) -> None:
 
 
 def require_free_names(names: list[str]) -> None:
-    for place, name in enumerate(names):
-        if name == IDS or name in names[:place]:
-            raise InputError(f"A stored corpus has a column {name!r} already. Rename this one.")
+    for name, count in Counter([IDS, *names]).items():
+        if count > 1:
+            raise InputError(f"The stored corpus would have two columns {name!r}. Rename one.")

@@ -1,15 +1,16 @@
-"""fastai 1. Importing this repairs fastai for today's libraries, so import it first."""
+"""The API for fastai 1. Import it before fastai: it repairs fastai for today's libraries."""
 
 from fastai_fasttok.v1.repairs import import_repaired_fastai
 
 import_repaired_fastai()
 
-from fastai_fasttok.adapters.models import HFModel  # noqa: E402
+from fastai_fasttok.hf_model import HFModel  # noqa: E402
 from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
 from fastai_fasttok.v1 import hooks  # noqa: E402
 from fastai_fasttok.v1.bunches import databunch_from_corpus  # noqa: E402
+from fastai_fasttok.v1.exports import speed_up  # noqa: E402
 from fastai_fasttok.v1.processor import FastProcessor  # noqa: E402
 
 hooks.install()
 
-__all__ = ["FastProcessor", "FastTokenizer", "HFModel", "databunch_from_corpus"]
+__all__ = ["FastProcessor", "FastTokenizer", "HFModel", "databunch_from_corpus", "speed_up"]

@@ -1,274 +1,65 @@
-"""Where fastai 1's factory methods turn to our processor. With any other tokenizer they don't."""
+"""Every fastai 1 function that this package hooks into, apart from the repairs.
 
-import functools
-import inspect
-from collections.abc import Callable
-from contextvars import ContextVar, copy_context
-from itertools import chain
-from typing import Any
+With a tokenizer other than a `FastTokenizer` and a model other than an `HFModel`, fastai's results
+stay the same. A hook without `when=` decides for itself whether it applies.
+"""
 
-import numpy as np
+from fastai_fasttok.v1 import exports, factories, labels, lazy, learners, loaders, saving, steps
+from fastai_fasttok.v1.factories import is_fast_list, passes_fast_tokenizer
+from fastai_fasttok.v1.learners import has_hf_model
+from fastai_fasttok.v1.wrapping import wrap
 
-from fastai_fasttok.adapters.models import HFModel
-from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
-from fastai_fasttok.errors import InputError, InputTypeError
-from fastai_fasttok.pipeline.progress import progress_bar
-from fastai_fasttok.texts import warn_of_missing
-from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
-from fastai_fasttok.v1 import labels, learners, saving
-from fastai_fasttok.v1.frames import FrameRows, fill_missing
-from fastai_fasttok.v1.processor import FastProcessor, processor_of
-from fastai_fasttok.v1.sampling import SortishSampler
-
-from fastai import data_block
-from fastai.core import listify
-from fastai.text import data, learner, transform
-from fastai.torch_core import rank_distrib
-
-Arguments = inspect.BoundArguments
-Hook = Callable[[Callable[..., Any], Arguments], Any]
-
-_in_our_from_df = ContextVar("in_our_from_df", default=False)
+from fastai.basic_data import DataBunch, DeviceDataLoader
+from fastai.basic_train import Learner
+from fastai.data_block import ItemList, LabelList
+from fastai.text import data
+from fastai.text.data import LanguageModelPreLoader, TextClasDataBunch, TextDataBunch, TextList
+from fastai.text.learner import LanguageLearner, RNNLearner
+from fastai.text.transform import Tokenizer
 
 
 def install() -> None:
-    _wrap(data, "_get_processor", _choose_processor)
-    _wrap(data.TextDataBunch, "from_df", _from_df)
-    _wrap(data.TextDataBunch, "from_folder", _from_folder)
-    _wrap(data.TextList, "from_df", _list_from_df)
-    _wrap(data.TextList, "label_const", _label_const)
-    _wrap(data.TextList, "label_from_df", _label_from_df)
-    _wrap(data_block.CategoryProcessor, "process", _number_classes)
-    _wrap(data.LanguageModelPreLoader, "__init__", _measure_rows)
-    _wrap(data.LanguageModelPreLoader, "on_epoch_begin", _begin_epoch)
-    _wrap(data.TokenizeProcessor, "__init__", _refuse_prose_steps)
-    _wrap(transform.Tokenizer, "__init__", _refuse_our_tok_func)
-    _wrap(data.TextList, "__init__", _check_processor)
-    _wrap(data.TextList, "from_folder", _list_from_folder)
-    _wrap(data.OpenFileProcessor, "process", _open_files)
-    _wrap(data.TextClasDataBunch, "create", _create_classifier_data)
-    _wrap(data.DataBunch, "save", _save)
-    _wrap(learner.Learner, "__post_init__", _tell_model_of_data)
-    _wrap(learner.RNNLearner, "__init__", _adapt_learner)
-    _wrap(learner.LanguageLearner, "predict", _continue_prompt)
+    # Given a FastTokenizer, the factory methods use a FastProcessor and show one progress bar.
+    wrap(data, "_get_processor", instead=factories.choose_processor, when=passes_fast_tokenizer)
+    wrap(TextDataBunch, "from_df", instead=factories.from_df, when=passes_fast_tokenizer)
+    wrap(TextDataBunch, "from_folder", instead=factories.from_folder, when=passes_fast_tokenizer)
+    wrap(TextList, "from_folder", after=factories.keep_vocab)
 
+    # A tokenizer that is passed to the wrong argument gets an error that says what to write.
+    wrap(Tokenizer, "__init__", before=factories.check_tok_func)
+    wrap(TextList, "__init__", before=factories.check_processor, instead=factories.init_list)
+    wrap(data.TokenizeProcessor, "__init__", before=factories.check_bos, when=passes_fast_tokenizer)
 
-def _wrap(owner: Any, name: str, hook: Hook) -> None:
-    """Route calls through `hook`, which gets the original and the arguments by name."""
-    attribute = inspect.getattr_static(owner, name)
-    original = getattr(attribute, "__func__", attribute)
-    signature = inspect.signature(original)
+    # Texts and labels stay in flat arrays, so that no step makes a Python object for each row.
+    ItemList.items = lazy.ITEMS
+    wrap(TextList, "from_df", instead=factories.list_from_df)
+    wrap(TextList, "split_by_idx", instead=factories.split_by_idx, when=is_fast_list)
+    wrap(TextList, "split_by_idxs", instead=factories.split_by_idxs)
+    wrap(TextList, "label_const", instead=labels.label_const, when=is_fast_list)
+    wrap(TextList, "label_from_df", instead=labels.label_from_df, when=is_fast_list)
+    wrap(LabelList, "process", instead=labels.process)
+    wrap(DataBunch, "save", instead=saving.save, when=saving.can_pack)
 
-    @functools.wraps(original)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, signature.bind(*args, **kwargs))
+    # With a FastTokenizer, fastai's processors handle a whole list at once.
+    wrap(data.OpenFileProcessor, "process", instead=factories.open_files)
+    wrap(data.TokenizeProcessor, "process", instead=steps.tokenize_list)
+    wrap(data.NumericalizeProcessor, "process", instead=steps.numericalize_list)
 
-    setattr(owner, name, classmethod(hooked) if isinstance(attribute, classmethod) else hooked)
+    # Loaders take the rows' lengths from arrays, and pad with a pretrained model's pad id.
+    wrap(TextClasDataBunch, "create", instead=loaders.create, when=loaders.has_fast_train_set)
+    wrap(LanguageModelPreLoader, "__init__", after=loaders.warn_of_joined_rows)
+    wrap(LanguageModelPreLoader, "__len__", before=loaders.measure_rows)
+    wrap(LanguageModelPreLoader, "on_epoch_begin", instead=loaders.bisect, when=loaders.can_bisect)
+    wrap(DeviceDataLoader, "__iter__", instead=exports.iterate, when=exports.can_pad_directly)
 
+    # An HFModel gets layer groups, learns how its batches are padded and is checked against them.
+    wrap(Learner, "__post_init__", instead=learners.init, when=has_hf_model)
+    wrap(Learner, "create_opt", after=learners.accept_ungrouped_state, when=has_hf_model)
+    wrap(Learner, "fit", before=learners.check_fit, when=has_hf_model)
+    wrap(Learner, "get_preds", before=learners.check_get_preds, when=has_hf_model)
+    wrap(Learner, "pred_batch", before=learners.check_inference, when=has_hf_model)
+    wrap(Learner, "validate", before=learners.check_inference, when=has_hf_model)
 
-def _is_ours(call: Arguments) -> bool:
-    """Also takes `tokenizer=FastTokenizer` for an instance, and refuses what fastai would."""
-    given = call.arguments.get("tokenizer")
-    if given is None or (hasattr(given, "process_all") and not _is_a(given, FastTokenizer)):
-        return False
-    call.arguments["tokenizer"] = as_tokenizer(given)
-    return True
-
-
-def _is_a(value: Any, kind: type) -> bool:
-    """Whether `value` is an instance of `kind`, or the class that the user forgot to call."""
-    return issubclass(value if isinstance(value, type) else type(value), kind)
-
-
-def _refuse_our_tok_func(original: Callable[..., Any], call: Arguments) -> None:
-    tok_func = call.arguments.get("tok_func")
-    if _is_a(tok_func, FastTokenizer):
-        raise InputTypeError("Write tokenizer=FastTokenizer(), with no Tokenizer around it.")
-    if is_spacy(tok_func) or is_hugging_face(tok_func):
-        written = "nlp.tokenizer" if is_spacy(tok_func) else "tokenizer"
-        raise InputTypeError(
-            "fastai's own Tokenizer takes only what makes a BaseTokenizer as tok_func. Write "
-            f"FastTokenizer(tok_func={written}), after: from fastai_fasttok.v1 import FastTokenizer"
-        )
-    original(*call.args, **call.kwargs)
-
-
-def _check_processor(original: Callable[..., Any], call: Arguments) -> None:
-    for step in listify(call.kwargs.get("processor")):
-        if step is FastProcessor or _is_a(step, FastTokenizer):
-            raise InputTypeError("Write processor=FastProcessor(tokenizer=FastTokenizer()).")
-    original(*call.args, **call.kwargs)
-
-
-def _choose_processor(original: Callable[..., Any], call: Arguments) -> Any:
-    if not _is_ours(call):
-        return original(*call.args, **call.kwargs)
-    call.apply_defaults()
-    return [FastProcessor(**call.arguments)]
-
-
-def _refuse_prose_steps(original: Callable[..., Any], call: Arguments) -> None:
-    if _is_ours(call):
-        pipeline = call.arguments["tokenizer"].pipeline
-        if not (pipeline.is_prose and pipeline.markers(1, bos=True).bos):
-            raise InputError(
-                "TokenizeProcessor would write xxbos into texts whose tokenizer marks them in its "
-                "own way. Use processor=FastProcessor(tokenizer=...) from fastai_fasttok.v1."
-            )
-    original(*call.args, **call.kwargs)
-
-
-def _from_df(original: Callable[..., Any], call: Arguments) -> Any:
-    if not _is_ours(call):
-        return original(*call.args, **call.kwargs)
-    call.apply_defaults()
-    given = call.arguments
-    names = [name for name in ("train_df", "valid_df", "test_df") if given[name] is not None]
-    missing = {}
-    for name in names:
-        given[name], rows = fill_missing(given[name], given["text_cols"])
-        if rows:
-            missing[name] = rows
-    for name, rows in list(missing.items())[:1]:
-        warn_of_missing(rows, name, sum(map(len, missing.values())))
-    with progress_bar(sum(len(given[name]) for name in names)):
-        # A context of its own, so that the flag can't outlive the call, however that ends.
-        context = copy_context()
-        context.run(_in_our_from_df.set, True)
-        return context.run(original, *call.args, **call.kwargs)
-
-
-def _list_from_df(original: Callable[..., Any], call: Arguments) -> Any:
-    given = call.arguments
-    rows = FrameRows.of(given["df"], given["cols"]) if _in_our_from_df.get() else None
-    if rows is None:
-        return original(*call.args, **call.kwargs)
-    texts = given["cls"]
-    return texts(rows, path=given["path"], inner_df=given["df"], processor=given.get("processor"))
-
-
-def _label_const(original: Callable[..., Any], call: Arguments) -> Any:
-    call.apply_defaults()
-    texts, const, label_cls = call.args
-    if not isinstance(texts.items, FrameRows):
-        return original(*call.args, **call.kwargs)
-    same = np.full(len(texts.items), const, object)
-    return texts._label_from_list(same, label_cls, **call.kwargs)  # noqa: SLF001
-
-
-def _label_from_df(original: Callable[..., Any], call: Arguments) -> Any:
-    call.apply_defaults()
-    texts, cols, label_cls = call.args
-    is_ours = isinstance(texts.items, FrameRows)
-    if not is_ours or (strings := labels.shared_strings(texts.inner_df, cols)) is None:
-        return original(*call.args, **call.kwargs)
-    return texts._label_from_list(strings, label_cls, **call.kwargs)  # noqa: SLF001
-
-
-def _number_classes(original: Callable[..., Any], call: Arguments) -> None:
-    is_ours = _in_our_from_df.get() and type(call.args[0]) is data_block.CategoryProcessor
-    if not (is_ours and labels.number_classes(*call.args)):
-        original(*call.args, **call.kwargs)
-
-
-def _measure_rows(original: Callable[..., Any], call: Arguments) -> None:
-    original(*call.args, **call.kwargs)
-    loader = call.arguments["self"]
-    texts: Any = getattr(loader.dataset, "x", None)
-    if not loader.shuffle or (processor := processor_of(texts)) is None:
-        return
-    # The training set, which is measured next.
-    processor.tokenizer.pipeline.warn_of_joined_rows(texts.items)
-    if _in_our_from_df.get():
-        loader.lengths = np.fromiter(map(len, texts.items), np.int64)
-
-
-def _list_from_folder(original: Callable[..., Any], call: Arguments) -> Any:
-    """fastai drops `vocab=` once it is given a processor."""
-    texts = original(*call.args, **call.kwargs)
-    if processor_of(texts) is not None:
-        texts.vocab = call.arguments.get("vocab")
-    return texts
-
-
-def _from_folder(original: Callable[..., Any], call: Arguments) -> Any:
-    if not _is_ours(call):
-        return original(*call.args, **call.kwargs)
-    with progress_bar(None):
-        return original(*call.args, **call.kwargs)
-
-
-def _open_files(original: Callable[..., Any], call: Arguments) -> None:
-    """Ours reads the files itself, and says which one is at fault."""
-    if processor_of(call.arguments["ds"]) is None:
-        original(*call.args, **call.kwargs)
-
-
-def _create_classifier_data(original: Callable[..., Any], call: Arguments) -> Any:
-    """Every classifier's data passes here, from `load_data` and `load_learner` too."""
-    given = call.arguments
-    processor = processor_of(getattr(given["train_ds"], "x", None))
-    if processor is None:
-        return original(*call.args, **call.kwargs)
-    if model := processor.tokenizer.pipeline.vocabulary:
-        given.setdefault("pad_idx", model.pad_id)
-        given.setdefault("pad_first", model.pad_first)
-        sets = (given.get(name) for name in ("train_ds", "valid_ds", "test_ds"))
-        rows = chain.from_iterable(each.x.items for each in sets if each is not None)
-        processor.tokenizer.pipeline.warn_of_long_rows(np.fromiter(map(len, rows), np.int64))
-    check = not given.get("no_check")
-    given["no_check"] = True
-    bunch = original(*call.args, **call.kwargs)
-    SortishSampler.take_over(bunch.train_dl.sampler, given["train_ds"].x.items)
-    if check:
-        bunch.sanity_check()
-    return bunch
-
-
-def _save(original: Callable[..., Any], call: Arguments) -> None:
-    call.apply_defaults()
-    bunch = call.arguments["self"]
-    lists = vars(bunch).get("label_list")
-    if lists is None or processor_of(lists.train.x) is None or rank_distrib():
-        original(*call.args, **call.kwargs)
-    else:
-        saving.save(lists, bunch.path, call.arguments["file"])
-
-
-def _begin_epoch(original: Callable[..., Any], call: Arguments) -> None:
-    """Find where each line of the batch starts by bisection. fastai walks through every row."""
-    loader = call.arguments["self"]
-    texts: Any = getattr(loader.dataset, "x", None)
-    if processor_of(texts) is None or not len(loader) or not loader.totalToks:
-        original(*call.args, **call.kwargs)
-        return
-    lengths = loader.lengths
-    # fastai orders the rows. Told that the first holds every token, it walks no further.
-    loader.lengths = np.broadcast_to(loader.totalToks, len(texts.items))
-    try:
-        original(*call.args, **call.kwargs)
-    finally:
-        loader.lengths = lengths
-    lengths = np.asarray(lengths)[loader.idx.idx[:: -1 if loader.backwards else 1]]
-    ends = np.cumsum(lengths)
-    starts = (loader.totalToks / loader.bs * np.arange(loader.bs)).astype(np.int64)
-    rows = np.searchsorted(ends, starts, "right")
-    remaining = ends[rows] - starts
-    loader.ro[:], loader.ri[:] = rows, remaining if loader.backwards else lengths[rows] - remaining
-
-
-def _tell_model_of_data(original: Callable[..., Any], call: Arguments) -> None:
-    original(*call.args, **call.kwargs)
-    learn = call.arguments["self"]
-    if isinstance(learn.model, HFModel):
-        learn.model.reads_streams = isinstance(learn.data, data.TextLMDataBunch)
-
-
-def _adapt_learner(original: Callable[..., Any], call: Arguments) -> None:
-    original(*call.args, **call.kwargs)
-    learners.adapt(call.arguments["self"])
-
-
-def _continue_prompt(original: Callable[..., Any], call: Arguments) -> Any:
-    with learners.continuing_a_prompt(call.arguments["self"]):
-        return original(*call.args, **call.kwargs)
+    # The text learners assume an LSTM and fastai's ids. These let them take a pretrained model's.
+    wrap(RNNLearner, "__init__", after=learners.adapt_text_learner)
+    wrap(LanguageLearner, "predict", instead=learners.continue_prompt)

@@ -1,147 +1,274 @@
-"""Batches cut from a corpus's flat arrays, where a dataset's steps are all known ones."""
+"""The fast path's reading of a dataset: a batch of items at once, on flat arrays.
 
-import functools
-from collections.abc import Callable
-from itertools import repeat
+The items, the steps and the vocabulary are read again for each batch, so that a change to any of
+them takes effect as it does in stock.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas
-import torch
-from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, TokenizedCorpus
-from fastai_fasttok.v2.items import NewItems
-from fastai_fasttok.v2.pending import PendingLists, is_pending
-from fastai_fasttok.v2.rows import corpus_rows
-from fastai_fasttok.v2.steps import (
-    columns_read_by,
-    function_of,
-    label_columns,
-    label_source,
-    working_steps,
-)
-from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
+from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.v2 import overrides
+from fastai_fasttok.v2.collating import LABEL_STEPS
+from fastai_fasttok.v2.compiled_spacy import CompiledSpacy
+from fastai_fasttok.v2.frame_views import FrameView, LazyRow
+from fastai_fasttok.v2.getters import changes_cells, columns_in, is_self_contained, read_columns
+from fastai_fasttok.v2.lazy_lists import is_lazy
+from fastai_fasttok.v2.new_texts import items_at
+from fastai_fasttok.v2.numericalizing import Numericalize
+from fastai_fasttok.v2.overrides import NoFastPath
+from fastai_fasttok.v2.row_order import Indices, ranges
+from fastai_fasttok.v2.rows import TokenRow, corpus_spans
+from fastai_fasttok.v2.tokenizing import Tokenizer
+from fastai_fasttok.v2.vocabulary import vocabulary_ids
 
-from fastai.data import transforms
-from fastai.data.core import TfmdLists
-from fastai.text import data
+from fastai.data.core import Datasets, L, TfmdLists
+from fastai.data.load import SkipItemException
+from fastai.text import core, data
 
-Places = NDArray[np.int64]
-
-_REMEMBERED_LABELS = 1 << 16
-_NO_CLASS = -1  # fastai's own step then decides, or raises its error
+_TOKEN_LISTS = {TokenRow, L, list}
+# For items of these types, a transform only calls its function: it doesn't cast or dispatch.
+_PLAIN_ITEMS = {LazyRow, str, type(Path())}
 
 
-class FlatTexts(NamedTuple):
-    """A dataset's texts, if they are tokenized, numbered, perhaps reversed, and no more."""
+class TextRows(NamedTuple):
+    """A batch's texts, before they are padded or joined."""
 
-    # The corpus and its rows for some places in the dataset, if their cells are such rows.
-    find_rows: Callable[[Places], tuple[TokenizedCorpus, Places] | None]
-    numericalize: Numericalize
-    backwards: bool
+    lengths: Indices
+    # Given a start and a size for each text, returns the ids of those tokens, end to end.
+    take: Callable[[Indices, Indices], Indices]
 
     @classmethod
-    def of(cls, lists: Any) -> "FlatTexts | None":
-        if type(lists) not in (TfmdLists, NewItems, PendingLists):
+    def of_corpus(
+        cls, corpus: TokenizedCorpus, origins: Indices, lengths: Indices, o2i: Any
+    ) -> "TextRows":
+        def take(starts: Indices, sizes: Indices) -> Indices:
+            return vocabulary_ids(o2i, corpus, corpus.take(ranges(origins + starts, sizes)))
+
+        return cls(lengths, take)
+
+    @classmethod
+    def of_lists(cls, texts: list[list[str]], o2i: Any) -> "TextRows":
+        def take(starts: Indices, sizes: Indices) -> Indices:
+            spans = map(slice, starts.tolist(), (starts + sizes).tolist())
+            tokens = chain.from_iterable(map(list.__getitem__, texts, spans))
+            return np.fromiter(map(o2i.__getitem__, tokens), np.int64)
+
+        return cls(np.fromiter(map(len, texts), np.int64), take)
+
+    @classmethod
+    def of_tensors(cls, texts: list[Any]) -> "TextRows | None":
+        if any(type(text) is not data.TensorText or vars(text) for text in texts):
             return None
-        steps = working_steps(lists.fs)
-        backwards = bool(steps) and function_of(steps[-1]) is data.reverse_text
-        steps = steps[:-1] if backwards else steps
-        # Not a subclass, which may change what these give.
-        if [type(step) for step in steps[-2:]] != [Tokenizer, Numericalize]:
+        arrays = [text.numpy(force=True) for text in texts]
+        if any(array.ndim != 1 or array.dtype != np.int64 for array in arrays):
             return None
-        *readers, tokenizer, numericalize = steps
-        name = tokenizer.tok_text_col
-        reads_tokens = list(map(columns_read_by, readers)) == [[name]]
-        if is_pending(lists) and reads_tokens and lists.view.column == name:
-            corpus, rows = lists.view.corpus, lists.view.corpus_rows()
-            return cls(lambda places: (corpus, rows[places]), numericalize, backwards)
-        items = (lists.source if type(lists) is NewItems else lists).items
-        if isinstance(items, pandas.DataFrame):
-            if name not in items or not reads_tokens:
-                return None
-            column = items[name].to_numpy()
-            return cls(lambda places: corpus_rows(column[places].tolist()), numericalize, backwards)
-        if readers or hasattr(items, "iloc"):
-            return None
+        ids, lengths = np.concatenate(arrays), np.fromiter(map(len, arrays), np.int64)
+        origins = np.cumsum(lengths) - lengths
+        return cls(lengths, lambda starts, sizes: ids[ranges(origins + starts, sizes)])
 
-        def find_rows(places: Places) -> tuple[TokenizedCorpus, Places] | None:
-            chosen = map(items.__getitem__, places.tolist())
-            return corpus_rows(
-                [tokenizer.files.get(i) if isinstance(i, Path) else i for i in chosen]
-            )
+    def whole(self) -> Indices:
+        return self.take(np.zeros_like(self.lengths), self.lengths)
 
-        return cls(find_rows, numericalize, backwards)
+    def backwards(self) -> "TextRows":
+        def take(starts: Indices, sizes: Indices) -> Indices:
+            ids = self.take(self.lengths - starts - sizes, sizes)
+            return ids[ranges(np.cumsum(sizes) - 1, sizes, step=-1)]
 
-    def rows_at(self, places: Places) -> tuple[TokenizedCorpus, Places, Ids] | None:
-        """The corpus, its rows and the vocabulary's id for each of its own, if cells are rows."""
-        found = self.find_rows(places)
-        return found and (*found, self.numericalize.lookup(found[0]))
-
-    def padded(self, places: Places, padding: Any) -> Any:
-        """What `padding`, a `Pad_Chunk`, and collating make of these rows, or None."""
-        if (found := self.rows_at(places)) is None:
-            return None
-        corpus, rows, lookup = found
-        starts, stops = corpus.offsets[rows, None], corpus.offsets[rows + 1, None]
-        lengths = stops - starts
-        missing = lengths.max() - lengths
-        in_front = missing - missing % padding.seq_len if padding.pad_first else 0 * missing
-        depths = np.arange(lengths.max()) - in_front
-        is_token = (depths >= 0) & (depths < lengths)
-        positions = stops - 1 - depths if self.backwards else starts + depths
-        ids = np.full(depths.shape, padding.pad_idx, np.int64)
-        ids[is_token] = lookup[corpus.take(positions[is_token])]
-        return data.TensorText(torch.from_numpy(ids))
+        return TextRows(self.lengths, take)
 
 
-def label_reader(lists: Any) -> Callable[[Places], Any] | None:
-    """What gives a dataset's labels: as a batch if they are plain classes, or else as a list.
+class BatchElement:
+    """One element of each item in a batch, such as the texts or the labels.
 
-    For a list, fastai's own steps run once for each distinct label.
+    The element's steps fall into three groups, any of which may be empty:
+
+    1. A getter that only reads columns. It isn't called; the columns are read directly.
+    2. `user_steps`, which may do anything. Each is called once for each item, as in stock.
+    3. `batch_steps`, which run on the whole batch. They are fastai's steps for labels, or else an
+       optional `Tokenizer`, `Numericalize` and an optional `reverse_text`.
     """
-    steps = working_steps(lists.fs) if type(lists) in (TfmdLists, PendingLists) else []
-    if (reader := label_source(steps)) is None:
-        return None
-    items = lists.view.frame if is_pending(lists) else lists.items
-    if function_of(reader) is transforms.parent_label and not hasattr(items, "iloc"):
-        from_folder = functools.cache(lambda folder: lists.tfms(f"{folder}/file"))
-        return lambda places: [from_folder(reader(items[i])) for i in places.tolist()]
-    if not isinstance(items, pandas.DataFrame) or not (columns := label_columns(steps, items)):
-        return None
-    rows = lists.view.rows if is_pending(lists) else np.arange(len(items))
 
-    def label(*cells: Any) -> Any:
-        return lists.tfms(dict(zip(reader.cols, cells, strict=True)))
+    def __init__(self, lists: Any, indices: Indices) -> None:
+        if not isinstance(lists, TfmdLists):
+            raise NoFastPath(f"the items come from a {type(lists).__name__}, not a TfmdLists")
+        overrides.require_methods(lists, ("__getitem__", "_after_item", "_get"))
+        overrides.require_functions()
+        self._pipeline = lists.tfms
+        steps = overrides.active_steps(lists.tfms)
+        kinds = [overrides.known_class(step) or overrides.function_of(step) for step in steps]
+        first_known = _start_of_batch_steps(kinds)
+        self.user_steps, self.batch_steps = steps[:first_known], steps[first_known:]
+        self.kinds = tuple(kinds[first_known:])
+        self._items = items_at(lists, indices)
+        self._values: list[Any] | None = None
+        self._getter, self._names = None, []
+        if isinstance(self._items, FrameView) and self.user_steps:
+            self._names = columns_in(self._items, self.user_steps[0])
+            self._getter = self.user_steps.pop(0) if self._names else None
+        has_no_cells = is_lazy(lists) and lists.view.corpus is not None
+        reads_tokens = has_no_cells and (not self._names or lists.view.column in self._names)
+        if self.user_steps and reads_tokens:
+            # The user's step may edit a cell's tokens, so make real cells that keep the edit.
+            self._items = FrameView(lists.items).at(indices)
 
-    remembered = functools.lru_cache(_REMEMBERED_LABELS, typed=True)(label)
+    @property
+    def values(self) -> list[Any]:
+        """The inputs of `batch_steps`, once `run_user_steps` has been called."""
+        if self._values is None:
+            if not isinstance(self._items, FrameView):
+                self._values = self._items
+            elif self._getter is None:
+                self._values = self._items.lazy_rows()
+            else:
+                self._values = read_columns(self._items, self._getter, self._names)
+        return self._values
 
-    # Taken once, since Arrow joins all of a column's chunks each time that it takes from them.
-    whole = functools.cache(lambda: [column.array[rows] for column in columns])
+    @property
+    def is_numericalized(self) -> bool:
+        return bool(self.kinds) and self.kinds[0] not in LABEL_STEPS
 
-    def read(places: Places) -> list[Any]:
-        cells = zip(*(column[places] for column in whole()), strict=True)
-        return [(remembered if all(c.__hash__ for c in row) else label)(*row) for row in cells]
+    @property
+    def _tokenized_view(self) -> FrameView | None:
+        """The view whose tokens go straight to `batch_steps`, if there is one."""
+        view = self._items
+        if not isinstance(view, FrameView) or view.corpus is None or self.user_steps:
+            return None
+        is_plain = self._names == [view.column] and not changes_cells(self._getter)
+        return view if is_plain and not view.has_shared_cells else None
 
-    if len(columns_read_by(reader)) != 1 or list(map(type, steps[1:])) != [transforms.Categorize]:
-        return read
-    classes = functools.cache(lambda: _classes(whole()[0], steps[1].vocab.o2i))
+    @property
+    def _compiled_spacy(self) -> CompiledSpacy | None:
+        """The `CompiledSpacy` that `speed_up` put into stock's `Tokenizer`, if there is one."""
+        tok = self.batch_steps[0].tok if self.kinds[:1] == (core.Tokenizer,) else None
+        return tok if isinstance(tok, CompiledSpacy) else None
 
-    def read_classes(places: Places) -> Any:
-        found = classes()[places]
-        return read(places) if _NO_CLASS in found else data.TensorCategory(torch.from_numpy(found))
+    def _has_random_stock_rules(self) -> bool:
+        tok = self._compiled_spacy
+        return tok is not None and tok.count_random_rules(self.batch_steps[0].rules) > 0
 
-    return read_classes
+    def runs_user_tokenizer(self) -> bool:
+        """Whether raw texts reach a tokenizer with user code that may be random or slow."""
+        if self._has_random_stock_rules():
+            # `CompiledSpacy` calls the rules in stock's order, but only after all earlier steps.
+            return not all(map(is_self_contained, self.user_steps))
+        if self.kinds[:1] != (Tokenizer,) or not self.batch_steps[0].may_be_random:
+            return False
+        if self._tokenized_view is not None:
+            return False
+        if self.user_steps:
+            return True
+        tokenizer = self.batch_steps[0]
+        return not (set(map(type, self.values)) <= _TOKEN_LISTS or tokenizer.has_files(self.values))
+
+    def steps_for_each_item(self) -> list[Any]:
+        return self.user_steps + self.batch_steps[: self.runs_user_tokenizer()]
+
+    def is_self_contained(self) -> bool:
+        may_be_random = self.runs_user_tokenizer() or self._has_random_stock_rules()
+        return all(map(is_self_contained, self.user_steps)) and not may_be_random
+
+    def per_item_function(self) -> Callable[[Any], Any] | None:
+        """A function that runs `steps_for_each_item` on one item, or None if there are none."""
+        if not (steps := self.steps_for_each_item()):
+            return None
+        function = overrides.function_of(steps[0])
+        if function is None or getattr(function, "__annotations__", None):
+            return lambda item: self._apply(steps, item)
+
+        later_steps = steps[1:]
+
+        def run(item: Any) -> Any:
+            if type(item) not in _PLAIN_ITEMS:
+                return self._apply(steps, item)
+            return self._apply(later_steps, function(item)) if later_steps else function(item)
+
+        return run
+
+    def finished(self) -> list[Any]:
+        """The values after `batch_steps`, computed by fastai's per-item code."""
+        return [self._apply(self.batch_steps, value) for value in self.values]
+
+    def _apply(self, steps: Iterable[Any], value: Any) -> Any:
+        for step in steps:
+            if step is self._pipeline:  # the user has put a function in place of the pipeline
+                value = step(value)
+            else:
+                value = step(value, split_idx=self._pipeline.split_idx)
+        return value
+
+    def texts(self) -> TextRows | None:
+        """The values after `batch_steps` as flat arrays, or None if they aren't texts."""
+        if not self.kinds:
+            return TextRows.of_tensors(self.values)
+        if not self.is_numericalized:
+            return None
+        is_backwards = self.kinds[-1] is data.reverse_text
+        texts = self._forwards(self.batch_steps[-1 - is_backwards].o2i)
+        return texts.backwards() if texts and is_backwards else texts
+
+    def _forwards(self, o2i: Any) -> TextRows | None:
+        if (view := self._tokenized_view) is not None and view.corpus is not None:
+            origins = view.corpus.offsets[view.frame_rows()]
+            return TextRows.of_corpus(view.corpus, origins, view.lengths(), o2i)
+        cells = self.values
+        if not set(map(type, cells)) <= _TOKEN_LISTS:
+            if self.kinds[0] is Tokenizer:
+                cells = self.batch_steps[0].encode_all(cells)
+            elif (tok := self._compiled_spacy) is not None:
+                cells = tok.encode_all(self.batch_steps[0], cells)
+            else:
+                return None
+        if found := corpus_spans(cells):
+            return TextRows.of_corpus(*found, o2i)
+        if not set(map(type, cells)) <= _TOKEN_LISTS:
+            return None
+        lists = [cell.items if type(cell) is L else cell for cell in cells]
+        return TextRows.of_lists([c if type(c) is list else list(c) for c in lists], o2i)
 
 
-def _classes(cells: Any, class_of: dict[Any, int]) -> NDArray[np.int64]:
-    if getattr(cells.dtype, "storage", cells.dtype.name) in ("object", "python"):
-        # Before pandas 3, `factorize` compares Python's strings only as far as a NUL.
-        found = map(class_of.get, np.asarray(cells), repeat(_NO_CLASS))
-        return np.fromiter(found, np.int64, len(cells))
-    codes, distinct = pandas.factorize(cells)
-    # A missing cell's code is -1, which takes the last entry.
-    by_code = [*(class_of.get(cell, _NO_CLASS) for cell in distinct), _NO_CLASS]
-    return np.array(by_code, np.int64)[codes]  # type: ignore[no-any-return]
+def _start_of_batch_steps(kinds: list[Any]) -> int:
+    start = len(kinds)
+    while start and any(kinds[start - 1] is kind for kind in LABEL_STEPS):
+        start -= 1
+    if start < len(kinds):
+        return start
+    start -= bool(kinds) and kinds[-1] is data.reverse_text
+    if not start or kinds[start - 1] not in (Numericalize, data.Numericalize):
+        return len(kinds)
+    start -= 1
+    return start - (start > 0 and kinds[start - 1] in (Tokenizer, core.Tokenizer))
+
+
+def elements_of(dataset: Any, indices: Indices) -> list[BatchElement]:
+    """The elements of the items at `indices` in a `Datasets`."""
+    if not isinstance(dataset, Datasets):
+        raise NoFastPath(f"the dataset is a {type(dataset).__name__}, not a Datasets")
+    overrides.require_methods(dataset, ("__getitem__",))
+    return [BatchElement(lists, indices) for lists in dataset.tls]
+
+
+def per_item_names(elements: list[BatchElement]) -> str:
+    """The names of the steps that can't be done for a whole batch."""
+    steps = chain.from_iterable(element.steps_for_each_item() for element in elements)
+    return ", ".join(map(overrides.name_of_step, steps))
+
+
+def run_user_steps(elements: list[BatchElement]) -> int:
+    """Call the user's steps in stock's order, and return how many items they skipped."""
+    work = [(element.values, run) for element in elements if (run := element.per_item_function())]
+    skipped = []
+    for index in range(len(work[0][0]) if work else 0):
+        try:
+            for values, run in work:
+                values[index] = run(values[index])
+        except SkipItemException:
+            skipped.append(index)
+    for index in reversed(skipped):
+        for element in elements:
+            del element.values[index]
+    return len(skipped)

@@ -5,20 +5,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas
-import torch
 
-from fastai_fasttok.adapters.corpora import label_frame, tokenizer_of
-from fastai_fasttok.adapters.dataframes import read_csv
 from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.fastai_data.corpora import has_written_bos, tokenizer_of
+from fastai_fasttok.fastai_data.csv_files import read_csv, require_columns
 from fastai_fasttok.tokenizer import FastTokenizer
-from fastai_fasttok.v2.arguments import whole_tokenizer
+from fastai_fasttok.v2.corpora import DataLoaders, kept_columns
 from fastai_fasttok.v2.datablock import DataBlock
-from fastai_fasttok.v2.frames import tokenized_view
-from fastai_fasttok.v2.keywords import take_block_arguments, unknown_to_loaders, warn_of_unused
+from fastai_fasttok.v2.factory_kwargs import take_block_kwargs, unknown_kwargs, warn_of_unused
+from fastai_fasttok.v2.frame_views import FrameView
+from fastai_fasttok.v2.getters import columns_in
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
-from fastai_fasttok.v2.transforms import Numericalize, Tokenizer
+from fastai_fasttok.v2.numericalizing import Numericalize
+from fastai_fasttok.v2.tok_and_rules import build_tokenizer
+from fastai_fasttok.v2.tokenizing import Tokenizer
 
 from fastai.data import transforms
 from fastai.data.block import CategoryBlock, MultiCategoryBlock, TransformBlock
@@ -27,7 +29,11 @@ from fastai.text.core import PAD, L
 
 
 class TextBlock(data.TextBlock):  # type: ignore[misc]
-    """A `TransformBlock` for texts. `kwargs` are `min_freq`, `max_vocab` and `special_toks`."""
+    """A `TransformBlock` that tokenizes and numericalizes texts, as fastai's `TextBlock` does.
+
+    `tok_tfm` is a `Tokenizer` transform or a `FastTokenizer`. A Hugging Face tokenizer brings its
+    model's vocabulary and padding. `kwargs` are `min_freq`, `max_vocab` and `special_toks`.
+    """
 
     def __init__(
         self,
@@ -39,13 +45,14 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         if isinstance(tok_tfm, FastTokenizer):
-            tok_tfm = Tokenizer.around(whole_tokenizer(tok_tfm, None))
+            tok_tfm = Tokenizer.around(build_tokenizer(tok_tfm, None))
         tok = tok_tfm.tok if isinstance(tok_tfm, Tokenizer) else None
         numericalize = Numericalize(vocab, **kwargs)
         if tok is not None:
             numericalize.follow(tok)
         steps = [tok_tfm, numericalize]
-        padding = _padding(tok, kwargs.get("special_toks") if vocab is None else vocab, seq_len)
+        known_tokens = kwargs.get("special_toks") if vocab is None else vocab
+        padding = None if is_lm else _padding(tok, known_tokens, seq_len)
         TransformBlock.__init__(
             self,
             type_tfms=[*steps, data.reverse_text] if backwards else steps,
@@ -65,11 +72,10 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         max_vocab: int = 60000,
         **kwargs: Any,
     ) -> "TextBlock":
-        """`kwargs` are those of `Tokenizer.from_df`."""
+        """A block for the `text_cols` of a DataFrame. `kwargs` go to `Tokenizer.from_df`."""
         tokenizer = Tokenizer.from_df(text_cols, **kwargs)
-        return cls(
-            tokenizer, vocab, is_lm, seq_len, backwards, min_freq=min_freq, max_vocab=max_vocab
-        )
+        options = {"vocab": vocab, "is_lm": is_lm, "seq_len": seq_len, "backwards": backwards}
+        return cls(tokenizer, **options, min_freq=min_freq, max_vocab=max_vocab)
 
     @classmethod
     def from_folder(
@@ -83,15 +89,20 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
         max_vocab: int = 60000,
         **kwargs: Any,
     ) -> "TextBlock":
-        """`kwargs` are those of `Tokenizer.from_folder`."""
+        """A block for the text files in `path`. `kwargs` go to `Tokenizer.from_folder`."""
         tokenizer = Tokenizer.from_folder(path, **kwargs)
-        return cls(
-            tokenizer, vocab, is_lm, seq_len, backwards, min_freq=min_freq, max_vocab=max_vocab
-        )
+        options = {"vocab": vocab, "is_lm": is_lm, "seq_len": seq_len, "backwards": backwards}
+        return cls(tokenizer, **options, min_freq=min_freq, max_vocab=max_vocab)
 
 
-class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
-    """fastai's factory methods. Each also takes `lang=` and the arguments of its `TextBlock`."""
+class TextDataLoaders(data.TextDataLoaders, DataLoaders):  # type: ignore[misc]
+    """Makes the training and validation loaders for texts, as fastai's `TextDataLoaders` does.
+
+    With the same seed, the tokens, vocabulary, splits and batches are fastai's. `from_df`,
+    `from_csv` and `from_folder` also take `lang`, `tok`, `rules`, `n_workers`, `min_freq`,
+    `max_vocab` and `include_eos`. Other `kwargs`, such as `bs`, go to the loaders. A keyword that
+    nothing reads gets a warning, where fastai drops it silently.
+    """
 
     @classmethod
     def from_folder(
@@ -110,8 +121,12 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         backwards: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """From text files in `train` and `valid` subfolders, labelled by the folder they are in."""
-        options = take_block_arguments(kwargs, tok_tfm, "extensions", "folders", "encoding")
+        """Loaders for the text files in `path`, each labelled with the name of its folder.
+
+        The subfolders `train` and `valid` give the split, unless you pass `valid_pct` or
+        `splitter`. This method also takes `extensions`, `folders` and `encoding`.
+        """
+        options = take_block_kwargs(kwargs, tok_tfm, is_lm, "extensions", "folders", "encoding")
         if is_lm and vocab is not None:
             warn_of_unused(["vocab"])
         text = TextBlock.from_folder(path, text_vocab, is_lm, seq_len, backwards, **options)
@@ -148,13 +163,16 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         backwards: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """From the texts in `text_col` and the labels in `label_col`."""
-        options = take_block_arguments(kwargs, tok_tfm, "mark_fields", "sep")
+        """Loaders for a DataFrame, with the texts in `text_col` and the labels in `label_col`.
+
+        `text_col` may list several columns. This method also takes `mark_fields` and `sep`.
+        """
+        options = take_block_kwargs(kwargs, tok_tfm, is_lm, "mark_fields", "sep")
         text = TextBlock.from_df(
             text_col, text_vocab, is_lm, seq_len, backwards, tok_text_col=tok_text_col, **options
         )
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
-        block = _frame_block(text, labels, y_block, _splitter(valid_col, valid_pct, seed))
+        block = _frame_block(df, text, labels, y_block, _splitter(valid_col, valid_pct, seed))
         return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
 
     @classmethod
@@ -167,10 +185,14 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         quoting: int = csv.QUOTE_MINIMAL,
         **kwargs: Any,
     ) -> Any:
-        """`from_df` for a file in `path`."""
-        # fastai binds its own to its own class, not to ours.
-        df = read_csv(Path(path, csv_fname), delimiter, header=header, quoting=quoting)
-        return cls.from_df(df, path, **kwargs)
+        """Loaders for the CSV file `csv_fname` in the folder `path`. `kwargs` go to `from_df`."""
+        # fastai's `from_csv` is bound to fastai's class, so it would not call this `from_df`.
+        labels = L(None if kwargs.get("is_lm") else kwargs.get("label_col", 1))
+        others = [*labels, *L(kwargs.get("valid_col"))]
+        columns = [*L(kwargs.get("text_col", 0)), *others]
+        df = read_csv(Path(path, csv_fname), delimiter, header, quoting, columns)
+        require_columns(df, others)
+        return cls.from_df(df, path=path, **kwargs)
 
     @classmethod
     def from_corpus(
@@ -190,43 +212,57 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         backwards: bool = False,
         min_freq: int = 3,
         max_vocab: int = 60000,
+        splitter: Any = None,
         **kwargs: Any,
     ) -> Any:
-        """Like `from_df`, from rows that are tokenized already and are read as batches need them.
+        """Loaders for a `TokenizedCorpus`, whose rows are read as the batches need them.
 
-        `tokenizer` is for predictions, and is needed only if the corpus was made with rules of
-        your own.
+        fastai has no such method. The arguments are those of `from_df`; `label_col` and `valid_col`
+        name columns that were kept with the corpus. `tokenizer` tokenizes new texts, and is needed
+        only if the corpus was stored with rules that you wrote. `splitter` replaces `valid_pct` and
+        `valid_col`: it gets the kept columns as a DataFrame, and returns the indices of the
+        training rows and of the validation rows, as fastai's splitters do.
         """
-        warn_of_unused(unknown_to_loaders(kwargs))
+        if splitter is not None and not callable(splitter):
+            raise InputError(
+                "splitter= takes a function. For rows that you have chosen, write "
+                "splitter=IndexSplitter(valid_rows) or splitter=lambda _: (train_rows, valid_rows)."
+            )
+        if splitter is not None and (valid_col is not None or valid_pct != 0.2 or seed is not None):
+            warn("valid_col=, valid_pct= and seed= have no effect with splitter=. Omit them.")
+        warn_of_unused(unknown_kwargs(kwargs, is_lm))
         names = [*([] if is_lm else L(label_col)), *L(valid_col)]
-        df = label_frame(corpus, names) if names else pandas.DataFrame(index=range(len(corpus)))
-        view = tokenized_view(df, [], "text", corpus)
+        df = kept_columns(corpus, names, and_the_rest=splitter is not None)
+        view = FrameView(df, None, corpus, "text")
         transform = Tokenizer.around(tokenizer_of(corpus, tokenizer, fastai=2), "df")
-        transform.markers, transform.uncounted = corpus.markers, corpus
+        transform.markers = corpus.markers
+        if has_written_bos(corpus, transform.tok):
+            warn(
+                "This corpus's texts start with xxbos, but its rules don't add xxbos to new texts. "
+                "Write xxbos before each text that you predict, or use fastai 2's default rules."
+            )
+        transform.count_later(corpus)
         limits = {"min_freq": min_freq, "max_vocab": max_vocab}
         text = TextBlock(transform, text_vocab, is_lm, seq_len, backwards, **limits)
         labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
-        block = _frame_block(text, labels, y_block, _splitter(valid_col, valid_pct, seed))
+        splitter = splitter or _splitter(valid_col, valid_pct, seed)
+        block = _frame_block(df, text, labels, y_block, splitter)
         return cls.from_dblock(block, view, path=path, seq_len=seq_len, **kwargs)
 
 
 def _splitter(valid_col: Any, valid_pct: float, seed: int | None) -> Any:
-    """The splits of fastai's `ColSplitter` or `RandomSplitter`, as arrays."""
-
-    def split(df: Any) -> tuple[Any, Any]:
-        if valid_col is not None:
-            column = df.iloc[:, valid_col] if isinstance(valid_col, int) else df[valid_col]
-            is_valid = np.asarray(column.values.astype(bool))
-            return np.flatnonzero(~is_valid), np.flatnonzero(is_valid)
-        if seed is not None:
-            torch.manual_seed(seed)
-        valid, train = np.split(torch.randperm(len(df)).numpy(), [int(valid_pct * len(df))])
-        return train, valid
-
-    return split
+    if valid_col is None:
+        return transforms.RandomSplitter(valid_pct, seed)
+    return transforms.ColSplitter(valid_col)
 
 
-def _frame_block(text: TextBlock, labels: Any, y_block: Any, splitter: Any) -> Any:
+def _frame_block(df: Any, text: TextBlock, labels: Any, y_block: Any, splitter: Any) -> Any:
+    for name in columns_in(FrameView(df), labels) if isinstance(df, pandas.DataFrame) else ():
+        if (missing := df[name].isna()).any():
+            warn(
+                f"{missing.sum():,} row(s) have no label in the column {name!r}; the first is row "
+                f"{missing.argmax()}. fastai takes nan as their label. Fill or drop these rows."
+            )
     if labels is None:
         targets = []
     elif y_block is not None:
@@ -240,7 +276,12 @@ def _frame_block(text: TextBlock, labels: Any, y_block: Any, splitter: Any) -> A
 def _padding(tok: FastTokenizer | None, known_tokens: Any, seq_len: int) -> Any:
     model = tok.pipeline.vocabulary if tok else None
     if model:
-        # In chunks of one token, padding stands wholly on the model's side.
+        # With chunks of one token, all the padding goes on the side that the model expects.
         return data.Pad_Chunk(model.pad_id, model.pad_first, seq_len=1)
     tokens = [] if known_tokens is None else list(known_tokens)
-    return data.Pad_Chunk(tokens.index(PAD) if PAD in tokens else 1, seq_len=seq_len)
+    if PAD in tokens and len(tokens) > 1 and tokens[1] != PAD:
+        warn(
+            f"fastai pads with id 1 and its classifier masks that id, which in this vocabulary is "
+            f"{tokens[1]!r}. Put {PAD} second in the vocabulary."
+        )
+    return data.Pad_Chunk(seq_len=seq_len)

@@ -1,70 +1,127 @@
-"""fastai's `DataBlock`, which for texts in a DataFrame does no Python work for each row."""
+"""`DataBlock`, which splits and sets up a DataFrame of texts with no Python work for each row."""
 
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas
+import torch
 
-from fastai_fasttok.v2.pending import FrameView, PendingLists
-from fastai_fasttok.v2.steps import label_columns, working_steps
-from fastai_fasttok.v2.transforms import Tokenizer
+from fastai_fasttok.v2.collating import LABEL_STEPS
+from fastai_fasttok.v2.corpora import DataLoaders
+from fastai_fasttok.v2.frame_views import FrameView
+from fastai_fasttok.v2.getters import columns_in, read_columns
+from fastai_fasttok.v2.lazy_lists import LazyLists
+from fastai_fasttok.v2.overrides import active_steps, known_class
+from fastai_fasttok.v2.row_order import Indices, as_array
+from fastai_fasttok.v2.tokenizing import Tokenizer
 
 from fastai.data import block
-from fastai.data.core import Datasets, L, TfmdLists, mask2idxs
-from fastai.data.transforms import Categorize, RandomSplitter
+from fastai.data.core import Datasets, L, TfmdLists, is_listy
+from fastai.data.transforms import Categorize, ColSplitter, MultiCategorize, RandomSplitter
 
 
 class DataBlock(block.DataBlock):  # type: ignore[misc]
-    """Reads a frame's texts and labels by column. For any other data, it is fastai's own."""
+    """Builds `Datasets` and `DataLoaders` from blocks, as fastai's `DataBlock` does.
+
+    For a DataFrame and this package's `TextBlock`, it reads texts and labels by column, which is
+    much faster, and makes `dls.items` only when you ask. For other data, fastai's code runs.
+    """
 
     def datasets(self, source: Any, verbose: bool = False) -> Any:
-        has_texts = any(isinstance(step, Tokenizer) for step in self.type_tfms.concat())
+        if not any(isinstance(step, Tokenizer) for step in self.type_tfms.concat()):
+            return super().datasets(source, verbose)
+        datasets = self._text_datasets(source, verbose)
+        datasets._dbunch_type = DataLoaders  # noqa: SLF001
+        return datasets
+
+    def _text_datasets(self, source: Any, verbose: bool) -> Any:
         if isinstance(source, FrameView):
             view = source
-        elif isinstance(source, pandas.DataFrame) and has_texts and not self.get_items:
-            # A copy, since the user may change the frame before its rows are taken.
-            view = FrameView(source.copy(), np.arange(len(source)))
+        elif type(source) is pandas.DataFrame and not self.get_items:
+            view = FrameView(source)
         else:
             return super().datasets(source, verbose)
-        self.source, frame = source, view.frame
-        splits = L(list(map(_as_list, (self.splitter or RandomSplitter())(frame))))
+        self.source = source
+        splits = _split(self.splitter or RandomSplitter(), view.frame)
         pipelines = self._combine_type_tfms()
-        if verbose or not all(isinstance(split, list) for split in splits) or not splits[0]:
+        if verbose or any(isinstance(each, slice) for each in splits) or not len(splits[0]):
             options = {"splits": splits, "verbose": verbose}
             return Datasets(view.table(), pipelines, None, self.n_inp, self.dl_type, **options)
-        lists = [PendingLists.of(view, steps, splits) for steps in pipelines]
-        for each in lists:
-            _set_up(each)
+        lists = [LazyLists.of(view, steps, splits) for steps in pipelines]
+        # The distinct labels are found on another thread, while the texts are tokenized.
+        with ThreadPoolExecutor(1) as pool:
+            for set_up in [_start_setting_up(each, pool) for each in lists]:
+                set_up()
         return Datasets(tls=lists, n_inp=self.n_inp, dl_type=self.dl_type)
 
 
-def _as_list(split: Any) -> Any:
-    is_places = isinstance(split, np.ndarray) and split.dtype.kind == "i"
-    return split.tolist() if is_places else mask2idxs(split)
+def _start_setting_up(lists: Any, pool: Executor) -> Callable[[], None]:
+    """Start to set up `lists`, and return the function that completes the set-up.
 
-
-def _set_up(lists: Any) -> None:
-    """fastai finds the classes by making a Series of every row. A dict for each label will do."""
-    view, steps = lists.view, working_steps(lists.fs)
-    if not (columns := label_columns(steps, view.frame)):
-        lists.setup()
-        return
-    rows = np.fromiter(lists.splits[0], np.int64)
-    if not any(isinstance(step, Categorize) and step.vocab is None for step in steps):
-        rows = rows[:1]
-    cells = [column.array[rows] for column in columns]
-    repeats = pandas.DataFrame(dict(enumerate(map(_hashable, cells)))).duplicated()
-    named = list(zip(steps[0].cols, cells, strict=True))
-    firsts = [{name: each[row] for name, each in named} for row in np.flatnonzero(~repeats)]
-    distinct = TfmdLists(firsts, lists.tfms)
-    distinct.setup()
-    lists.tfms = distinct.tfms
-    lists.note_types()
-
-
-def _hashable(cells: Any) -> Any:
-    if cells.dtype.kind != "O" or pandas.api.types.infer_dtype(cells) == "string":
-        return cells
-    return np.fromiter(
-        (c if c.__hash__ and not isinstance(c, L) else tuple(c) for c in cells), object, len(cells)
+    fastai finds the classes by making a Series of every row. If the first step reads columns and
+    the rest are fastai's steps for labels, one row for each distinct label is enough.
+    """
+    view, (getter, *steps) = lists.view, active_steps(lists.tfms) or [None]
+    names = columns_in(view, getter)
+    is_plain = len(lists.fs) == len(steps) + 1 and all(
+        type(step) in LABEL_STEPS and known_class(step) for step in steps
     )
+    if not (names and is_plain) or any(map(view.is_added, names)):
+        return lists.setup  # type: ignore[no-any-return]
+    rows = lists.split_arrays()[0]
+    needs_classes = any(isinstance(step, Categorize) and step.vocab is None for step in steps)
+    found = [pool.submit(_first_of_each, view.frame[n], rows) for n in names if needs_classes]
+
+    def complete() -> None:
+        firsts = np.unique(np.concatenate([[0], *(each.result() for each in found)]))
+        labels = read_columns(view.at(rows[firsts]), getter, names)
+        if needs_classes and type(steps[0]) is MultiCategorize:
+            labels = [list(set(chain.from_iterable(labels)))]  # fastai copies its set for each item
+        TfmdLists(labels, steps)
+        lists.note_types()
+
+    return complete
+
+
+def _first_of_each(column: Any, rows: Indices) -> Indices:
+    """The index in `rows` of the first occurrence of each distinct value of `column`."""
+    dtype = column.dtype
+    is_arrow_text = isinstance(dtype, pandas.StringDtype) and dtype.storage != "python"
+    if dtype.kind != "O" or is_arrow_text or isinstance(dtype, pandas.CategoricalDtype):
+        cells = pandas.factorize(column)[0][rows]
+    else:
+        # Before pandas 3, `factorize` compares Python's strings only as far as a NUL.
+        cells = column.to_numpy()[rows]
+        if pandas.api.types.infer_dtype(cells) != "string":
+            hashable = (c if c.__hash__ and not isinstance(c, L) else tuple(c) for c in cells)
+            cells = np.fromiter(hashable, object, len(cells))
+    return np.flatnonzero(~pandas.Series(cells, dtype=cells.dtype, copy=False).duplicated())
+
+
+def _split(splitter: Any, frame: Any) -> list[Any]:
+    """The result of `splitter(frame)`, with arrays where fastai makes lists. Slices are kept."""
+    code = getattr(splitter, "__code__", None)
+    if code is RandomSplitter().__code__:
+        return _at_random(len(frame), **inspect.getclosurevars(splitter).nonlocals)
+    if code is ColSplitter().__code__:
+        return _by_column(frame, **inspect.getclosurevars(splitter).nonlocals)
+    return [each if isinstance(each, slice) else as_array(each) for each in splitter(frame)]
+
+
+def _at_random(size: int, valid_pct: float, seed: int | None) -> list[Indices]:
+    if seed is not None:
+        torch.manual_seed(seed)
+    valid, train = np.split(torch.randperm(size).numpy(), [int(valid_pct * size)])
+    return [train, valid]
+
+
+def _by_column(frame: Any, col: Any, on: Any) -> list[Indices]:
+    column = frame.iloc[:, col] if isinstance(col, int) else frame[col]
+    if on is not None:
+        column = column.isin(on) if is_listy(on) else column == on
+    is_valid = np.asarray(column.values.astype(bool))
+    return [np.flatnonzero(~is_valid), np.flatnonzero(is_valid)]

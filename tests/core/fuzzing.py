@@ -9,8 +9,8 @@ import spacy
 from spacy.tokenizer import Tokenizer
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from fastai_fasttok.corpus import spell_out
-from fastai_fasttok.engines import stock_rules
+from fastai_fasttok.corpus import to_strings
+from fastai_fasttok.engines.rules import STAGES, stock
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.awkward import PIECES, random_text
@@ -24,7 +24,7 @@ LANGUAGES = ["en", "en", "en", "de", "el", "es", "hu", "pt", "bg" if IS_SPACY_2 
 
 def assert_engines_agree(word_engine, reference, texts):
     assert word_engine.name == "words"
-    got, wanted = (spell_out(*engine.encode(texts)[:3]) for engine in (word_engine, reference))
+    got, wanted = (to_strings([engine.encode(texts)[:3]]) for engine in (word_engine, reference))
     for text, got_row, wanted_row in zip(texts.joined(), got, wanted, strict=True):
         assert got_row == wanted_row, f"{text!r}: {got_row} != {wanted_row}"
 
@@ -34,28 +34,48 @@ def engines_of(tokenizer):
 
 
 @functools.cache
-def _engines(lang, pre_rules, post_rules):
-    tokenizer = FastTokenizer(_blank(lang), lang, pre_rules, post_rules)
+def _engines(lang, pre_rules, post_rules, protect):
+    tokenizer = FastTokenizer(_blank(lang), lang, pre_rules, post_rules, protect=protect)
     engine, reference = engines_of(tokenizer)
     engine.cache = WordCache(max_bytes=400_000)  # small, so that it fills and starts again
-    return engine, reference, PIECES + list(_blank(lang).tokenizer.rules)[::5]
+    pieces = PIECES + list(_blank(lang).tokenizer.rules)[::5]
+    return engine, reference, pieces + [*protect, *MARKERS] * (len(protect) and 60 // len(protect))
 
 
 _blank = functools.cache(spacy.blank)
+MARKERS = [" xxbos ", "xxeos", " xxfld 12", "xxfld ", " "]
+PROTECTABLE = ["<ent>", "<e", "os", "x", "1", " a", "d 1", "é", "😀", "New York", "\n", "the", "s "]
+OWN_PRE_RULES = [str.swapcase, lambda text: f"{text} xxeos", lambda text: text[1:]]
+OWN_POST_RULES = [list, reversed, lambda tokens: [*(f" {token}É" for token in tokens), ""][1:]]
 
 
-def check_rules_and_languages(rng, orders=12):
+def _random_rules(order, known, usual, own):
+    """Stock rules in any order or in their usual one, sometimes with the user's among them."""
+    chosen = order.choices(list(known.values()), k=order.randint(0, 6))
+    if order.random() < 0.5:
+        chosen = usual[order.choice([0, 0, 3]) :]
+    for _ in range(order.choice([0, 0, 1, 2])):
+        chosen.insert(order.randint(0, len(chosen)), order.choice(own))
+    return tuple(chosen)
+
+
+def check_rules_and_languages(rng, orders=16):
     order = type(rng)(rng.randrange(orders))
-    pre_rules = order.choices(list(stock_rules.PRE_RULES.values()), k=order.randint(0, 6))
-    post_rules = order.choices(list(stock_rules.POST_RULES.values()), k=order.randint(0, 3))
-    engine, reference, pieces = _engines(order.choice(LANGUAGES), (*pre_rules,), (*post_rules,))
+    version = order.choice([1, 2])
+    pre_rules, post_rules = (
+        _random_rules(order, known, stock(version, stage), own)
+        for (stage, known), own in zip(STAGES.items(), (OWN_PRE_RULES, OWN_POST_RULES), strict=True)
+    )
+    protect = tuple(order.sample(PROTECTABLE, order.choice([0, 0, 1, 3, 9])))
+    engine, reference, pieces = _engines(order.choice(LANGUAGES), pre_rules, post_rules, protect)
     column = [random_text(rng, pieces) for _ in range(rng.randint(0, 6))]
     if rng.random() < 0.3:
         column = pyarrow.array(["skipped", *column], pyarrow.string())[1:]
     else:
         column.append(random_text(rng, [*pieces[::9], "\ud800", "\udfff"]))
     markers = Markers(*(rng.random() < 0.3 for _ in range(3)))
-    assert_engines_agree(engine, reference, Texts.check([column], markers))
+    columns = [column, column[::-1]][: rng.choice([1, 1, 2])]
+    assert_engines_agree(engine, reference, Texts.check(columns, markers))
 
 
 def random_pattern(rng, depth=0):
@@ -137,4 +157,4 @@ def check_one(rng):
     elif kind < 0.3:
         check_raw_bytes(rng)
     else:
-        check_rules_and_languages(rng, orders=60)
+        check_rules_and_languages(rng, orders=200)

@@ -38,6 +38,16 @@ def subclass():
     return tokenizer
 
 
+class Replaces(FastTokenizer):
+    def __init__(self):
+        super().__init__(str.split)
+        self.words, self.finish = {"do": "make"}, str.split
+        self.pre_rules.append(self.replace)
+
+    def replace(self, text):
+        return " ".join(self.words.get(word, word) for word in self.finish(text))
+
+
 def rule_results(rules):
     pre_rules, post_rules = rules
     return [
@@ -54,6 +64,7 @@ CASES = {
     "default-rules": (lambda: FastTokenizer(lang="xx", protect=["<ent>"]), tokens),
     "fastai-2": (lambda: FastTokenizer(lang="xx", fastai=2), tokens),
     "subclass": (subclass, tokens),
+    "own-method": (Replaces, tokens),
     "own-rules": (
         lambda: FastTokenizer(str.split, pre_rules=[str.title, stock_rules.fix_html], n_cpus=1),
         tokens,
@@ -67,6 +78,12 @@ CASES = {
         lambda tokenizer: tokenizer.process_text(SOURCE),
     ),
     "corpus": (lambda: FastTokenizer(str.split).encode(TEXTS), rows),
+    "fastai-2-corpus": (
+        lambda: FastTokenizer(str.split, pre_rules=[], post_rules=[], fastai=2).encode(
+            ["a b a b a"]
+        ),
+        lambda corpus: [rows(corpus), corpus.vocab()],
+    ),
     "stored-slice": (lambda: released.stored_corpus()[1:], rows),
     "recipe": (
         lambda: FastTokenizer(str.split).encode(TEXTS).recipe,

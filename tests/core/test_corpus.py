@@ -66,4 +66,4 @@ def test_itos_is_one_plain_list_however_late_it_is_made(tokenizer, tmp_path):
     assert type(corpus.itos) is list
     corpus.itos[0] = "changed"
     assert part.to_lists() == [["a", "changed"]]
-    assert corpus.spellings[0] == "changed"
+    assert corpus.lazy_itos[0] == "changed"

@@ -33,7 +33,7 @@ def test_texts_come_back_as_typed(tokenizer, text):
     assert tokenizer.decode(tokens) == tokenizer.decode(" ".join(tokens)) == text
 
 
-def test_either_generations_tokens_and_markers(tokenizer):
+def test_the_tokens_and_markers_of_fastai_1_and_2(tokenizer):
     line = "xxbos xxfld 1 xxmaj wow xxrep 3 ! i liked xxunk . xxeos xxpad"
     assert tokenizer.decode(line) == "Wow!!! I liked xxunk."
     assert tokenizer.decode(line, skip_special_tokens=True) == "Wow!!! I liked."
@@ -54,3 +54,7 @@ def test_whatever_a_model_generates_is_decoded(tokenizer, tokens):
 def test_ids_need_their_vocabulary(tokenizer):
     with pytest.raises(FastTokError, match="Look ids up"):
         tokenizer.decode([2, 5])
+
+
+def test_a_list_of_rows_gives_a_list(tokenizer):
+    assert tokenizer.decode(tokenizer.process_all(AS_TYPED)) == AS_TYPED

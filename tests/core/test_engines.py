@@ -12,6 +12,7 @@ from fastai_fasttok import FastTokenizer
 from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words._kernel import category_ranges
 from fastai_fasttok.engines.words.splitters import read_splitter
+from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 from tests.awkward import SLOW_UNITS
@@ -22,6 +23,13 @@ def test_stock_rules_in_any_order_match_the_general_engine():
     rng = random.Random(0)
     for _ in range(300):
         fuzzing.check_rules_and_languages(rng)
+
+
+@pytest.mark.parametrize("stop", [0x100, 0x10000, 0x110000])
+def test_strings_of_every_width_are_encoded_as_python_encodes_them(stop):
+    every_character = "".join(map(chr, range(stop)))
+    texts = [every_character, *("a" * size + chr(stop - 1) + "b" * 70 for size in range(70))]
+    assert Utf8Rows(texts).to_pylist() == texts
 
 
 def test_random_patterns_and_exceptions_match_spacy():
@@ -64,12 +72,15 @@ def test_what_cannot_be_compiled_runs_on_the_general_engine(infix, reason):
 
 @pytest.mark.parametrize("rules", [{}, {"fastai": 2}, {"pre_rules": []}], ids=["v1", "v2", "none"])
 def test_unbroken_runs_of_a_million_characters_finish(rules):
-    tokenizer = FastTokenizer(**rules)
+    tokenizer, markers = FastTokenizer(**rules), ("xxup", "xxmaj")
     for unit in SLOW_UNITS:
         text = unit * (1_000_000 // len(unit)) + "n"
-        tokens = [t for t in tokenizer.process_text(text) if t not in ("xxbos", "xxup", "xxmaj")]
-        if "xxwrep" not in tokens:
-            assert "".join(tokens) == text.lower().replace(" ", "")
+        tokens = [token for token in tokenizer.process_text(text) if token not in markers]
+        # spaCy would take hours, but the tokens must join up to the text that the rules leave.
+        for rule in tokenizer.pre_rules:
+            text = rule(text)
+        words = [word for word in text.split() if word not in markers]
+        assert "".join(tokens).replace("▁", "").replace(" ", "") == "".join(words).lower()
 
 
 def test_the_cache_stays_within_its_bound_with_the_same_tokens():
@@ -118,14 +129,24 @@ def test_every_languages_rules_are_those_of_its_real_tokenizer():
 
 def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
     bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
-    cache = bounded.pipeline.engine.cache = WordCache(max_bytes=1 << 20)
+    engine = bounded.pipeline.engine
+    cache = engine.cache = WordCache(max_bytes=1 << 20)
     texts = [" ".join(f"the (W{row}y{i})" for i in range(50)) for row in range(6000)]
-    wanted = roomy.encode(texts)
-    for _ in range(2):
-        corpus = bounded.encode(texts)
-        assert cache.nbytes <= cache.max_bytes
-        assert corpus.itos == wanted.itos
-        assert corpus.ids.tolist() == wanted.ids.tolist()
+    wanted, tables, sizes = roomy.encode(texts), [], []
+
+    def encode(chunk):
+        result = type(engine).encode(engine, chunk)
+        tables.append(result.itos)
+        sizes.append(cache.nbytes)
+        return result
+
+    engine.encode = encode
+    corpus = bounded.encode(texts)
+    assert sum(size > cache.max_bytes for size in sizes) > 3
+    assert all(table is tables[0] for table in tables)
+    assert cache.nbytes <= cache.max_bytes
+    assert corpus.itos == wanted.itos
+    assert corpus.ids.tolist() == wanted.ids.tolist()
 
 
 def test_a_fresh_script_gets_spacys_rules_without_importing_torch():

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
+from fastai_fasttok.engines.words._kernel import ProtectedStrings
 from fastai_fasttok.engines.words.protect import StringFinder
+from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
 
@@ -49,10 +51,11 @@ def test_fastai_2_rules_mark_the_start_only_once():
     assert tokenizer.process_text("<ent>Oslo<ent>") == ["xxbos", "<ent>", "xxmaj", "oslo", "<ent>"]
 
 
-def test_a_failing_rule_names_the_row_not_the_piece():
-    tokenizer = FastTokenizer(
-        pre_rules=[lambda text: text * (1 // ("bad" not in text))], protect=["|"]
-    )
+@pytest.mark.parametrize("tok_func", [None, str.split])
+@pytest.mark.parametrize("stage", ["pre_rules", "post_rules"])
+def test_a_failing_rule_names_the_row_not_the_piece(tok_func, stage):
+    rules = {stage: [lambda piece: piece * (1 // ("bad" not in piece))]}
+    tokenizer = FastTokenizer(tok_func, protect=["|"], **rules)
     with pytest.raises(FastTokError, match="row 1 with ZeroDivisionError"):
         tokenizer.process_all(["a|b|c", "d|bad"])
 
@@ -77,12 +80,14 @@ def test_a_marker_may_be_part_of_a_protected_string():
     assert tokenizer.process_text("xxbos A boss") == ["xxbos A", "b", "os", "s"]
 
 
-@given(st.lists(st.text("ab]^-\\é", min_size=1, max_size=6), min_size=1), st.text("ab]^-\\é "))
+@given(st.lists(st.text("ab]^-\\é", min_size=1, max_size=10), min_size=1), st.text("ab]^-\\é "))
 def test_strings_are_found_as_a_plain_pattern_finds_them(protected, text):
     pattern = "|".join(map(re.escape, sorted(protected, key=len, reverse=True)))
-    assert StringFinder(protected).cut(text + protected[0]) == re.split(
-        f"({pattern})", text + protected[0]
-    )
+    # Long enough to have more positions where a string may start than the kernel tries one by one.
+    text = (text + protected[0]) * 9
+    wanted = re.split(f"({pattern})", text)
+    assert StringFinder(protected).cut(text) == wanted
+    assert ProtectedStrings(protected).cut(Utf8Rows([text])).texts.to_pylist() == wanted[::2]
 
 
 def test_very_many_strings_in_a_long_text_finish():

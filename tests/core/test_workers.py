@@ -15,6 +15,8 @@ import psutil
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
+from fastai_fasttok.engines.rules import stock
+from fastai_fasttok.native import threads
 
 # Each row fills a chunk of the engines that run Python, and slow rules make workers worthwhile.
 ROWS = [f"row{i} " + "padding words " * 5000 for i in range(40)]
@@ -52,6 +54,41 @@ def test_small_jobs_stay_in_this_process():
     assert rows == [[str(os.getpid())]] * 3
 
 
+def test_quick_rules_run_on_the_callers_thread_in_row_order():
+    texts, seen_texts, seen_tokens = LONG[:20_000], [], []
+
+    def recorder(seen):
+        return lambda row: seen.append((threading.get_ident(), row)) or row
+
+    pre_rules = [recorder(seen_texts), *stock(1, "pre_rules")]
+    post_rules = [*stock(1, "post_rules"), recorder(seen_tokens)]
+    rows = FastTokenizer(pre_rules=pre_rules, post_rules=post_rules, n_cpus=2).process_all(texts)
+    assert rows == FastTokenizer(n_cpus=1).process_all(texts)
+    assert seen_texts == [(threading.get_ident(), text) for text in texts]
+    assert seen_tokens == [(threading.get_ident(), row) for row in rows]
+
+
+def test_a_quick_rule_stays_here_even_if_workers_are_waiting():
+    with_slow_rule(str).process_all(ROWS)
+    # Few rows and many new words, so that nearly all of the work is compiled.
+    texts = [" ".join(f"w{row}x{i}" for i in range(3000)) for row in range(300)]
+    corpus = FastTokenizer(pre_rules=[lambda text: f"{os.getpid()} {text}"], n_cpus=2).encode(texts)
+    assert {corpus.itos[row[0]] for row in corpus} == {str(os.getpid())}
+
+
+def test_a_thread_tokenizes_on_two_cores_after_the_main_thread_has_returned():
+    program = (
+        "import threading\n"
+        "from fastai_fasttok import FastTokenizer\n"
+        "tokenizer = FastTokenizer.from_cubert(n_cpus=2)\n"
+        "def work():\n"
+        "    threading.main_thread().join()\n"
+        "    print(len(tokenizer.encode(['a = b'] * 100_000)))\n"
+        "threading.Thread(target=work).start()\n"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "100000\n"
+
+
 def test_a_rule_that_raises_in_a_worker_reports_its_row_and_traceback():
     def fussy(word):
         return {"row30": {}}.get(word, {"key": word})["key"]
@@ -66,7 +103,7 @@ def test_a_killed_worker_is_an_error_and_the_next_call_works():
 
     def die(word):
         if word == "row20" and os.getpid() != parent:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return word
 
     with pytest.raises(FastTokError, match=r"worker process died at or after row \d+"):
@@ -110,6 +147,7 @@ def test_a_script_with_no_main_guard_works_under_spawn(tmp_path):
     assert output.splitlines()[-1] == b"True"
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows sends Ctrl-C only to a whole console")
 def test_ctrl_c_leaves_no_process():
     # The workers would sleep for an hour, so ending at all shows that they were stopped.
     command = [sys.executable, "-c", SCRIPT, "3600"]
@@ -138,18 +176,33 @@ def test_one_tokenizer_serves_many_threads():
     assert all(result == wanted[span] for result, span in zip(results, spans, strict=True))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_tokenizer_works_after_a_fork_in_the_middle_of_a_job():
+def test_a_tokenizer_works_after_a_fork_in_the_middle_of_a_job(monkeypatch):
     tokenizer, with_workers = FastTokenizer(n_cpus=2), with_slow_rule(str)
     wanted = tokenizer.process_all(LONG), with_workers.process_all(ROWS)
 
     def child():
         assert (tokenizer.process_all(LONG), with_workers.process_all(ROWS)) == wanted
 
+    def pause_in_the_kernel():
+        # A job's own threads are the only daemons that call this.
+        if os.getpid() == parent and threading.current_thread().daemon:
+            paused.set()
+            forked.wait(120)
+
+    parent, paused, forked = os.getpid(), threading.Event(), threading.Event()
+    # The kernel calls this within a long row, while its thread is using the cache.
+    monkeypatch.setattr(threads, "check_interrupts", pause_in_the_kernel)
+    long_rows = [" ".join(f"new{row}x{i}" for i in range(400_000)) for row in range(3)]
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(tokenizer.encode, [f"new{i}" for i in range(500_000)])
+        job = pool.submit(tokenizer.encode, long_rows)
+        assert paused.wait(120)
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
+        assert not job.done()
+        forked.set()
+    assert job.result().to_lists() == FastTokenizer(n_cpus=1).process_all(long_rows)
     process.join(120)
     assert process.exitcode == 0
 

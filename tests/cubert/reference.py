@@ -22,7 +22,7 @@ _LABELS = {
 
 
 def lex(source):
-    """Pairs of kind and spelling."""
+    """Pairs of kind and text."""
     try:
         found = list(tokenize.generate_tokens(io.StringIO(source.rstrip(), "\n").readline))
     except (tokenize.TokenError, IndentationError):
@@ -72,13 +72,13 @@ def _text_cuts(text):
         yield from range(run.start(), run.end(), 20)
 
 
-def split(kind, spelling, max_piece_length):
+def split(kind, token_text, max_piece_length):
     if kind in ("KEYWORD", "PUNCTUATION", "NEWLINE", "EOS"):
-        return [spelling]
-    cuts = {"IDENTIFIER": _name_cuts, "NUMBER": lambda _: ()}.get(kind, _text_cuts)(spelling)
-    bounds = sorted({0, *cuts, len(spelling)})
+        return [token_text]
+    cuts = {"IDENTIFIER": _name_cuts, "NUMBER": lambda _: ()}.get(kind, _text_cuts)(token_text)
+    bounds = sorted({0, *cuts, len(token_text)})
     return [
-        spelling[i : min(i + max_piece_length, bounds[n + 1])]
+        token_text[i : min(i + max_piece_length, bounds[n + 1])]
         for n, start in enumerate(bounds[:-1])
         for i in range(start, bounds[n + 1], max_piece_length)
     ]
@@ -87,10 +87,10 @@ def split(kind, spelling, max_piece_length):
 def tokens(source, skip_kinds=(), reserved_words=(), max_piece_length=15, mappings=None):
     table = str.maketrans(mappings or MAPPINGS)
     result = []
-    for kind, spelling in lex(source):
+    for kind, token_text in lex(source):
         if kind not in skip_kinds:
-            kind = "KEYWORD" if spelling in reserved_words else kind
-            *others, last = [p.translate(table) for p in split(kind, spelling, max_piece_length)]
+            kind = "KEYWORD" if token_text in reserved_words else kind
+            *others, last = [p.translate(table) for p in split(kind, token_text, max_piece_length)]
             result += [piece + "^" for piece in others] + [last]
     return result
 

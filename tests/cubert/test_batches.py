@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
+from fastai_fasttok.engines.pretrained import require_model_inputs
 from fastai_fasttok.errors import FormatError, InputError
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
-from tests.helpers import from_recipe
+from tests.helpers import from_recipe, inputs_from_ids
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<pad>_", "<EOS>_", "[CLS]_", "[SEP]_", NEWLINE, "a_", *map(chr, range(32, 127))]
@@ -27,16 +28,16 @@ def vocab(tmp_path):
 
 def as_bert_lays_out(vocab, columns, max_length):
     tokenizers = pytest.importorskip("tokenizers")
-    bare = FastTokenizer.from_cubert(vocab)
+    plain = FastTokenizer.from_cubert(vocab)
     numbers = {str(number): number for number in range(len(ENTRIES))}
     reference = tokenizers.Tokenizer(tokenizers.models.WordLevel(numbers, "1"))
     reference.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     reference.post_processor = tokenizers.processors.BertProcessing(("3", 3), ("2", 2))
     reference.enable_truncation(max_length)
     reference.enable_padding(pad_id=0)
-    spelled = [[" ".join(map(str, row)) for row in bare.encode(column)] for column in columns]
+    as_text = [[" ".join(map(str, row)) for row in plain.encode(column)] for column in columns]
     rows = reference.encode_batch(
-        spelled[0] if len(columns) == 1 else [*zip(*spelled, strict=True)]
+        as_text[0] if len(columns) == 1 else [*zip(*as_text, strict=True)]
     )
     fields = {"input_ids": "ids", "token_type_ids": "type_ids", "attention_mask": "attention_mask"}
     return {key: [getattr(row, field) for row in rows] for key, field in fields.items()}
@@ -50,18 +51,18 @@ def test_every_route_gives_berts_inputs(vocab, columns):
     for arrays in (
         tokenizer.encode_padded(*columns),
         FastTokenizer.from_cubert(vocab).encode_padded(*columns, max_length=12, truncation=True),
-        tokenizer.pipeline.engine.model_inputs(np.array(expected["input_ids"])),
+        inputs_from_ids(tokenizer.pipeline.engine, np.array(expected["input_ids"])),
     ):
         assert {key: array.tolist() for key, array in arrays.items()} == expected
     rows = [row.tolist() for row in tokenizer.pipeline.encode(Texts(columns))]
     assert rows == [[number for number in row if number] for row in expected["input_ids"]]
 
 
-def test_without_max_length_rows_stay_bare(vocab):
+def test_without_max_length_rows_get_no_special_tokens(vocab):
     tokenizer = FastTokenizer.from_cubert(vocab)
     assert tokenizer.pipeline.encode(Texts([["a"]] * 3))[0].tolist() == [5, 4] * 3
     with pytest.raises(InputError, match="Pass max_length="):
-        tokenizer.pipeline.engine.model_inputs(np.array([[5, 4]]))
+        require_model_inputs(tokenizer.pipeline.engine)
 
 
 def test_special_ids_and_decoding(vocab):
@@ -86,7 +87,7 @@ def test_what_is_refused(vocab):
         FastTokenizer.from_cubert().encode_padded(["a"])
     with pytest.raises(InputError, match="no room"):
         FastTokenizer.from_cubert(vocab, max_length=2)
-    with pytest.raises(InputError, match="doesn't trace"):
+    with pytest.raises(InputError, match="can't tell where its tokens are"):
         FastTokenizer.from_cubert(vocab).encode_padded(["a"], return_offsets_mapping=True)
     vocab.with_name("config.json").write_text('{"model_type": "bert"}')
     with pytest.raises(InputError, match=r"from_cubert\(.*vocab\.txt"):

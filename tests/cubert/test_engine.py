@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.cubert.settings import check_settings
 from fastai_fasttok.native.word_cache import WordCache
@@ -72,14 +72,14 @@ def test_a_shared_cache_stays_within_its_bound_with_the_same_tokens():
     with ThreadPoolExecutor(4) as pool:
         chunks = list(pool.map(engine.encode, [Texts([[source]]) for source in sources]))
     assert cache.nbytes <= cache.max_bytes
-    rows = [spell_out(chunk.ids, chunk.offsets, chunk.itos)[0] for chunk in chunks]
+    rows = [to_strings([chunk[:3]])[0] for chunk in chunks]
     assert rows == FastTokenizer.from_cubert().process_all(sources)
 
 
 def test_without_compiled_modules_the_error_names_the_remedy():
     program = (
         "import sys\n"
-        "sys.modules['fastai_fasttok.engines.cubert.encoder'] = None\n"
+        "sys.modules['fastai_fasttok.engines.cubert._kernel'] = None\n"
         "from fastai_fasttok import FastTokenizer\n"
         "FastTokenizer.from_cubert()\n"
     )

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.engines.cubert import decoding
 from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.inspection import decode
 from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import fuzzing
 
@@ -60,7 +60,7 @@ def test_escapes(tokenizer):
 )
 def test_the_last_sentence_ends_in_one_newline(load, source, skipped, pieces):
     subwords = load(skip_kinds=skipped).process_text(source)
-    assert " ".join(decoding.join_subwords(subwords)).replace("___", "") == pieces
+    assert " ".join(decode.join_subwords(subwords)).replace("___", "") == pieces
 
 
 def test_markers_are_left_out(tokenizer):
@@ -75,19 +75,19 @@ def test_subwords_decode_to_their_token(tokenizer, rng, text):
     pieces = FastTokenizer.from_cubert().process_text(source)[:-1]
     if pieces and pieces[-1] != "___NEWLINE___":
         pieces.append("___NEWLINE___")
-    assert decoding.join_subwords(tokenizer.process_text(source)) == pieces
+    assert decode.join_subwords(tokenizer.process_text(source)) == pieces
 
 
 def test_ids_decode_to_readable_code(tokenizer):
     source = "def getX(a):\n\tif a^1:  # Hi\n\t\treturn '中\\n'\n\n\t___NL___, ___INDENT___a\nb"
-    assert engine_of(tokenizer).decode(tokenizer.encode([source])[0]) == (
+    assert decode.decode_ids(tokenizer.pipeline, tokenizer.encode([source])[0]) == (
         "def getX ( a ) :\n\tif a ^ 1 : # Hi\n\t\treturn '中\\n'\n\n\t___NL___ , ___INDENT___a\nb"
     )
 
 
 def test_decoded_code_gives_the_same_ids(tokenizer):
     ids = tokenizer.encode([inspect.getsource(textwrap)])[0].tolist()
-    assert tokenizer.encode([engine_of(tokenizer).decode(ids)])[0].tolist() == ids
+    assert tokenizer.encode([decode.decode_ids(tokenizer.pipeline, ids)])[0].tolist() == ids
 
 
 @pytest.mark.parametrize(
@@ -101,13 +101,13 @@ def test_decoded_code_gives_the_same_ids(tokenizer):
     ],
 )
 def test_fragments_decode(tokenizer, subwords, text):
-    assert engine_of(tokenizer).decode([ENTRIES.index(c) for c in subwords]) == text
+    assert decode.decode_ids(tokenizer.pipeline, [ENTRIES.index(c) for c in subwords]) == text
 
 
 @pytest.mark.parametrize("number", [-100, len(ENTRIES)])
 def test_foreign_ids_are_refused(tokenizer, number):
-    with pytest.raises(InputError, match=f"{number} is not an id"):
-        engine_of(tokenizer).decode([number])
+    with pytest.raises(InputError, match=f"{number}, which is not an id"):
+        decode.decode_ids(tokenizer.pipeline, [number])
 
 
 def test_padding(load, tokenizer):
@@ -173,7 +173,7 @@ def test_what_is_not_a_file_is_refused(tmp_path):
         FastTokenizer.from_cubert(ENTRIES)
 
 
-def test_a_token_that_cannot_be_spelled_names_its_row(load):
+def test_a_token_that_cannot_be_encoded_names_its_row(load):
     tokenizer = load(FILE.replace(b"'c'\n", b""))
     with pytest.raises(InputError, match=r"token 'ace' in row 1: .* character 'c'"):
         tokenizer.encode(["abc", "ace"])

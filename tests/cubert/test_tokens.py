@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.engines.cubert import decoding
+from fastai_fasttok.inspection import decode
 from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import fuzzing, reference
 from tests.shared import cases, shared_path
@@ -94,13 +94,13 @@ def test_every_class_of_character_matches_the_reference():
 @needs_reference
 @may_not_lex
 @given(sources, st.integers(1, 25))
-def test_pieces_join_back_to_their_spelling(source, length):
-    # Replacements that no source can spell, so that they are undone without doubt.
+def test_pieces_join_back_to_their_token(source, length):
+    # Replacements that no source can contain, so that they are undone without doubt.
     mappings = {"^": "\udc00", "\n": "\udc01"}
     tokenizer = FastTokenizer.from_cubert(max_piece_length=length, mappings=mappings)
     source = source.replace("\udc00", "").replace("\udc01", "")
-    joined = decoding.join_pieces(tokenizer.process_text(source), mappings)
-    assert list(map("".join, joined)) == [spelling for _, spelling in reference.lex(source)]
+    joined = decode.join_pieces(tokenizer.process_text(source), mappings)
+    assert list(map("".join, joined)) == [token_text for _, token_text in reference.lex(source)]
 
 
 @pytest.mark.parametrize(

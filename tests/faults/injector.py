@@ -4,6 +4,7 @@ Run as `python -m tests.faults.injector FAULT`, in a process of its own, since a
 """
 
 import contextlib
+import copy
 import ctypes
 import gc
 import itertools
@@ -12,11 +13,12 @@ import sys
 import pyarrow as pa
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.rules import STAGES, stock
 from tests import released
 
 
 def python_step(step, job):
-    """Ctrl-C before the `step`th call, line or return. Gives whether the job got that far."""
+    """Ctrl-C before the `step`th call, line or return. Returns whether the job got that far."""
     steps = itertools.count()
 
     def trace(frame, event, argument):
@@ -84,6 +86,8 @@ def collection(step, job):
 def tokenizers():
     yield lambda: FastTokenizer(lang="xx", n_cpus=1)
     yield lambda: FastTokenizer(lang="xx", protect=["<a>"], post_rules=[list], fastai=2)
+    rules = {stage: [*stock(1, stage)[:1], copy.copy, *stock(1, stage)[1:]] for stage in STAGES}
+    yield lambda: FastTokenizer(lang="xx", **rules)
     yield FastTokenizer.from_cubert
     yield released.small_model
 

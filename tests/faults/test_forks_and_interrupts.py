@@ -14,7 +14,8 @@ import pytest
 import tqdm
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.native import interrupts
+from fastai_fasttok.native import threads
+from fastai_fasttok.native.threads import interruptibly
 from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Texts
 from tests import released
@@ -100,14 +101,15 @@ MAKERS = {
 @pytest.mark.parametrize("kind", MAKERS)
 def test_every_engine_looks_for_interrupts_inside_one_text(kind):
     engine = MAKERS[kind]().pipeline.engine
+    engine = getattr(engine, "encoder", engine)  # the model's own would stop when the row is full
     units = ["it is ", "a-b! ", *(SLOW_UNITS[:2] if kind == "words" else ["a."])]
-    token = interrupts.is_abandoned.set(lambda: True)
+    token = threads.is_abandoned.set(lambda: True)
     try:
         for unit in units:
             with pytest.raises(CancelledError):
                 engine.encode(Texts([["x " + f"{unit}{unit}{unit[::-1]}" * 600_000]]))
     finally:
-        interrupts.is_abandoned.reset(token)
+        threads.is_abandoned.reset(token)
 
 
 @pytest.mark.parametrize("rows", [1, 3])
@@ -129,12 +131,12 @@ def test_ctrl_c_stops_the_work_and_its_threads(tokenizer, rows):
             raise
         finished.append(None)
 
-    check, threads = interrupts.check, set(threading.enumerate())
+    check, earlier = threads.check_interrupts, set(threading.enumerate())
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(interrupts, "check", send_ctrl_c)
+        patch.setattr(threads, "check_interrupts", send_ctrl_c)
         patch.setattr(engine, "encode", encode)
         tokenizer.encode(["?!" * 10_000_000] * rows)
-    for thread in set(threading.enumerate()) - threads:
+    for thread in set(threading.enumerate()) - earlier:
         thread.join(60)
     assert set(finished) == {KeyboardInterrupt if rows == 1 else CancelledError}
     assert tokenizer.process_all(ROWS) == TOKENS
@@ -148,10 +150,10 @@ def test_another_librarys_long_call_is_left_behind():
         release.wait(60)
 
     with pytest.raises(KeyboardInterrupt):
-        interrupts.interruptibly(long_call)
+        interruptibly(long_call)
     release.set()
     with pytest.raises(ZeroDivisionError):
-        interrupts.interruptibly(divmod, 1, 0)
+        interruptibly(divmod, 1, 0)
     text = "é do " * 100_000
     model = released.small_model().pipeline.engine.backend
     assert model.ids([text])[0].tolist() == model.load().encode(text).ids

@@ -86,16 +86,14 @@ def test_parquet_that_is_not_utf8_is_refused(tmp_path):
         encode_files(tmp_path / "a.parquet", tmp_path / "out")
 
 
-def test_control_characters_are_spelled_out():
+def test_control_characters_are_escaped():
     def rule(text):
         raise ValueError(text)
 
     with pytest.raises(FastTokError) as caught:
         FastTokenizer(str.split, pre_rules=[rule]).process_text("a\x1b[2J\rb")
     assert str(caught.value).endswith(r"a\x1b[2J\rb")
-    assert r"  protected: \x1b[2J a\nb" in repr(
-        FastTokenizer(str.split, protect=["\x1b[2J", "a\nb"])
-    )
+    assert r"  protect: \x1b[2J a\nb" in repr(FastTokenizer(str.split, protect=["\x1b[2J", "a\nb"]))
     with pytest.warns(FastTokWarning, match=r"^a\\x07$"):
         errors.warn("a\a")
 

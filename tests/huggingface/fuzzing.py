@@ -1,4 +1,4 @@
-"""Random small tokenizers and texts, to compare the compiled path with the real library."""
+"""Random small tokenizers and texts, to compare the compiled path with `tokenizers`."""
 
 import json
 from itertools import pairwise
@@ -12,15 +12,15 @@ LETTERS = "abelrstvAB01'.!<>#"
 WHITESPACE = [" "] * 8 + ["  ", "\n", "\t", "\r\n", "\n\n", " \n", "\n ", " " * 17]
 ODD = [
     *"\x00\x0b\x0c\x1c\x1f\x7f\x85\xa0\xa8\xad\u0301\u0308\u0600\u180e\u2000\u200b\u2028\u3000",
-    *"\ufeff\ufffd▁éİΣß中😀ﬁĠ٣²—\u093f\u1161",
+    *"\ufeff\ufffd▁éİΣß中😀ﬁĠ٣²—\u093f\u1161\u0338\u0378\u2f00\U00011f04\U00011f50",
 ]
 CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'r", "'l", "'LL", "'ſ"]
-ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1"]
+ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1", "!a", "e#"]
 LLAMA_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-# GPT-2's spelling of each byte.
+# GPT-2's character for each byte.
 _SHOWN = [*range(33, 127), *range(161, 173), *range(174, 256)]
 BYTE_ALPHABET = [*map(chr, _SHOWN), *map(chr, range(256, 512 - len(_SHOWN)))]
 
@@ -92,7 +92,9 @@ def unigram(rng):
         splitters = [metaspace | {"split": flip(rng, 0.9)}]
     if len(splitters) == 1 or not IS_V1:
         splitters[-1] |= {"prepend_scheme": rng.choice(["always", "always", "first", "never"])}
-    return stage("Unigram", vocab=vocab, unk_id=0, byte_fallback=False), splitters
+    if falls_back := flip(rng, 0.1):
+        vocab += [[f"<0x{byte:02X}>", 0.0] for byte in range(256)]
+    return stage("Unigram", vocab=vocab, unk_id=0, byte_fallback=falls_back), splitters
 
 
 def random_normalizer(rng):
@@ -113,7 +115,7 @@ def random_config(rng):
     normalizers = [random_normalizer(rng) for _ in range(count)]
     vocab = model["vocab"]
     ids = dict(vocab) if isinstance(vocab, dict) else {p: i for i, (p, _) in enumerate(vocab)}
-    # The library panics on an added token that its normalizer strips to nothing.
+    # `tokenizers` panics on an added token that its normalizer strips to nothing.
     strips = any(normalizer["type"] == "Strip" for normalizer in normalizers)
     added = [
         {
@@ -125,7 +127,9 @@ def random_config(rng):
         for content in ADDED
         if flip(rng, 0.5 if content[0] == "<" else 0.08) and not (strips and content.isspace())
     ]
-    if added and flip(rng, 0.1):  # the library numbers them itself
+    for token in added:  # and on one that would take back the spaces that another has swallowed
+        token["lstrip"] &= not (token["content"].isspace() and any(t["rstrip"] for t in added))
+    if added and flip(rng, 0.1):  # `tokenizers` numbers them itself
         rng.choice(added)["id"] += rng.choice([1, 2, 900])
     trimmer = stage("ByteLevel", add_prefix_space=flip(rng), trim_offsets=True, use_regex=True)
     return {
@@ -158,7 +162,10 @@ def check_one(rng):
         text = tokenizers.Tokenizer.from_str(text).to_str()  # 1.x has a format of its own
     reference, engine = load(text), engine_for(text)
     texts = [random_text(rng) for _ in range(rng.randint(1, 24))]
+    texts += texts[-1:] * rng.choice([0, 0, 1, 2])  # the aligner copies a repeated row's offsets
     expected = [reference.encode(text).ids for text in texts]
+    if flip(rng):
+        check_truncation(rng, engine.encoder, texts, expected)
     for _ in range(2):
         ids, offsets, *_ = engine.encode(Texts([texts]))
         for row, (start, stop) in enumerate(pairwise(offsets)):
@@ -166,6 +173,16 @@ def check_one(rng):
         assert len(offsets) == len(texts) + 1
     if not IS_V1:
         check_places(engine, reference, texts, ids, offsets)
+
+
+def check_truncation(rng, encoder, texts, expected):
+    """An encoder that stops early gives one end of each row, with at least the ids asked for."""
+    enough, side = rng.choice([1, 2, 7, 40]), rng.choice(["left", "right"])
+    ids, offsets, *_ = encoder.stopping_after(enough, side).encode(Texts([texts]))
+    for text, whole, (start, stop) in zip(texts, expected, pairwise(offsets), strict=True):
+        size = max(stop - start, min(enough, len(whole)))
+        end = whole[:size] if side == "right" else whole[len(whole) - size :]
+        assert ids[start:stop].tolist() == end, f"{text!r}"
 
 
 def check_places(engine, reference, texts, ids, offsets):

@@ -1,4 +1,4 @@
-"""The real library, in either of its versions, and the models that the tests download."""
+"""The real `tokenizers`, in either of its versions, and the models that the tests download."""
 
 import atexit
 import functools
@@ -23,6 +23,7 @@ needs_transformers = pytest.mark.skipif(
 
 BERT = "google-bert/bert-base-cased"
 UNCASED = "google-bert/bert-base-uncased"
+MBERT = "google-bert/bert-base-multilingual-cased"
 DISTILBERT = "distilbert/distilbert-base-uncased"
 GPT2 = "openai-community/gpt2"
 ROBERTA = "FacebookAI/roberta-base"
@@ -54,8 +55,8 @@ def folder_like_smol():
         "pretokenizers": [digits, config["pre_tokenizer"]],
     }
     vocab = config["model"]["vocab"]
-    for spelling in "ĄĆñò":  # the bytes 04, 06, F1 and F2, which are in no merge
-        vocab[f"<unused{ord(spelling)}>"] = vocab.pop(spelling)
+    for character in "ĄĆñò":  # the bytes 04, 06, F1 and F2, which are in no merge
+        vocab[f"<unused{ord(character)}>"] = vocab.pop(character)
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
     shutil.copy(file_of(GPT2).with_name("config.json"), folder)

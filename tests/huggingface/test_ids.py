@@ -1,4 +1,4 @@
-"""The ids are the library's, whichever way they are found."""
+"""The ids are those of `tokenizers`, whichever way they are found."""
 
 import json
 import random
@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
+from fastai_fasttok.engines.huggingface.partial_backend import PartialBackend
+from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.word_cache import WordCache
@@ -82,6 +83,13 @@ def test_awkward_texts(name, texts):
     assert_same_ids(name, texts)
 
 
+@pytest.mark.parametrize("name", [GPT2, XLMR])
+def test_wide_whitespace_at_every_position_in_a_block(name):
+    texts = [f"{'a' * size}{space}  b" for size in range(58, 68) for space in "\x85\u1680\u3000é"]
+    for text in texts:  # alone, so that the text starts a block
+        assert_same_ids(name, [text])
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_every_ascii_character_beside_whitespace(name):
     assert_same_ids(name, [f"{c}a{c} {c}{c}\n{c}1 {c}" for c in map(chr, range(128))])
@@ -139,7 +147,33 @@ def test_words_that_depend_on_neighbours_go_to_the_batch_encoder(changes, reason
     assert engine.encode(Texts([texts])).ids.tolist() == expected
 
 
-def test_spaces_that_one_added_token_swallows_and_another_spells():
+@pytest.mark.parametrize(
+    ("changes", "cuts"),
+    [
+        ({"added_tokens": added("do!it")}, True),
+        ({"added_tokens": added("it", single_word=True)}, True),
+        ({"added_tokens": added("DO!", normalized=True)}, False),
+        ({"normalizer": stage("NFD")}, True),
+        ({"normalizer": stage("NFC")}, False),
+    ],
+)
+def test_cuts_at_punctuation_change_no_id(changes, cuts):
+    config = small_config(**changes)
+    text, rows = json.dumps(config), ["do!it", "undo! do_it", "un!do[SEP]do", "do=\u0338 !un"]
+    assert bool(Stages(config).cuts().punctuation) == cuts
+    expected = [number for row in rows for number in load(text).encode(row).ids]
+    assert engine_for(text).encode(Texts([rows])).ids.tolist() == expected
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, ROBERTA, LIKE_SMOL])
+def test_every_ascii_character_beside_letters_digits_and_punctuation(name):
+    characters = list(map(chr, range(128)))
+    rows = [f"{a}{b}s{a}{b} {a}{b}1'{a}{b}" for a in characters for b in "aZ0'.<_ "]
+    # Long rows put each pair at the end of the 64 bytes that are scanned together.
+    assert_same_ids(name, rows + ["x" * count + ".a'll,1" for count in range(56, 66)])
+
+
+def test_spaces_that_one_added_token_swallows_and_another_contains():
     config = small_config() | {"added_tokens": added("  ", lstrip=True, normalized=True)}
     config["added_tokens"].append(added("1", id=12, rstrip=True, normalized=False)[-1])
     reference = tokenizers.Tokenizer.from_str(json.dumps(config | {"normalizer": None}))
@@ -159,7 +193,7 @@ def test_dropout_is_not_cached():
 
 
 @pytest.mark.skipif(IS_V1, reason="tokenizers 1.x can't run a normalizer alone")
-def test_the_character_map_is_read_as_the_library_reads_it():
+def test_the_character_map_is_read_as_tokenizers_reads_it():
     table = CharacterMap(json.loads(json_of(T5))["normalizer"]["precompiled_charsmap"])
     for character in map(chr, [*range(1, 0x300), *range(0x2000, 0x2100)]):
         replacement = table._replacement(table._find(character.encode()))
@@ -174,6 +208,21 @@ def test_merges_that_the_compiled_model_cannot_take(last_id, header):
     config = small_config(model=model, pre_tokenizer=level, normalizer=None, added_tokens=[])
     engine = engine_for(json.dumps(config | {"post_processor": None}))
     assert engine.encode(Texts([["aa a"]])).ids.tolist() == [last_id, 1, 0]
+
+
+@pytest.mark.parametrize("count", range(200, 4000, 190))
+def test_any_merges_fit_the_compiled_model(count):
+    """The first merges id 0 with itself, as "!" does in GPT-2."""
+    merges = list(product(fuzzing.BYTE_ALPHABET, repeat=2))[:count]
+    tokens = [*fuzzing.BYTE_ALPHABET, *map("".join, merges)]
+    model = stage("BPE", vocab={token: i for i, token in enumerate(tokens)}, merges=merges)
+    level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True)
+    config = small_config(model=model, pre_tokenizer=level, normalizer=None, added_tokens=[])
+    text, rows = json.dumps(config | {"post_processor": None}), tokens[256:]
+    engine, reference = engine_for(text), load(text)
+    assert "compiled ByteLevelBPE" in str(engine.details())
+    expected = [number for row in rows for number in reference.encode(row).ids]
+    assert engine.encode(Texts([rows])).ids.tolist() == expected
 
 
 def test_without_the_compiled_modules(monkeypatch):
@@ -240,7 +289,7 @@ def test_pre_rules_run_first_and_report_their_row():
 
 
 @pytest.mark.parametrize("pre_tokenizer", [stage("WhitespaceSplit"), None])
-def test_a_text_that_the_library_refuses_is_named(pre_tokenizer):
+def test_a_text_that_tokenizers_refuses_is_named(pre_tokenizer):
     model = stage("Unigram", vocab=[["a", -1.0]], unk_id=None)
     engine = engine_for(
         json.dumps(
@@ -252,13 +301,14 @@ def test_a_text_that_the_library_refuses_is_named(pre_tokenizer):
 
 
 @pytest.mark.parametrize("name", [BERT, GPT2, XLMR, LIKE_SMOL])
-def test_other_scripts_need_no_library(name, monkeypatch):
+def test_other_scripts_need_no_call_of_tokenizers(name, monkeypatch):
     texts = [
         "Привет, мир! Это тест.",
         "यह एक परीक्षण है।",
         "这是一个测试。我们说中文，",
         "Çà et là 12",
+        "પિતા હતો." + "\u0ae4 a\u0378 1\u0378!" * (name != XLMR),
     ]
     tokenizer = FastTokenizer.from_hf(file_of(name))
-    monkeypatch.setattr(Backend, "ids", None)
+    monkeypatch.setattr(PartialBackend, "ids", None)
     assert rows_of(tokenizer.encode(texts)) == [real(name).encode(text).ids for text in texts]

@@ -1,13 +1,21 @@
-"""The library loads its model only when it is needed, and nothing else shows the difference."""
+"""`tokenizers` loads its model only when it is needed, and nothing else shows the difference."""
 
 import json
+import re
 
 import pytest
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Texts
+from tests import shared
 from tests.huggingface.reference import (
     GPT2,
+    IS_V1,
+    LIKE_SMOL,
+    MBERT,
+    UNCASED,
     XLMR,
     engine_for,
     engine_of,
@@ -24,28 +32,75 @@ def has_loaded(engine):
     return engine.backend._tokenizer is not None
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_plain_text_is_encoded_without_it(name):
+RARE_WORDS = [
+    "</s>[SEP]<|endoftext|> a<mask>b [MASK].",  # added tokens
+    "синуyyy જોઈએ....’ 1000000000 hahahahahaha",  # paths with the same score
+    "છે\u0ae4 a\u0378b \U00040001",  # characters that Unicode doesn't assign
+    "e\u0301\u0323 \u1112\u1161\u11ab a▁b \x00",  # what normalizers compose, reorder or remove
+    "a\x04b \x06 th\x04e",  # bytes that a byte-level model may have no token for
+    "a\U00013000\U00013001b \U00013000 \U00013001",  # characters with no token
+    "no" * 600,
+]
+
+
+@pytest.mark.filterwarnings("ignore:The longest row")
+@pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
+def test_plain_text_and_rare_words_are_encoded_without_it(name):
     tokenizer = FastTokenizer.from_hf(file_of(name))
-    for text, loads in [("A naïve film, снова 中文", False), ("</s>[SEP]<|endoftext|>", True)]:
+    for text in ["A naïve film, снова 中文", *RARE_WORDS]:
         assert rows_of(tokenizer.encode([text])) == [real(name).encode(text).ids]
-        assert has_loaded(engine_of(tokenizer)) == loads
-
-
-@pytest.mark.parametrize(
-    ("name", "text"), [(GPT2, "no" * 200), (XLMR, "a\U00013000\U00013001b \U00013000 \U00013001")]
-)
-def test_long_runs_and_unknown_characters_are_too(name, text):
-    tokenizer = FastTokenizer.from_hf(file_of(name))
-    assert rows_of(tokenizer.encode([text])) == [real(name).encode(text).ids]
     assert not has_loaded(engine_of(tokenizer))
+
+
+@pytest.mark.filterwarnings("ignore:The longest row")
+@pytest.mark.parametrize("name", [MBERT, GPT2, XLMR])
+def test_other_scripts_are_encoded_without_it(name):
+    texts = shared.texts("scripts")
+    tokenizer = FastTokenizer.from_hf(file_of(name))
+    corpus = tokenizer.encode(texts)
+    assert not has_loaded(engine_of(tokenizer))
+    rows = [row for row, text in enumerate(texts) if row % 50 == 0 or re.search("y|\u0ae4", text)]
+    assert [corpus[row].tolist() for row in rows] == [
+        real(name).encode(texts[row]).ids for row in rows
+    ]
+
+
+@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no offsets")
+def test_offsets_that_only_tokenizers_knows_are_found_without_it(monkeypatch):
+    text = "so \U00013000\u0378 rare"
+    tokenizer = FastTokenizer.from_hf(file_of(UNCASED))
+    spans = tokenizer.encode_padded([text], return_offsets_mapping=True)["offset_mapping"]
+    assert list(map(tuple, spans[0].tolist())) == real(UNCASED).encode(text).offsets
+    assert not has_loaded(engine_of(tokenizer))
+    monkeypatch.delattr(Backend, "with_offsets")
+    with pytest.raises(AttributeError, match="with_offsets"):  # so `tokenizers` did find them
+        tokenizer.encode_padded([text], return_offsets_mapping=True)
+
+
+@pytest.mark.parametrize("rows_in_a_call", [1, 5000])
+def test_many_rare_words_load_it(rows_in_a_call):
+    texts = [f"it{i}[SEP]" for i in range(30 * rows_in_a_call)][:5000]
+    text = json.dumps(small_config())
+    engine, reference, ids = engine_for(text), load(text), []
+    for start in range(0, len(texts), rows_in_a_call):
+        ids += engine.encode(Texts([texts[start : start + rows_in_a_call]])).ids.tolist()
+    assert ids == [number for row in texts for number in reference.encode(row).ids]
+    assert has_loaded(engine)
+
+
+def test_a_vocabulary_in_any_order_is_read_without_it():
+    config = small_config()
+    config["model"]["vocab"] = dict(sorted(config["model"]["vocab"].items()))
+    engine = engine_for(json.dumps(config))
+    assert engine.vocabulary.itos == list(small_config()["model"]["vocab"])
+    assert not has_loaded(engine)
 
 
 @pytest.mark.parametrize(
     ("content", "number", "loads"),
     [("new", 11, False), ("it", 8, False), ("new", 20, True), ("new", 4, True), ("it", 11, True)],
 )
-def test_added_tokens_get_the_librarys_ids(content, number, loads):
+def test_added_tokens_get_the_ids_of_tokenizers(content, number, loads):
     decoder = {"type": "WordPiece", "prefix": "##", "cleanup": True}
     text = json.dumps(small_config(added_tokens=added(content, id=number), decoder=decoder))
     engine = engine_for(text)

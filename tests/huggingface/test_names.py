@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import json
+import pickle
 import shutil
 import socket
 import tempfile
@@ -23,6 +24,7 @@ from tests.huggingface.reference import (
     IS_V1,
     ROBERTA,
     T5,
+    XLMR,
     engine_of,
     file_of,
     from_transformers,
@@ -82,7 +84,7 @@ def test_a_configuration_that_agrees_gets_no_warning(name):
 
 @pytest.mark.skipif(not IS_V1, reason="transformers can be imported")
 def test_without_transformers_a_name_needs_its_tokenizer_json():
-    with pytest.raises(InputError, match=r"has no tokenizer\.json\. transformers can make one"):
+    with pytest.raises(InputError, match=r"has no tokenizer\.json\. transformers can build one"):
         FastTokenizer.from_hf(NER)
 
 
@@ -215,3 +217,46 @@ def test_without_a_network_only_cached_models_load(offline):
     assert result.stdout.startswith("[['[CLS]', 'Hello', '[SEP]']]")
     assert "can't be reached" in result.stdout
     assert "Retrying" not in result.stderr
+
+
+@needs_transformers
+@pytest.mark.parametrize("name", [T5, XLMR])
+def test_ties_between_unigram_splits_fall_as_in_the_source(name):
+    texts = ["-------", "annnnn", *(mark * count for mark in "-.!n" for count in range(3, 20))]
+    theirs = from_transformers(name)
+    from_file = [real(name).encode(text).ids for text in texts]
+    assert theirs(texts)["input_ids"] != from_file
+    sources = {theirs: theirs(texts)["input_ids"], file_of(name): from_file}
+    for source, wanted in sources.items():
+        tokenizer = pickle.loads(pickle.dumps(FastTokenizer.from_hf(source)))
+        assert rows_of(tokenizer.encode(texts)) == wanted
+    whole = engine_of(FastTokenizer.from_hf(theirs)).backend
+    whole.load()
+    assert [whole.ids_of(text) for text in texts] == theirs(
+        texts, add_special_tokens=False
+    ).input_ids
+
+
+@pytest.mark.skipif(IS_V1 or HAS_TRANSFORMERS_5, reason="only transformers 4 has its own cache")
+def test_a_name_loads_where_transformers_has_a_cache_of_its_own(tmp_path):
+    program = f"from fastai_fasttok import FastTokenizer; print(FastTokenizer.from_hf({BERT!r}))"
+    assert "source: transformers'" in run_python(program, TRANSFORMERS_CACHE=str(tmp_path)).stdout
+
+
+KERAS = json.dumps({"class_name": "Tokenizer", "config": {"num_words": None}})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("vocab.txt", b"[PAD]\n[UNK]\nit\n", "only a vocabulary"),
+        ("spiece.model", b"\n\x0e\n\x05<unk>\x15\x00\x00\x00\x00\x18\x02", "a SentencePiece model"),
+        ("tokenizer.json", KERAS.encode(), "Keras"),
+        ("tokenizer.json", json.dumps(KERAS).encode(), "Keras"),
+    ],
+)
+def test_a_file_of_another_format_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    for source in (tmp_path, tmp_path / name):
+        with pytest.raises(InputError, match=message):
+            FastTokenizer.from_hf(source)

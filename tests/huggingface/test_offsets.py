@@ -1,4 +1,4 @@
-"""Offsets and word ids are the library's, and our own code finds them, on both its versions."""
+"""Offsets and word ids are those of `tokenizers`, and the compiled aligner finds them."""
 
 import json
 import zlib
@@ -21,7 +21,7 @@ DIGESTS = json.loads((Path(__file__).parent / "stored" / "offsets.json").read_te
 needs_offsets = pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no offsets")
 
 
-def our_places(tokenizer, texts):
+def found_offsets(tokenizer, texts):
     arrays = tokenizer.encode_padded(
         texts, add_special_tokens=False, return_offsets_mapping=True, return_word_ids=True
     )
@@ -29,18 +29,19 @@ def our_places(tokenizer, texts):
     return [row[row[:, 2] >= 0].tolist() for row in places]
 
 
-def library_places(reference, texts):
+def reference_offsets(reference, texts):
     encodings = reference.encode_batch(texts, add_special_tokens=False)
     return [[[*s, word] for s, word in zip(e.offsets, e.word_ids, strict=True)] for e in encodings]
 
 
 @pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
-def test_corpora_need_no_library(name, monkeypatch):
+def test_corpora_need_no_call_of_tokenizers(name, monkeypatch):
+    shared.shared_path("corpora")  # the digests were recorded from those texts
     texts = shared.texts("comments", 300) + shared.texts("languages", 600)
     texts += ["<s> a [MASK]</s>b <mask> <|endoftext|>\r\n c", "e\u0301 …", "😀中 x\u200by", " ", ""]
     monkeypatch.delattr(Backend, "with_offsets")
-    places = our_places(ours(name), texts)
-    assert IS_V1 or places == library_places(real(name), texts)
+    places = found_offsets(ours(name), texts)
+    assert IS_V1 or places == reference_offsets(real(name), texts)
     assert zlib.crc32(json.dumps(places).encode()) == DIGESTS[name]
 
 
@@ -50,28 +51,51 @@ def test_corpora_need_no_library(name, monkeypatch):
 def test_awkward_texts(name, text):
     if name in (T5, XLMR):  # see the next test
         assume(all(map(real(name).normalizer.normalize_str, text)))
-    assert our_places(ours(name), [text]) == library_places(real(name), [text])
+    assert found_offsets(ours(name), [text]) == reference_offsets(real(name), [text])
 
 
 @pytest.mark.parametrize("text", ["a\x04b 12", "\x06", "1 \U00040001 x", "y\U00080001"])
-def test_a_byte_without_a_token_is_left_to_the_library(text):
+def test_a_byte_without_a_token_is_left_to_tokenizers(text):
     tokenizer, reference = ours(LIKE_SMOL), real(LIKE_SMOL)
     assert tokenizer.encode([text])[0].tolist() == reference.encode(text).ids
-    assert IS_V1 or our_places(tokenizer, [text]) == library_places(reference, [text])
+    assert IS_V1 or found_offsets(tokenizer, [text]) == reference_offsets(reference, [text])
+
+
+@needs_offsets
+def test_an_added_token_of_spaces_where_runs_of_spaces_are_joined():
+    reference = small(normalizer=stage("Replace", pattern={"Regex": " {2,}"}, content=" "))
+    reference.add_tokens(["  "])
+    texts = ["do     it", "do it  "]
+    assert found_offsets(FastTokenizer(reference), texts) == reference_offsets(reference, texts)
 
 
 def test_a_character_that_sentencepiece_removes_shifts_nothing():
-    """In the library it does: there this word is at 0 to 5."""
-    assert our_places(ours(T5), ["\x0bHello"]) == [[[1, 6, 0]]]
+    """In `tokenizers` it does: there this word is at 0 to 5."""
+    assert found_offsets(ours(T5), ["\x0bHello"]) == [[[1, 6, 0]]]
 
 
-def test_what_cannot_be_traced_goes_to_the_library():
+def test_what_cannot_be_traced_goes_to_tokenizers():
     replacing = stage("Replace", pattern={"String": "x"}, content="do")
-    for changes, text in [({"normalizer": replacing}, "unx it"), ({}, "it \u0378")]:
-        texts = [text, "it"] if "normalizer" in changes else ["it", text]
+    for changes, text in [
+        ({"normalizer": replacing}, "unx it"),
+        ({"normalizer": stage("NFC")}, "it \u0378"),
+    ]:
+        texts = [text, "it"] if "x" in text else ["it", text]
         tokenizer = FastTokenizer(small(**changes))
         if IS_V1:
-            with pytest.raises(InputError, match=rf"row {texts.index(text)} .*'tokenizers<1'"):
-                our_places(tokenizer, texts)
+            with pytest.raises(InputError, match=rf"row {texts.index(text)} .*tokenizers<1"):
+                found_offsets(tokenizer, texts)
         else:
-            assert our_places(tokenizer, texts) == library_places(small(**changes), texts)
+            assert found_offsets(tokenizer, texts) == reference_offsets(small(**changes), texts)
+
+
+@needs_offsets
+@pytest.mark.parametrize("name", [T5, XLMR])
+def test_a_removed_character_after_an_expanded_one(name):
+    texts = [
+        f"a{expanded}{removed}{after}"
+        for expanded in "\ufb01\u2122\u2026\ufb03\u00bd\u2103\uff21"
+        for removed in ("\x01", "\x7f", "\x01\x02", "\x8f", "b\x01")
+        for after in ("", "x", " x", "\ufb01\x01")
+    ]
+    assert found_offsets(ours(name), texts) == reference_offsets(real(name), texts)

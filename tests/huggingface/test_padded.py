@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import FastTokWarning, InputError, InputTypeError, RuleError
+from fastai_fasttok.native import compiled, fallbacks
 from tests import shared
 from tests.huggingface.reference import (
     BERT,
@@ -124,8 +125,8 @@ class TestAgainstTransformers:
         assert rows_of(FastTokenizer.from_hf(BERT, 9).encode(TEXTS)) == expected
 
 
-def library_rows(pair, max_length, strategy, side, stride):
-    """The library's windows; in 1.x, which has no more, the first."""
+def reference_rows(pair, max_length, strategy, side, stride):
+    """The windows of `tokenizers`; in 1.x, which has no more, the first."""
     tokenizer = small()
     if IS_V1:
         tokenizer.truncation = tokenizers.Truncation(max_length, strategy, side)
@@ -145,7 +146,7 @@ phrases = st.lists(st.sampled_from(["un", "do", "it", "!", "e"]), max_size=14).m
     side=st.sampled_from(["left", "right"]),
     stride=st.sampled_from([None, None, 0, 1, 2]),
 )
-def test_pairs_are_cut_as_the_library_cuts_them(pair, max_length, strategy, side, stride):
+def test_pairs_are_cut_as_tokenizers_cuts_them(pair, max_length, strategy, side, stride):
     truncation = {"max_length": 5, "strategy": "LongestFirst", "stride": 0}
     tokenizer = FastTokenizer(small(truncation=truncation | {"direction": side.title()}))
     windows = stride is not None
@@ -154,13 +155,13 @@ def test_pairs_are_cut_as_the_library_cuts_them(pair, max_length, strategy, side
             [pair[0]], [pair[1]], max_length, True, strategy, stride or 0, windows
         )
     except InputError as error:
-        if "stride" not in str(error):  # for that one the library panics, noisily
+        if "stride" not in str(error):  # for that one `tokenizers` panics, noisily
             with pytest.raises(Exception, match="too short"):
-                library_rows(pair, max_length, strategy, side, 0)
+                reference_rows(pair, max_length, strategy, side, 0)
         return
     if stride and len(arrays["input_ids"]) == 1:
-        stride = 0  # the library may object to a stride that it has no use for
-    expected = library_rows(pair, max_length, strategy, side, stride or 0)
+        stride = 0  # `tokenizers` may object to a stride that it has no use for
+    expected = reference_rows(pair, max_length, strategy, side, stride or 0)
     count = None if windows and not IS_V1 else 1
     for key, field in [("input_ids", "ids"), ("token_type_ids", "type_ids")]:
         rows = [
@@ -179,6 +180,28 @@ def test_windows_work_on_both_versions():
         [1, 10, 2, 7, 2, 3, 3],
     ]
     assert arrays["overflow_to_sample_mapping"].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"max_length": 4, "truncation": True}])
+def test_every_array_has_64_bits_on_windows_too(default_integers_of_32_bits, options):
+    arrays = FastTokenizer(small()).encode_padded(
+        ["un do it e", "do"], return_overflowing_tokens=True, return_word_ids=True, **options
+    )
+    assert {array.dtype.name for array in arrays.values()} == {"int64"}
+
+
+@pytest.mark.parametrize("name", [BERT, ROBERTA])
+def test_rows_are_laid_out_alike_without_the_compiled_modules(name, monkeypatch):
+    options = {
+        "max_length": 16,
+        "truncation": True,
+        "stride": 2,
+        "return_word_ids": True,
+        **WINDOWS,
+    }
+    expected = ours(name).encode_padded(TEXTS, PAIRS, **options)
+    monkeypatch.setattr(compiled, "arrays", fallbacks)
+    np.testing.assert_equal(ours(name).encode_padded(TEXTS, PAIRS, **options), expected)
 
 
 def test_offsets_at_the_edges():
@@ -220,7 +243,9 @@ def test_an_unused_max_length_warns():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"padding": False}, "different lengths"),
+        ({"padding": False, "return_tensors": "pt"}, "different lengths"),
+        ({"padding_side": "pre"}, "'left' or 'right'"),
+        ({"vocab": ["xxunk", "xxpad"]}, "Leave vocab= out"),
         ({"padding": "max_length", "max_length": 4}, "Row 1 has 6 tokens"),
         ({"padding": "max_length"}, "Pass max_length="),
         ({"padding": "left"}, "padding takes True, False"),

@@ -164,7 +164,7 @@ def test_a_stage_written_in_python_is_refused():
 
 
 @pytest.mark.skipif(IS_V1, reason="tokenizers 1.x reads its own files")
-def test_a_file_from_the_newer_library_says_so(tmp_path):
+def test_a_file_from_a_newer_tokenizers_says_so(tmp_path):
     with pytest.raises(InputError, match=r"saved by tokenizers 1\.x"):
         FastTokenizer.from_hf(write_folder(tmp_path, tokenizer=small_config(version="2.0")))
 
@@ -173,7 +173,7 @@ def test_a_file_from_the_newer_library_says_so(tmp_path):
     ("content", "message"),
     [
         (b"", "not valid JSON"),
-        (b"[]", "another form"),
+        (b"[]", "not laid out as a tokenizer.json"),
         (b'{"do_lower_case": true}', 'no "model" section'),
         (b"\x0a\x0e\xff\xfe spiece", "Can't read"),
     ],

@@ -1,18 +1,22 @@
 """Special ids, decoding, the end token, and a model's inputs from padded ids alone."""
 
+import re
 import warnings
 
 import numpy as np
 import pytest
+import tokenizers
 from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
+from tests.helpers import inputs_from_ids
 from tests.huggingface.reference import (
     BERT,
     GPT2,
+    IS_V1,
     ROBERTA,
     T5,
     engine_of,
@@ -52,12 +56,12 @@ def test_what_cannot_be_decoded():
     for ids in ([8, -100], [8, 11]):
         with pytest.raises(InputError, match=r"Item 1 .* not an id"):
             tokenizer.decode(ids)
-    for ids in (np.ones((2, 2), int), [1.0], "it"):
+    for ids in (np.ones((2, 2, 2), int), [1.0], "it"):
         with pytest.raises(InputTypeError, match="one row of ids"):
             tokenizer.decode(ids)
     source_code = FastTokenizer.from_cubert()
     assert source_code.pad_token_id is None
-    with pytest.raises(InputError, match="Pass from_cubert a vocabulary"):
+    with pytest.raises(InputError, match="Pass vocab= to from_cubert"):
         source_code.decode([1])
 
 
@@ -93,16 +97,17 @@ def test_a_model_with_no_end_token_warns():
 def test_inputs_from_ids_alone_are_transformers(name, pad, side):
     reference = from_transformers(name, padding_side=side, pad_token=pad)
     engine = engine_of(FastTokenizer(reference))
-    # Where the pad is a boundary token too, an empty text beside it can't be told from padding.
+    # Where the pad is a special token too, an empty text beside it can't be told from padding.
     rows = slice(None) if pad in ("[PAD]", "<s>", "<|endoftext|>") else slice(None, None, 3)
     for columns in ([TEXTS], [TEXTS[rows], [f"{text}." for text in PAIRS[rows]]]):
         expected = reference(*columns, padding=True, return_tensors="np")
-        np.testing.assert_equal(engine.model_inputs(expected["input_ids"]), dict(expected))
+        inputs = inputs_from_ids(engine, expected["input_ids"])
+        np.testing.assert_equal(inputs, dict(expected))
 
 
 def test_inputs_from_a_batch_of_pairs_and_single_texts():
     ids = np.array([[1, 8, 2, 7, 2], [1, 2, 2, 3, 3], [1, 3, 8, 2, 3], [3] * 5])
-    inputs = engine_of(FastTokenizer(small())).model_inputs(ids)
+    inputs = inputs_from_ids(engine_of(FastTokenizer(small())), ids)
     assert inputs["token_type_ids"].tolist() == [[0, 0, 0, 1, 1], [0, 0, 1, 0, 0], *[[0] * 5] * 2]
     assert inputs["attention_mask"].sum(axis=1).tolist() == [5, 3, 4, 0]
 
@@ -125,6 +130,27 @@ def test_explain_gives_the_models_ids(name, text):
     assert [token.id for word in words for token in word.tokens] == real(name).encode(text).ids
 
 
+def test_explain_shows_byte_level_tokens_as_readable_text():
+    explanation = FastTokenizer.from_hf(file_of(GPT2), max_length=7).explain("naïve 😀 <b日")
+    lines = [re.split("  +", line.strip()) for line in repr(explanation).splitlines()[2:]]
+    assert lines[0] == ["word", "token", "as text", "reason", "id"]
+    assert lines[2][:2] == ["Ã¯ve", "ïve"]
+    assert [lines[3][2], lines[4][1]] == ['" [part of 😀]"', "[part of 😀]"]
+    assert lines[7][:2] == ["æĹ", "[part of a character]"]
+    assert "> &lt;<" in explanation._repr_html_().replace("&quot;", "")
+    assert "as text" not in repr(ours(BERT).explain("naïve"))
+
+
+@pytest.mark.skipif(IS_V1, reason="it builds tokenizers with the API of tokenizers 0.x")
+def test_explain_shows_fallback_bytes_and_added_tokens_as_readable_text():
+    vocab = {"a": 0, "<0xC3>": 1, "<0xA9>": 2}
+    source = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, [], byte_fallback=True))
+    assert repr(FastTokenizer.from_hf(source).explain("aé")).count("[part of é]") == 2
+    source = tokenizers.Tokenizer.from_file(str(file_of(GPT2)))
+    source.add_tokens(["Ã¯"])
+    assert re.search("Ã¯ +Ã¯ +Ã¯ ", repr(FastTokenizer.from_hf(source).explain("a bÃ¯")))
+
+
 def test_explain_shows_subwords_boundaries_and_what_is_cut_off():
     explanation = FastTokenizer.from_hf(file_of(BERT), max_length=5).explain("fastai 😀 is gone")
     assert [(word.text, [token[:2] for token in word.tokens]) for word in explanation.words] == [
@@ -136,3 +162,15 @@ def test_explain_shows_subwords_boundaries_and_what_is_cut_off():
         ("gone", []),
     ]
     assert explanation.words[2].tokens[0].is_unknown
+
+
+@needs_transformers
+def test_a_row_that_starts_with_its_left_padding_gets_a_warning():
+    texts, end = ["fine", "", "<|endoftext|>Hello"], "<|endoftext|>"
+    on_the_left = FastTokenizer(from_transformers(GPT2, pad_token=end, padding_side="left"))
+    with pytest.warns(FastTokWarning, match="Row 2 starts with .*padding_side='right'"):
+        on_the_left.encode(texts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        on_the_left.encode(texts[:2])
+        FastTokenizer(from_transformers(GPT2, pad_token=end)).encode(texts)

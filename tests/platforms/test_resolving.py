@@ -20,7 +20,7 @@ TARGETS = [
     *((platform, python) for platform in (*LINUX, APPLE, WINDOWS) for python in ("3.10", "3.15")),
     *((INTEL_MAC, python) for python in ("3.10", "3.12")),
 ]
-GENERATIONS = {"hf,dask": None, "v1": "1", "fastai1": "1", "v2": "2", "fastai2": "2"}
+MAJOR_VERSIONS = {"hf,dask": None, "v1": "1", "fastai1": "1", "v2": "2", "fastai2": "2"}
 
 
 def run(*command, cwd=ROOT, given=None):
@@ -55,16 +55,16 @@ def resolve(requirements, platform, python):
     return dict(re.findall(r"^([\w.-]+)==(\S+)", pins, re.MULTILINE))
 
 
-def generation(fastai_version):
+def major_version(fastai_version):
     return fastai_version and fastai_version.partition(".")[0]
 
 
-@pytest.mark.parametrize("extra", GENERATIONS)
+@pytest.mark.parametrize("extra", MAJOR_VERSIONS)
 @pytest.mark.parametrize(("platform", "python"), TARGETS)
 def test_uv(wheel, extra, platform, python):
     requirement = f"fastai_fasttok[{extra}] @ {wheel.as_uri()}"
     if (
-        GENERATIONS[extra] == "1"
+        MAJOR_VERSIONS[extra] == "1"
         and "darwin" in platform
         and (platform, python) != (INTEL_MAC, "3.10")
     ):
@@ -72,7 +72,8 @@ def test_uv(wheel, extra, platform, python):
             resolve(requirement, platform, python)
     else:
         assert (
-            generation(resolve(requirement, platform, python).get("fastai")) == GENERATIONS[extra]
+            major_version(resolve(requirement, platform, python).get("fastai"))
+            == MAJOR_VERSIONS[extra]
         )
 
 
@@ -93,12 +94,12 @@ def test_the_demos_requirements(platform, python):
 def test_pip(wheel, pip, tmp_path):
     """pip evaluates markers for this platform only. It keeps the torch that is here."""
     run(sys.executable, "-m", "pip", "install", "--target", tmp_path, pip)
-    for extra, wanted in GENERATIONS.items():
+    for extra, wanted in MAJOR_VERSIONS.items():
         requirements = f"{wheel}[{extra}]", f"torch=={version('torch')}"
         options = "install", "--quiet", "--dry-run", "--report", "-"
         report = json.loads(run(sys.executable, "-m", "pip", *options, *requirements, cwd=tmp_path))
         versions = {p["metadata"]["name"]: p["metadata"]["version"] for p in report["install"]}
-        assert generation(versions.get("fastai")) == wanted
+        assert major_version(versions.get("fastai")) == wanted
 
 
 @pytest.mark.parametrize("extra", ["fastai1", "fastai2"])
@@ -110,4 +111,4 @@ def test_poetry(wheel, extra, tmp_path):
     )
     run("poetry", "lock", cwd=tmp_path)
     found = re.findall(r'name = "fastai"\nversion = "(.*)"', (tmp_path / "poetry.lock").read_text())
-    assert list(map(generation, found)) == [GENERATIONS[extra]]
+    assert list(map(major_version, found)) == [MAJOR_VERSIONS[extra]]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.storage import files
 from tests.shared import ROOT
 
 
@@ -51,7 +52,7 @@ def contents(folder):
 def flip_byte(path, place):
     data = bytearray(path.read_bytes())
     data[place] ^= 1
-    path.unlink()  # or what maps the old file would change too
+    files.delete(path)  # or what maps the old file would change too
     path.write_bytes(data)
 
 

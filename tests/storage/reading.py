@@ -1,17 +1,23 @@
 """Files as rows, through the readers alone."""
 
-from fastai_fasttok.ingest import drafts, readers
-from fastai_fasttok.ingest.readers.common import InputOptions
-from fastai_fasttok.ingest.remarks import Remarks
+from fastai_fasttok.ingest import readers
+from fastai_fasttok.ingest.readers.common import InputOptions, InputWarnings
+from fastai_fasttok.ingest.shard_inputs import checked_texts
 from fastai_fasttok.texts import NO_MARKERS
 
 
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
 def read(path, keep=("label",), **options):
-    rows, remarks = [], Remarks()
+    rows, input_warnings = [], InputWarnings()
     for part in readers.find_parts([path], InputOptions(keep=keep, **options)):
         for block in part.read():
-            remarks.add(block)
-            texts = drafts.checked_texts(block, NO_MARKERS, []).strings()
+            input_warnings.add(block)
+            texts = checked_texts(block, NO_MARKERS, []).strings()
             rows += zip(texts, *(labels.to_pylist() for labels in block.labels), strict=True)
-    remarks.tell()
+    input_warnings.emit()
     return rows

@@ -1,6 +1,7 @@
 """The `fasttok` command."""
 
 import importlib.util
+import os
 import re
 import sys
 from pathlib import Path
@@ -78,7 +79,7 @@ def test_cubert(encode):
         ("--fastai 2 --no-bos", "always add xxbos"),
         ("--lang klingon", "no language 'klingon'"),
         ("-o .", "left alone"),
-        ("-o a.csv/out", "Not a directory"),
+        ("-o a.csv/out", "a.csv" if os.name == "nt" else "Not a directory"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # spaCy 2's
@@ -95,6 +96,7 @@ def test_bad_rows_are_counted_even_where_a_block_has_no_others(encode, capsys):
     assert re.search(r"Skipped 2 bad row.*b\.csv, line 2", capsys.readouterr().err)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no control character in a name")
 def test_a_warning_is_one_line_and_cannot_drive_the_terminal(encode, capsys):
     Path("\x1b[2J.csv").write_text("Title\ntext\na\n")
     assert len(encode("", "\x1b[2J.csv")) == 1
@@ -129,16 +131,16 @@ sys.exit(main(["verify", *sys.argv[2:]]))
 """
 
 
-@pytest.mark.parametrize("generation", ["v1", "v2"])
-def test_verify(tmp_path, generation):
-    overlay = Path(sys.prefix) / "overlays" / generation
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_verify(tmp_path, version):
+    overlay = Path(sys.prefix) / "overlays" / version
     if not overlay.exists():
-        pytest.skip(f"fastai {generation} is not installed")
+        pytest.skip(f"fastai {version} is not installed")
     source = write_table(tmp_path / "a.csv", ["plain"] * 6 + ["GOOD \x1b[2J café"] * 2)
-    arguments = generation, source, "--text", "text", "--text", "label", "--rows", 4
+    arguments = version, source, "--text", "text", "--text", "label", "--rows", 4
     process = start_python("-c", VERIFIER, *arguments, paths=[overlay], PYTHONIOENCODING="ascii")
     same, different = output_of(process, status=1).split("tokens are the same.")
-    assert re.search(rf"^4 rows.*\n  fastai {generation[1]}\..*MB/s\n  fastai_fasttok.*MB/s", same)
+    assert re.search(rf"^4 rows.*\n  fastai {version[1]}\..*MB/s\n  fastai_fasttok.*MB/s", same)
     assert "Row 6, where row 0 is at" in different
     assert r"text:  'GOOD \x1b[2J caf\xe9 0'" in different
     assert re.search("stock: .*'g0d'.*\n  ours: .*'good'", different)
@@ -148,4 +150,6 @@ def test_verify(tmp_path, generation):
 @pytest.mark.skipif(importlib.util.find_spec("fastai") is not None, reason="fastai is installed")
 def test_verify_without_fastai(encode, capsys):
     assert main(["verify", "a.csv"]) == 2
-    assert "no fastai to compare with" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert "no fastai to compare with" in message
+    assert 'pip install ".[fastai1]"' in message

@@ -2,19 +2,21 @@
 
 import json
 import os
-import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import psutil
 import pytest
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.cli import main
 from fastai_fasttok.errors import InputError, WorkerError
+from fastai_fasttok.ingest import finishing
 from fastai_fasttok.storage import encode_files
-from tests.storage.helpers import assert_same, contents, sentences, splitter, write_table
+from tests.released import small_model
+from tests.storage.helpers import as_csv, assert_same, contents, sentences, splitter, write_table
 
 distributed = pytest.importorskip("distributed")
 
@@ -42,13 +44,30 @@ def source(tmp_path):
     return write_table(tmp_path / "a.csv", TEXTS)
 
 
-def test_a_cluster_writes_the_same_files(client, source, tmp_path):
+def test_a_cluster_writes_the_same_files(client, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(finishing, "_GROUP_TOKENS", 300)
     tokenizer = FastTokenizer()
     encode_files(source, tmp_path / "here", tokenizer, **SETTINGS)
     with joblib.parallel_config(backend="dask"), distributed.get_task_stream(client) as tasks:
         corpus = encode_files(source, tmp_path / "there", tokenizer, **SETTINGS)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
     assert len(tasks.data) == 2 * len(list(corpus.parts())) > 20
+
+
+@pytest.mark.parametrize("make", [splitter, small_model])
+@pytest.mark.filterwarnings("ignore:Reading both")
+def test_a_cluster_shares_shards_and_types_labels_alike(client, tmp_path, make):
+    (tmp_path / "in").mkdir()
+    for number in range(20):
+        labels = ["", "1", "2.50", "", "7"][: 1 + number // 4]
+        rows = [("text", "label"), *zip(TEXTS[20 * number :], labels * 4, strict=False)]
+        (tmp_path / "in" / f"{number:02}.csv").write_text(as_csv(rows))
+    (tmp_path / "in" / "10.jsonl").write_text('{"text": "a", "label": 3}')
+    corpus = encode_files(tmp_path / "in", tmp_path / "here", make(), **SETTINGS)
+    with joblib.parallel_config(backend="dask"):
+        encode_files(tmp_path / "in", tmp_path / "there", make(), **SETTINGS)
+    assert 3 < len(list(corpus.parts())) < 12
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 
 def test_workers_read_their_own_parts_of_every_format(client, tmp_path):
@@ -79,7 +98,7 @@ def test_a_worker_is_killed_midway(client, source, tmp_path):
         while not stalled.exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         assert int(stalled.read_text()) in workers
-        os.kill(int(stalled.read_text()), signal.SIGKILL)
+        psutil.Process(int(stalled.read_text())).kill()
 
     workers = set(client.run(os.getpid).values())
     tokenizer = splitter(pre_rules=[stall_once])

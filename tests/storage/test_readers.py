@@ -18,7 +18,7 @@ from fastai_fasttok.ingest import readers
 from fastai_fasttok.ingest.readers.common import InputOptions
 from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import as_csv
-from tests.storage.reading import read
+from tests.storage.reading import read, save
 
 ROWS = [
     ("Café – 5 €, please", "a"),
@@ -45,18 +45,13 @@ def zipped(members):
 
 @pytest.fixture
 def saved(tmp_path):
-    def save(name, content):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
+    return lambda name, content: save(tmp_path / name, content)
 
 
 FORMS = {
     "clean.csv": CSV,
     "UPPER.CSV": CSV,
-    "mark.csv": CSV.encode("utf-8-sig"),
+    "bom.csv": CSV.encode("utf-8-sig"),
     "utf16.csv": CSV.encode("utf-16"),
     "utf16be.csv": ("\ufeff" + CSV).encode("utf-16-be"),
     "utf32.csv": CSV.encode("utf-32"),
@@ -76,7 +71,7 @@ FORMS = {
     "packed-utf16.tsv.gz": gzip.compress(as_csv(TABLE, delimiter="\t").encode("utf-16")),
     "unpacked-by-browser.csv.gz": CSV,
     "clean.jsonl": JSONL,
-    "mark.json": JSONL.encode("utf-8-sig"),
+    "bom.json": JSONL.encode("utf-8-sig"),
     "utf16.jsonl": JSONL.encode("utf-16"),
     "crlf.ndjson": JSONL.replace("\n", "\r\n"),
     "blank-lines.jsonl": "\n" + JSONL.replace("\n", "\n \n").rstrip(),
@@ -110,14 +105,14 @@ def test_every_form_gives_the_same_rows(saved, name):
 
 
 @pytest.mark.parametrize("name", NOTED_FORMS)
-def test_what_is_guessed_or_skipped_is_told(saved, name):
-    content, notice = NOTED_FORMS[name]
+def test_what_is_guessed_or_skipped_gets_a_warning(saved, name):
+    content, warning = NOTED_FORMS[name]
     for size in (7, 1000):
-        with pytest.warns(FastTokWarning, match=f"{name}.*{notice}"):
+        with pytest.warns(FastTokWarning, match=f"{name}.*{warning}"):
             assert read(saved(name, content), block_bytes=size) == ROWS
 
 
-def test_returns_in_texts_are_kept(saved):
+def test_a_cr_in_a_text_is_kept(saved):
     rows = [("a\rb", "x"), ("c\r\nd", "y"), ("e\nf", "z")]
     frame = pd.DataFrame(rows, columns=["text", "label"])
     for ending in ("\n", "\r\n"):
@@ -134,6 +129,9 @@ def test_many_rows_are_counted_and_cut_whole(saved):
     assert len(parts) > 2
     assert sum(part.rows for part in parts) == 1400
     assert read(path, block_bytes=8000) == ROWS * 200
+    [whole] = readers.find_parts([path], InputOptions(block_bytes=8000, random_access=False))
+    assert whole.rows == 1400
+    assert [len(block.texts[0]) for block in whole.read()] == [part.rows for part in parts]
 
 
 def test_one_column(saved):
@@ -202,7 +200,7 @@ def test_a_folder_of_text_files(saved, tmp_path):
         ("packed", "pos", "pos/1.txt.gz"),
         ("Café\nbar", "pos", "pos/2.txt"),
     ]
-    assert "not 1 more, such as README.md" in str(caught[0].message)
+    assert "skipping 1 other file(s), such as README.md" in str(caught[0].message)
     assert "1.TXT, are not UTF-8" in str(caught[1].message)
 
 
@@ -219,7 +217,7 @@ GOOD = 'text,label\n"two\nlines",a\n\n'
 MALFORMED = {
     "long.csv": (GOOD + "b,c,d\n", r"line 5: this row has 3 field\(s\) instead of 2: 'b,c,d'"),
     "short.csv": (GOOD + " \ne,f\nb\n", "line 7: this row has 1 field"),
-    "open.csv": (GOOD + '"b,c\nd,e\n', "line 5: this row never ends.*--no-quotes"),
+    "open.csv": (GOOD + '"b,c\nd,e\n', "line 5: the file ends inside this row.*--no-quotes"),
     "swallowing.csv": (GOOD + '"b,c\n"d",e\n', "line 5: a quoted field is left open"),
     "absent.csv": ("id,body\n1,a\n", "no column 'text'. Its columns are: 'id', 'body'"),
     "titled.csv": ("Title\nid;body\n1;a\n", "Its columns are: 'id', 'body'"),
@@ -227,10 +225,10 @@ MALFORMED = {
     "twice.csv": ("text,text,label\na,b,c\n", "has 2 columns 'text'"),
     "empty.csv": ("\n", "is empty"),
     "mixed.csv": ((GOOD + "é,a\n").encode() + b"\xe9,b\n", "line 6: the byte 0xe9 is not valid"),
-    "unmarked.csv": (CSV.encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+    "no_bom.csv": (CSV.encode("utf-16-le"), "UTF-16 with no BOM"),
     "half.csv": (GOOD.encode("utf-16") + b"\0\xd8a\0", "line 5: the byte 0x00 is not valid UTF-16"),
-    "cyrillic.txt": ("Привет, мир\n".encode("utf-16-le"), "UTF-16 with no byte-order mark"),
-    "chinese.txt": ("我们都喜欢这部电影\n".encode("utf-16-be"), "UTF-16 with no byte-order mark"),
+    "cyrillic.txt": ("Привет, мир\n".encode("utf-16-le"), "UTF-16 with no BOM"),
+    "chinese.txt": ("我们都喜欢这部电影\n".encode("utf-16-be"), "UTF-16 with no BOM"),
     "marked.csv": (b"\xef\xbb\xbftext,label\n" + b"\xe9," * 9, "line 2: the byte 0xe9"),
     "comma.csv": ("text,label\na,b,\n", "line 2.*end the header with one too"),
     "two.zip": (zipped({"a.csv": CSV, "b.csv": CSV}), "holds 2 files"),
@@ -243,7 +241,7 @@ MALFORMED = {
     "cut.jsonl": (JSONL + '\n{"text": "a', "line 9: it is not valid JSON"),
     "list.jsonl": (JSONL + "[1]\n", "line 8: it is not an object"),
     "null.jsonl": (JSONL + "null\n", "line 8: it is not an object"),
-    "unclosed.json": (json.dumps(OBJECTS, indent=0)[:-1], "line 26: this row never ends"),
+    "unclosed.json": (json.dumps(OBJECTS, indent=0)[:-1], "line 26: the file ends inside this row"),
     "cut.json": (json.dumps(OBJECTS)[:-1] + ", ", "invalid or cut short"),
     "numbers.json": (json.dumps([*OBJECTS, 1], indent=0), "line 30: it is not an object"),
     "nested.jsonl": ('{"text": ["a"], "label": 1}', "line 1"),
@@ -279,9 +277,11 @@ def test_bad_options_are_refused(saved, options):
         read(saved("a.csv", CSV), **options)
 
 
-def test_a_file_that_changes_midway_is_refused(saved):
-    [part] = readers.find_parts([saved("a.csv", CSV)], InputOptions())
-    saved("a.csv", CSV + BODY)
+@pytest.mark.parametrize("later", [CSV + BODY, ""], ids=["longer", "emptied"])
+@pytest.mark.parametrize("size", [50, 1000])
+def test_a_file_that_changes_midway_is_refused(saved, size, later):
+    part = readers.find_parts([saved("a.csv", CSV)], InputOptions(block_bytes=size))[0]
+    saved("a.csv", later)
     with pytest.raises(FastTokError, match="changed while"):
         list(part.read())
 
@@ -314,7 +314,7 @@ def test_a_comma_in_a_quoted_name_strips_no_spaces(saved):
 
 
 @pytest.mark.parametrize(
-    ("content", "rows", "notice"),
+    ("content", "rows", "warning"),
     [
         ('label\ttext\na\tb\nc\t"Open\nd\te\nf\tshut"\n', 2, "line 3: quotes join 3 lines"),
         ('text\tlabel\n\n"Open\ta\r\nshut"\tb\r\n', 1, "line 3: quotes join 2.*--no-quotes"),
@@ -322,9 +322,9 @@ def test_a_comma_in_a_quoted_name_strips_no_spaces(saved):
         ("\ufefftext,label\r\na,b\r\n" * 2, 3, "line 3 repeats the header"),
     ],
 )
-def test_rows_that_are_probably_not_meant_are_told(saved, content, rows, notice):
+def test_rows_that_are_probably_not_meant_get_a_warning(saved, content, rows, warning):
     for size in (1, 1000):
-        with pytest.warns(FastTokWarning, match=notice):
+        with pytest.warns(FastTokWarning, match=warning):
             assert len(read(saved("a.tsv", content), block_bytes=size)) == rows
 
 
@@ -366,7 +366,7 @@ def test_one_encoding_for_the_whole_file(saved):
         read(saved("a.csv", joined))
 
 
-def test_a_mark_outranks_the_stated_encoding(saved):
+def test_a_bom_outranks_the_stated_encoding(saved):
     for content in (CSV.encode("utf-16"), CSV.encode("utf-8-sig")):
         assert read(saved("a.csv", content), encoding="cp1251") == ROWS
     assert read(saved("a.csv", CSV.encode("utf-16-le")), encoding="utf-16") == ROWS
@@ -406,7 +406,7 @@ def test_a_text_on_each_line(saved, tmp_path):
     assert read(tmp_path, format="lines") == [*rows, ("e", "pos")]
 
 
-def test_what_lies_beside_a_folders_tables(saved, tmp_path):
+def test_other_files_beside_a_folders_tables_are_skipped(saved, tmp_path):
     for name in ("a.parquet", "_temporary/0/a.parquet"):
         pyarrow.parquet.write_table(pa.Table.from_pylist(OBJECTS), saved(f"spark/{name}", ""))
     saved("spark/_delta_log/0.json", '{"add": 1}')
@@ -414,7 +414,7 @@ def test_what_lies_beside_a_folders_tables(saved, tmp_path):
     saved("unpacked/_a.csv.zip", zipped({"_a.csv": CSV}))
     saved("unpacked/_temporary/b.csv", CSV)
     for folder in ("spark", "unpacked"):
-        with pytest.warns(FastTokWarning, match="not 2 more"):
+        with pytest.warns(FastTokWarning, match="skipping 2 other"):
             assert read(tmp_path / folder) == ROWS
 
 
@@ -428,10 +428,30 @@ def test_compressed_texts_are_cut_by_their_real_size(saved, tmp_path):
 def test_an_open_quote_is_reported_in_linear_time(saved):
     # Looking again for the row's end after each block would scan four terabytes.
     path = saved("a.csv", 'text,label\n"open,a\n' + "some words,b\n" * 700_000)
-    with pytest.raises(FastTokError, match="line 2: this row never ends"):
+    with pytest.raises(FastTokError, match="line 2: the file ends inside this row"):
         read(path, block_bytes=10)
 
 
 def test_a_text_that_starts_as_bzip2_does(tmp_path):
     (tmp_path / "a.csv").write_text("BZh9,text\n1,fine\n")
     assert encode_files(tmp_path / "a.csv", tmp_path / "out").tokens(0) == ["xxbos", "fine"]
+
+
+def test_lines_that_end_in_cr_are_counted(saved):
+    with pytest.raises(FastTokError, match="line 6: this row has 1 field"):
+        read(saved("a.csv", 'text,label\r\r"a\nb",c\rd,e\rf\r'))
+
+
+def test_an_array_whose_items_hold_others_like_them(saved):
+    inner = [{"text": "no", "label": "no"}] * 2
+    objects = [{**each, "replies": inner if row % 2 else []} for row, each in enumerate(OBJECTS)]
+    path = saved("a.json", json.dumps(objects))
+    for size in range(1, 700, 13):
+        assert read(path, block_bytes=size) == ROWS
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_cell_of_many_blocks(saved, quote):
+    text = "some é words " * 200_000
+    path = saved("a.csv", f"text,label\n{quote}{text}{quote},a\nb,c")
+    assert read(path, block_bytes=1000) == [(text, "a"), ("b", "c")]

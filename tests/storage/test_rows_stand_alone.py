@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
     sizes,
 )
 def test_what_csv_writes_is_read_back(folder, rows, delimiter, quoting, end, name, encoding, size):
-    # Unquoted, a return at the end of a row can't be told from CRLF. Python 3.10 writes no NUL.
+    # Unquoted, a CR at the end of a row can't be told from CRLF. Python 3.10 writes no NUL.
     rows = [(text, label + "x" * label.endswith("\r")) for text, label in rows]
     table = [[cell.replace("\0", "0") for cell in row] for row in [("text", name), *rows]]
     written = as_csv(table, delimiter=delimiter, quoting=quoting, lineterminator=end)

@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.corpus import number_tokens
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
+from fastai_fasttok.native import compiled, fallbacks
+from fastai_fasttok.native.itos import is_packed
 from fastai_fasttok.storage import encode_files, folder, stored
 from fastai_fasttok.texts import Markers, Texts
 from tests.helpers import from_recipe
@@ -72,7 +74,7 @@ def test_rows_and_slices_are_views_of_the_files(path):
     assert corpus.tokens(0) == ["g", "b", "a"]
 
 
-def test_the_recipe_and_markers_travel(tmp_path):
+def test_the_recipe_and_markers_are_stored(tmp_path):
     corpus = FastTokenizer(protect=["<x>"]).pipeline.encode(Texts([["Hi <x>"]], Markers(bos=True)))
     corpus.save(tmp_path)
     loaded = TokenizedCorpus.load(tmp_path)
@@ -160,7 +162,7 @@ def test_saving_again_replaces_the_corpus_but_not_for_those_who_have_it_open(pat
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "manifest.json"])
-def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name):
+def test_a_folder_that_is_no_corpus_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")
     for target in (tmp_path, tmp_path / name):
         with pytest.raises(InputError, match="left alone"):
@@ -168,7 +170,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
 
 
-def test_a_copy_without_hidden_files_is_ours(path, tmp_path):
+def test_a_copy_without_hidden_files_is_still_a_corpus(path, tmp_path):
     copy = shutil.copytree(path, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     corpus_of(ROWS[:1]).save(copy)
     assert len(TokenizedCorpus.load(copy)) == 1
@@ -278,3 +280,35 @@ def test_a_file_system_without_flock(tmp_path, monkeypatch):
     for text in ("first", "second"):
         FastTokenizer().encode([text]).save(tmp_path / "corpus")
         assert TokenizedCorpus.load(tmp_path / "corpus").to_lists() == [[text]]
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_take_reads_only_the_shards_that_hold_the_positions(path, monkeypatch, is_compiled):
+    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    if not is_compiled:
+        monkeypatch.setattr(compiled, "arrays", fallbacks)
+    ids, positions = corpus_of(ROWS).ids, np.array([[11, 0, -1], [2, 9, 10]])
+    assert TokenizedCorpus.load(path)[1:].take(np.arange(9)).tolist() == ids[3:].tolist()
+    entry = folder.read_manifest(path)["shards"][1]
+    flip_byte(path / entry["file"], entry["ids_at"][0])
+    flip_byte(path / entry["file"], 100)
+    corpus = TokenizedCorpus.load(path)
+    assert corpus.take(positions).tolist() == ids[positions].tolist()
+    with pytest.raises(FormatError, match=entry["file"]):
+        corpus.take([3])
+
+
+def test_a_few_rows_are_shown_without_a_string_for_every_token(tmp_path):
+    tokenizer, texts = FastTokenizer(cache_dir=tmp_path / "cache"), sentences(3000)
+    computed, cached = tokenizer.encode(texts), tokenizer.encode(texts)
+    computed.save(tmp_path / "saved")
+    expected = tokenizer.process_all(texts)
+    for corpus in (computed, cached, TokenizedCorpus.load(tmp_path / "saved")):
+        assert corpus.tokens(7) == expected[7]
+        assert corpus[5:9].to_lists() == expected[5:9]
+        assert expected[1][1] in corpus._repr_html_()
+        assert is_packed(corpus.lazy_itos)
+        # Once many rows have been asked for, they share their strings.
+        rows = [corpus.tokens(row) for row in range(len(corpus))]
+        assert rows == expected
+        assert rows[-1][1] is corpus.itos[corpus[-1][1]]

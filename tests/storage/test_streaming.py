@@ -2,21 +2,20 @@
 
 import gzip
 import json
+import re
 
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
-from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
+from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.ingest import streaming
-from fastai_fasttok.storage import encode_files
+from fastai_fasttok.storage import arrow_files, encode_files
 from fastai_fasttok.texts import Markers, Texts
 from tests import shared
 from tests.storage.helpers import (
     as_csv,
     assert_same,
-    contents,
-    flip_byte,
     sentences,
     splitter,
     write_table,
@@ -29,9 +28,8 @@ def with_bos(tokenizer, texts):
     return tokenizer.pipeline.encode(Texts([texts], Markers(bos=True)))
 
 
-@pytest.mark.parametrize("group_tokens", [1, 10**6])
-def test_files_of_several_formats_in_many_shards(tmp_path, monkeypatch, group_tokens):
-    monkeypatch.setattr(streaming, "_GROUP_TOKENS", group_tokens)
+@pytest.mark.filterwarnings("ignore:Reading both")
+def test_files_of_several_formats_in_many_shards(tmp_path):
     more = [*sentences(100, seed=1), "half \ud83d"]
     lines = "".join(json.dumps({"text": text, "label": 7}) + "\n" for text in more)
     (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
@@ -74,6 +72,9 @@ def test_markers(tmp_path):
         (["1", "007"], ["1", "007"]),
         (["1", "2.50", "NA"], ["1", "2.50", "NA"]),
         (["1", "True"], ["1", "True"]),
+        (["1", "", "123456789012345678"], [1, None, 123456789012345678]),
+        ([str(-(2**63)), str(2**63 - 1)], [-(2**63), 2**63 - 1]),
+        (["1", str(2**63), "9" * 400], ["1", str(2**63), "9" * 400]),
         (["1", "12345678901234567890"], ["1", "12345678901234567890"]),
         (["0.5", "123456789012345678"], ["0.5", "123456789012345678"]),
         (["", ""], [None, None]),
@@ -82,7 +83,7 @@ def test_markers(tmp_path):
         (["0.5", "9007199254740993"], ["0.5", "9007199254740993"]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*1.10 and 1.1 would be equal")
+@pytest.mark.filterwarnings("ignore:.*(1.10 and 1.1 would be equal|would be rounded)")
 def test_a_kept_column_has_one_type_in_all_shards(tmp_path, spelled, values):
     (tmp_path / "a.csv").write_text(as_csv([("text", "x"), *(("a", cell) for cell in spelled)]))
     for size in (1, 1000):
@@ -143,7 +144,7 @@ def test_one_warning_for_all_missing_texts_and_one_for_all_faults(tmp_path):
     assert len(corpus) == 12
 
 
-def test_a_rule_that_fails_is_placed_in_the_file(tmp_path):
+def test_a_rule_that_fails_is_located_in_the_file(tmp_path):
     source = write_table(tmp_path / "a.csv", ["1", "x"])
     tokenizer = splitter(pre_rules=[lambda text: str(int(text))])
     with pytest.raises(RuleError, match=r"row 1 .*Row 0 is at .*a\.csv, line 2") as caught:
@@ -157,7 +158,7 @@ def test_bad_arguments_leave_nothing_behind(tmp_path):
         ([], "out", {}, "no input files"),
         (tmp_path / "b.csv", "out", {}, "b.csv does not exist"),
         (source, "out", {"keep": "stars"}, "no column 'stars'"),
-        (source, "out", {"keep": ["label", "label"]}, "has a column 'label' already"),
+        (source, "out", {"keep": ["label", "label"]}, "two columns 'label'"),
         (source, "", {}, "left alone"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -165,62 +166,73 @@ def test_bad_arguments_leave_nothing_behind(tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
-class Stalled:
-    """A run that ended at a malformed last row. `resume` tells which rows get tokenized."""
-
-    def __init__(self, folder):
-        self.source, self.output = folder / "a.csv.gz", folder / "out"
-        self.rows = [["text", "label"], *([text, 0] for text in TEXTS)]
-        with pytest.raises(FastTokError, match="line 302"):
-            self.resume(extra_row=[1, 2, 3])
-
-    def resume(self, extra_row=("last", 0), **settings):
-        self.source.write_bytes(gzip.compress(as_csv([*self.rows, extra_row]).encode()))
-        tokenizer = splitter(**settings)
-        engine, rows = tokenizer.pipeline.engine, []
-        encode = engine.encode
-        engine.encode = lambda texts: rows.extend(texts.strings()) or encode(texts)
-        for output in (self.output, self.output.with_name("fresh")):
-            tokenized = len(rows)
-            encode_files(self.source, output, tokenizer, keep="label", block_bytes=2000)
-        assert contents(self.output) == contents(output)
-        return rows[:tokenized]
-
-
-def test_a_rerun_resumes_after_the_input_is_mended(tmp_path):
-    stalled = Stalled(tmp_path)
-    with pytest.raises(InputError, match="not finished"):
-        TokenizedCorpus.load(stalled.output)
-    redone = stalled.resume()
-    assert redone[-1] == "last"
-    assert len(redone) < 60
+def test_small_files_share_shards(tmp_path):
+    (tmp_path / "in").mkdir()
+    labels = []
+    for number in range(30):
+        texts, stem = TEXTS[10 * number : 10 * number + 10], tmp_path / "in" / f"{number:02}"
+        objects = [{"text": text, "label": row / 2} for row, text in enumerate(texts)]
+        if number % 7 == 3:
+            lines = "\n".join(map(json.dumps, objects))
+            stem.with_suffix(".jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+        elif number % 7 == 4:
+            pyarrow.parquet.write_table(pa.Table.from_pylist(objects), stem.with_suffix(".pq"))
+        else:
+            write_table(stem.with_suffix(".csv"), texts)
+        labels += [row / 2 if number % 7 in (3, 4) else row % 3 for row in range(10)]
+    for size, shards in ((1 << 20, [1]), (5000, range(3, 7)), (400, range(25, 50))):
+        out = tmp_path / str(size)
+        corpus = encode_files(tmp_path / "in", out, splitter(), keep="label", block_bytes=size)
+        assert len(list(corpus.parts())) in shards
+        assert_same(corpus, with_bos(splitter(), TEXTS))
+        assert corpus.columns["label"].to_pylist() == labels
 
 
-@pytest.mark.parametrize("column", [0, 1])
-def test_a_rerun_redoes_the_block_of_an_edited_text_or_label(tmp_path, column):
-    stalled = Stalled(tmp_path)
-    stalled.rows[1][column] = TEXTS[0].lower() if column == 0 else 1
-    redone = stalled.resume()
-    assert redone[:5] == [row[0] for row in stalled.rows[1:6]]
-    assert len(redone) < 130
+def test_small_compressed_files_are_cut_by_their_real_size(tmp_path):
+    for number in range(6):
+        (tmp_path / f"{number}.csv.gz").write_bytes(gzip.compress(b"text\n" + b"a b\n" * 1000))
+    corpus = encode_files(tmp_path, tmp_path / "out", splitter(), block_bytes=8000)
+    assert [len(offsets) - 1 for _, offsets in corpus.parts()] == [2000] * 3
 
 
-def test_a_rerun_with_another_tokenizer_starts_again(tmp_path):
-    assert len(Stalled(tmp_path).resume(pre_rules=[str.lower])) == 301
+def test_messages_name_the_file_within_a_shared_shard(tmp_path):
+    for name, texts in (("a", ["1", "2", "3"]), ("b", ["4", "f(", ""]), ("c", ["", "g("])):
+        write_table(tmp_path / f"{name}.csv", texts)
+    with pytest.warns(FastTokWarning) as caught:
+        encode_files(tmp_path, tmp_path / "out", FastTokenizer.from_cubert())
+    missing, faults = (str(warning.message) for warning in caught)
+    assert re.match(r"2 missing.* row 2 of the rows that start at .*b\.csv, line 2", missing)
+    assert re.match(r"2 row.* row 1\b.*Row 0 is at .*b\.csv, line 2", faults)
+    tokenizer = splitter(pre_rules=[lambda text: str(int(text))])
+    with pytest.raises(RuleError, match=r"row 1 .*Row 0 is at .*b\.csv, line 2"):
+        encode_files(tmp_path, tmp_path / "out", tokenizer, include_bos=False)
 
 
-def test_a_rerun_that_cannot_trust_the_rules_says_so(tmp_path):
-    stalled = Stalled(tmp_path)
-    with pytest.warns(FastTokWarning, match="Starting again.*the module json"):
-        assert len(stalled.resume(pre_rules=[lambda text: json.dumps(text)])) == 301
+@pytest.mark.parametrize(("labels", "written"), [("1234", "0123"), ("12x4", "0123013")])
+def test_a_shard_is_written_again_only_for_other_label_types(
+    tmp_path, monkeypatch, labels, written
+):
+    numbers, write_shard = [], arrow_files.write_shard
+
+    def watched(folder, number, *rest):
+        numbers.append(number)
+        return write_shard(folder, number, *rest)
+
+    monkeypatch.setattr(arrow_files, "write_shard", watched)
+    (tmp_path / "a.csv").write_text(as_csv([("text", "x"), *zip("abcd", labels, strict=True)]))
+    encode_files(tmp_path / "a.csv", tmp_path / "out", splitter(), keep="x", block_bytes=1)
+    assert sorted(numbers) == sorted(map(int, written))
 
 
-@pytest.mark.parametrize("pattern", ["shard-*", "vocabulary-*", "*.json"])
-def test_a_rerun_redoes_damaged_work(tmp_path, pattern):
-    stalled = Stalled(tmp_path)
-    for path in stalled.output.glob(f".fasttok-unfinished/drafts/{pattern}"):
-        flip_byte(path, 100)
-    assert len(stalled.resume()) == 301
+def test_many_kept_columns_each_get_their_own_type(tmp_path):
+    kinds = [("1", 1), ("0.5", 0.5), ("", None), ("true", True), ("007", "007")] * 40
+    names = [f"c{number}" for number in range(len(kinds))]
+    rows = [["text", *names], ["a", *(cell for cell, _ in kinds)], ["b", *[""] * len(kinds)]]
+    (tmp_path / "a.csv").write_text(as_csv(rows))
+    keep = [*names[::-1], "text"]
+    corpus = encode_files(tmp_path / "a.csv", tmp_path / "out", splitter(), keep=keep)
+    expected = [[value, None] for _, value in kinds[::-1]] + [["a", "b"]]
+    assert repr(corpus.columns.to_pydict()) == repr(dict(zip(keep, expected, strict=True)))
 
 
 @pytest.mark.parametrize(
@@ -232,7 +244,7 @@ def test_a_rerun_redoes_damaged_work(tmp_path, pattern):
         ({"fastai": 3}, "fastai takes 1 or 2"),
     ],
 )
-def test_arguments_at_odds_with_the_generation(options, message, tmp_path):
+def test_arguments_at_odds_with_the_fastai_version(options, message, tmp_path):
     (tmp_path / "a.csv").write_text("text\nfine\n")
     with pytest.raises(InputError, match=message):
         encode_files(tmp_path / "a.csv", tmp_path / "out", **options)

@@ -1,7 +1,15 @@
+import os
+
 import pytest
 
-import fastai_fasttok.v1  # noqa: F401  (fastai 1 imports only after this)
 from tests import samples
+
+with pytest.MonkeyPatch.context() as patch:
+    if os.name == "nt":
+        # There each worker imports torch anew, so only the tests that ask for workers get them.
+        # fastai counts these cores once, on import.
+        patch.setattr(os, "sched_getaffinity", lambda _: (), raising=False)
+    import fastai_fasttok.v1  # noqa: F401  (fastai 1 imports only after this)
 
 
 @pytest.fixture

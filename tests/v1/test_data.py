@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 
@@ -12,11 +13,12 @@ from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
-from fastai_fasttok.v1.sampling import SortishSampler
+from fastai_fasttok.v1.sampling import sortish_order
 from tests import samples, shared
 from tests.helpers import done_by
 
 from fastai.text import (
+    BaseTokenizer,
     TextClasDataBunch,
     TextList,
     TextLMDataBunch,
@@ -92,17 +94,47 @@ def test_kinds_of_label(kind, frames, ours):
     assert_same(TextClasDataBunch.from_df, ours, ".", *frames)
 
 
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        ([["a"], ["b", "a"], []], {}),
+        (['a;"b', 'c";a', "b"], {"label_delim": ";"}),
+        (["a\0b", "a\0c", "a"], {}),
+        ([1, True, 2.0], {}),
+    ],
+)
+def test_awkward_labels(labels, options, frames, ours):
+    def labelled(frame):
+        column = pd.Series((labels * len(frame))[: len(frame)], frame.index, object)
+        return frame.assign(label=column)
+
+    def classes(tokenizer):
+        parts = map(labelled, frames)
+        bunch = TextClasDataBunch.from_df(
+            ".", *parts, tokenizer=tokenizer, no_check=True, **options
+        )
+        return bunch.classes, bunch.train_ds.y.items.tolist()
+
+    assert classes(ours) == classes(Tokenizer(BaseTokenizer, n_cpus=1))
+
+
+@pytest.mark.parametrize("kind", ["category", "string[python]", pd.ArrowDtype(pa.string())])
+def test_kinds_of_text_column(kind, frames, ours):
+    frames = [frame.astype({"title": kind}) for frame in frames]
+    assert_same(TextLMDataBunch.from_df, ours, ".", *frames, text_cols=["title", "long"])
+
+
 @pytest.mark.parametrize(("rows", "size"), [(1, 1), (8, 8), (9, 8), (64, 8), (333, 2), (1001, 3)])
 def test_a_classifiers_rows_come_in_stocks_order(rows, size):
     items = [range(length) for length in np.random.default_rng(0).integers(0, 9, rows)]
-    ours, theirs = (data.SortishSampler(items, lambda i: len(items[i]), size) for _ in range(2))
-    SortishSampler.take_over(ours, items)
+    lengths = np.array([len(item) for item in items])
+    stock = data.SortishSampler(items, lambda i: len(items[i]), size)
 
-    def epochs(sampler):
+    def epochs(order):
         np.random.seed(0)
-        return list(sampler), list(sampler), np.random.random()
+        return list(order()), list(order()), np.random.random()
 
-    assert epochs(ours) == epochs(theirs)
+    assert epochs(lambda: sortish_order(lengths, size)) == epochs(stock.__iter__)
 
 
 def test_rows_of_an_unknown_class_are_dropped(frames, ours):
@@ -175,8 +207,11 @@ def test_repairs_stay_inside_fastai():
     assert "pkg_resources" not in sys.modules or hasattr(sys.modules["pkg_resources"], "__file__")
 
 
-def test_stock_keeps_a_row_with_a_missing_field():
-    assert list(data._join_texts(np.array([["a", np.nan]], object))) == ["xxbos a nan"]
+@pytest.mark.skipif(pd.__version__ < "3", reason="older pandas spells the missing field")
+def test_stocks_result_for_a_missing_field_is_kept_with_a_warning():
+    rows = np.array([["a", "b"], ["a", np.nan]], object)
+    with pytest.warns(FastTokWarning, match="Row 1 has a missing field"):
+        assert list(map(str, data._join_texts(rows))) == ["xxbos a b", "nan"]
 
 
 def test_missing_cells_are_empty_and_spare_the_other_columns(frames, ours):
@@ -259,11 +294,12 @@ def test_saved_data_holds_flat_arrays_and_comes_back_the_same(
 ):
     vocab = Vocab([f"t{i}" for i in range(highest_id)] + ["the"])
     made = bunch.from_df(tmp_path, *frames, frames[1][:3], tokenizer=ours, vocab=vocab)
-    made.valid_ds.x.items[0] = [1, 2, 3]  # no longer ours to pack
+    made.valid_ds.x.items[0] = [1, 2, 3]  # a list, so these rows can't be packed
+    made.test_ds.x.items[0] = made.test_ds.x.items[1]  # packed again, unlike the training rows
     file = io.BytesIO()
     made.save(file)
     made.save("data.pkl")
-    assert file.getvalue().count(b"_unpack") == 1
+    assert file.getvalue().count(b"_unpack") == file.getvalue().count(b"v1.rows") == 1
     file.seek(0)
     for loaded in (load_data(tmp_path, file), load_data(tmp_path, "data.pkl")):
         for name in ("train_ds", "valid_ds", "test_ds"):

@@ -10,12 +10,16 @@ import sentencepiece
 import torch
 
 from fastai_fasttok.v1 import FastTokenizer
+from fastai_fasttok.v1.wrapping import Amended
 from tests import samples
 from tests.v1.test_workflow import SENTENCE, classifier, language_model
 
+from fastai import core
 from fastai import text as fastai
 from fastai.text.data import apply_rules
 
+# On Windows, sentencepiece itself can't open a path that isn't ASCII.
+WORD = "day" if sys.platform == "win32" else "día"
 TINY_TRANSFORMER = {"n_layers": 3, "n_heads": 2, "d_model": 8, "d_head": 4, "d_inner": 8}
 ARCHITECTURES = {
     "qrnn": (fastai.AWD_LSTM, "awd_lstm", {**samples.TINY_LSTM, "qrnn": True}),
@@ -157,13 +161,49 @@ def test_gradients_accumulate(optimizer, tmp_path):
     learn = fastai.text_classifier_learner(
         data, **architecture("xl", "clas"), pretrained=False, opt_func=optimizer
     )
+    before = learn.model[1].layers[-1].weight.clone()
     learn.fit(1, callbacks=[fastai.AccumulateScheduler(learn, n_step=2)])
-    assert not any(parameter.grad.any() for parameter in learn.model.parameters())
+    assert all(parameter.isfinite().all() for parameter in learn.model.parameters())
+    assert not torch.equal(before, learn.model[1].layers[-1].weight)
+
+
+@pytest.mark.filterwarnings("ignore:For better gradients")
+@pytest.mark.skipif(torch.__version__ < "2", reason="older torch keeps its gradients")
+def test_an_epoch_that_ends_on_a_step_with_no_validation_leaves_the_weights_finite(tmp_path):
+    data = short_texts(fastai.TextClasDataBunch, tmp_path)
+    learn, data.valid_dl = classifier(data), None
+    learn.fit(1, callbacks=[fastai.AccumulateScheduler(learn, n_step=2)])
+    assert all(parameter.isfinite().all() for parameter in learn.model.parameters())
+
+
+def test_a_weight_frozen_by_hand_moves_as_under_torchs_own_optimizer():
+    def train(wrap):
+        weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(2)]
+        optimizer = wrap(torch.optim.Adam([{"params": [weight]} for weight in weights]))
+        for _ in range(3):
+            sum(weights).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            weights[0].requires_grad = False
+        return [weight.tolist() for weight in weights]
+
+    assert train(fastai.OptimWrapper) == train(lambda optimizer: optimizer)
+
+
+@pytest.mark.parametrize(
+    ("attend", "wanted"),
+    [(lambda x, mask: x * (1 - mask), [1, 0]), (lambda x, mask: x.masked_fill(mask, 7), [1, 7])],
+)
+def test_the_users_own_attention_gets_the_mask_that_works(attend, wanted):
+    layer = fastai.DecoderLayer(1, 2, 2, 2)
+    del layer.mhra
+    layer.mhra, layer.ff = attend, torch.nn.Identity()
+    assert layer(torch.ones(2), torch.tensor([0, 1]).byte()).tolist() == wanted
 
 
 @pytest.mark.parametrize("n_cpus", [1, 2])
-@pytest.mark.parametrize("folder", ["plain", "my texts, 'día' --vocab_size=9"])
-def test_sentencepiece_gives_the_librarys_ids(folder, n_cpus, tmp_path):
+@pytest.mark.parametrize("folder", ["plain", f"my texts, '{WORD}' --vocab_size=9"])
+def test_sp_processor_gives_sentencepieces_ids(folder, n_cpus, tmp_path):
     path, table = tmp_path / folder, samples.table()
 
     def texts(processor):
@@ -228,3 +268,12 @@ def test_workers_that_are_not_forks_are_repaired_too():
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert output.splitlines()[-2:] == ["[['xxmaj', 'hi']]", "[(4, 3), (4, 3)]"]
+
+
+@pytest.mark.filterwarnings("ignore:You are labelling")
+def test_the_right_rows_are_dropped_on_windows_with_numpy_1(monkeypatch):
+    monkeypatch.setattr(core, "np", Amended(core.np, int_=np.int32))
+    items = fastai.ItemList(["a1", "b2", "c3", "a4", "b5"]).split_none()
+    rows = items.label_from_func(lambda item: item[0], classes=["a", "b"]).train
+    assert list(rows.x.items) == ["a1", "b2", "a4", "b5"]
+    assert list(rows.filter_by_func(lambda item, _: item == "b2").x.items) == ["a1", "a4", "b5"]

@@ -181,7 +181,7 @@ def test_fastais_own_processors_take_our_tokenizer():
 
 @pytest.mark.parametrize("kind", samples.odd_columns())
 @pytest.mark.parametrize("text_cols", [["odd"], ["odd", "text"], ["text", "odd"], ["long", "odd"]])
-def test_values_are_spelled_as_stock_spells_them(kind, text_cols, stock_on_spaces):
+def test_values_become_the_same_strings_as_in_stock(kind, text_cols, stock_on_spaces):
     table = TABLE[:48].assign(odd=samples.odd_columns()[kind])
 
     def texts(tokenizer):
@@ -265,7 +265,7 @@ def test_the_class_in_place_of_an_instance():
 
 
 @pytest.mark.parametrize(
-    ("slip", "line"),
+    ("mistake", "line"),
     [
         (lambda: fastai.Tokenizer(spacy.blank("en").tokenizer), "FastTokenizer(tok_func=nlp.tok"),
         (lambda: fastai.Tokenizer(tok_func=spacy.blank("en")), "FastTokenizer(tok_func=nlp.tok"),
@@ -277,9 +277,9 @@ def test_the_class_in_place_of_an_instance():
         (lambda: fastai.TokenizeProcessor(None, FastTokenizer(fastai=2)), "processor=FastProc"),
     ],
 )
-def test_a_slip_gets_the_line_to_write(slip, line):
+def test_the_error_for_a_mistake_says_what_to_write(mistake, line):
     with pytest.raises(FastTokError, match=re.escape(line)):
-        slip()
+        mistake()
 
 
 def test_fastai_2s_tokens_get_one_xxbos():
@@ -287,17 +287,17 @@ def test_fastai_2s_tokens_get_one_xxbos():
 
 
 def test_a_corpus_for_fastai_2_is_warned_of(folder, tmp_path, recwarn):
-    for generation in (1, 2):
-        corpus = encode_files(folder / "all.csv", tmp_path / "tokens", fastai=generation)
+    for version in (1, 2):
+        corpus = encode_files(folder / "all.csv", tmp_path / "tokens", fastai=version)
         recwarn.clear()
         data = databunch_from_corpus(".", corpus, corpus, bs=8)
         messages = [str(w.message) for w in recwarn if w.category is FastTokWarning]
-        assert ["again with fastai=1" in text for text in messages] == [True] * (generation - 1)
+        assert ["again with fastai=1" in text for text in messages] == [True] * (version - 1)
         assert np.array_equal(data.one_item(TABLE.text[0])[0][0], data.train_ds.x.items[0])
 
 
 @pytest.mark.parametrize("options", [{"mark_fields": True}, {"max_vocab": 99}, {"min_freq": 9}])
-def test_what_a_model_has_no_use_for_is_warned_of(options):
+def test_options_that_a_model_ignores_get_a_warning(options):
     pytest.importorskip("tokenizers")
     with pytest.warns(FastTokWarning, match=f"{next(iter(options))}=.* no effect"):
         from_df(released.small_model(), **options)
@@ -310,7 +310,7 @@ def test_a_lists_vocabulary_must_be_the_models():
         fastai.TextList(["a"], VOCAB, processor=processor).split_none().label_for_lm()
 
 
-@pytest.mark.parametrize("delimiter", [";", "\t"])
+@pytest.mark.parametrize("delimiter", [";", "\t", ":", " "])
 def test_a_delimiter_that_pandas_would_find_is_still_found(delimiter, tmp_path):
     TABLE.to_csv(tmp_path / "a.csv", index=False, sep=delimiter)
     if len(pd.read_csv(tmp_path / "a.csv", delimiter=None, nrows=0, engine="python").columns) == 1:

@@ -1,6 +1,7 @@
 """Tokens, against stock fastai run live."""
 
 import functools
+import pickle
 import pkgutil
 import re
 
@@ -20,7 +21,7 @@ from fastai.text import BaseTokenizer, SpacyTokenizer, Tokenizer, defaults, tran
 
 
 class Pair:
-    """Ours and stock's, made with the same arguments."""
+    """A `FastTokenizer` and a stock `Tokenizer`, made with the same arguments."""
 
     def __init__(self, engine="words", **arguments):
         self.ours, self.stock = FastTokenizer(**arguments), Tokenizer(**arguments)
@@ -163,7 +164,7 @@ class Respells(SpacyTokenizer):
 
 
 @pytest.mark.skipif(not spacy.__version__.startswith("2."), reason="spaCy 3 refuses such a case")
-def test_a_special_case_that_spells_something_else():
+def test_a_special_case_whose_tokens_join_up_to_another_string():
     Pair("general", tok_func=Respells).check(["Oh, gimme (gimme) that!"])
 
 
@@ -178,7 +179,7 @@ LANGUAGES = [m.name for m in pkgutil.iter_modules(spacy.lang.__path__) if m.ispk
 
 @functools.cache
 def sentences():
-    return shared.records("languages") if shared.SHARED.exists() else []
+    return shared.records("languages")
 
 
 @pytest.mark.parametrize("lang", sorted(set(LANGUAGES) - SEGMENTED))
@@ -211,3 +212,18 @@ def test_chinese_keeps_the_special_tokens_whole():
     assert len(plain) == 300
     wanted = [["xxbos", *Tokenizer().process_text(text, splitter)] for text in plain]
     assert ours.process_all([f"xxbos {text}" for text in plain]) == wanted
+
+
+def test_defaults_edited_after_the_tokenizer_was_made(monkeypatch):
+    monkeypatch.setattr(defaults, "text_pre_rules", list(defaults.text_pre_rules))
+    pair = Pair()
+    defaults.text_pre_rules.append(drop_digits)
+    pair.check(["R2D2"])
+    assert pair.ours.process_text("R2D2") == ["xxup", "rd"]
+    pair.ours.pre_rules.clear()
+    assert drop_digits in defaults.text_pre_rules
+
+
+def test_an_unpickled_tokenizer_has_fastais_own_functions(pair):
+    ours = pickle.loads(pickle.dumps(pair.ours))
+    assert (ours.pre_rules, ours.post_rules) == (pair.stock.pre_rules, pair.stock.post_rules)

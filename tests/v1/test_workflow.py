@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from fastai_fasttok.v1 import FastTokenizer
-from tests.released import needs_numpy_2
+from tests.released import allow_paths_from_linux, needs_numpy_2
 from tests.samples import TINY_LSTM
 
 from fastai import text as fastai
@@ -108,7 +108,8 @@ def test_an_exported_language_model_predicts(frames, tmp_path):
 
 
 @needs_numpy_2
-def test_format_1_opens():
+def test_format_1_opens(monkeypatch):
+    allow_paths_from_linux(monkeypatch)
     learn = fastai.load_learner(STORED, "export-1.pkl")
     ids = learn.data.one_item(SENTENCE)[0][0]
     assert learn.data.vocab.textify(ids) == "xxbos xxmaj return the xxup name of the file ."

@@ -1,13 +1,17 @@
 """What users of fastai 2 may have pickled. See tests/released.py."""
 
+import io
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import torch
 
 from fastai_fasttok import FastTokWarning, v2
-from fastai_fasttok.v2.learners import NoActivations
+from fastai_fasttok.v2.learners import AdaptLearner, NoActivations
 from tests import released
+from tests.toy_models import ScoresTokens
 
 from fastai.text import all as stock
 
@@ -71,7 +75,49 @@ def sums(model_and_callback):
     return model_and_callback[0](torch.tensor([[1, 8, 2, 7, 2], [3, 3, 1, 8, 2]])).tolist()
 
 
+def exported():
+    tok = released.small_model()
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "export.pkl")
+        stock.Learner(from_df(tok), v2.HFModel(ScoresTokens(), tok)).export(file)
+        return file.read_bytes()
+
+
+def predictions(export):
+    learn = stock.load_learner(io.BytesIO(export))
+    learn.create_opt()
+    return learn.get_preds(dl=learn.dls.test_dl(TEXTS[:2]), act=stock.noop)[0].tolist()
+
+
+def data_block():
+    text = v2.TextBlock.from_df("text", tok=v2.FastTokenizer(lang="xx"))
+    readers = {"get_x": stock.ColReader("text"), "get_y": stock.ColReader("label")}
+    return v2.DataBlock((text, stock.CategoryBlock), **readers)
+
+
+def split_and_load(block):
+    block.splitter = stock.ColSplitter("valid")  # which can't be pickled
+    return contents(block.dataloaders(FRAME, **OPTIONS))
+
+
+def sped_up():
+    """Around our tokenizer, since a pickle of spaCy's doesn't outlast spaCy's releases."""
+    tokenizer = stock.Tokenizer(v2.FastTokenizer(lang="xx"))
+    datasets = stock.Datasets(TEXTS, [[tokenizer, stock.Numericalize(min_freq=1)]])
+    dls = datasets.dataloaders(dl_type=stock.LMDataLoader, **OPTIONS)
+    return v2.speed_up(stock.Learner(dls, torch.nn.Linear(1, 1), loss_func=stock.mse)).dls.tok
+
+
+def first_parts(loader):
+    return [batch[0].tolist() for batch in loader]
+
+
 CASES = {
+    "sped-up": (sped_up, lambda tok: list(map(list, tok(TEXTS[:2])))),
+    "export": (exported, predictions),
+    "data-block": (data_block, split_and_load),
+    "default-callback": (AdaptLearner, lambda callback: callback.name),
+    "prompts": (lambda: from_df(is_lm=True).test_dl(TEXTS), first_parts),
     "model": (lambda: [v2.HFModel(SumsOfInputs(), released.small_model()), NoActivations()], sums),
     "classifier": (lambda: from_df(text_col=["title", "text"]), contents),
     "language-model": (lambda: from_df(is_lm=True, backwards=True), contents),
@@ -84,7 +130,7 @@ CASES = {
     ),
     "test-loader": (
         lambda: from_df().test_dl(FRAME),
-        lambda loader: [list(loader.items.text), [batch[0].tolist() for batch in loader]],
+        lambda loader: [list(loader.items.text), first_parts(loader)],
     ),
     "loaders": (lambda: v2.TextDataLoaders(*from_df().loaders, device="cpu"), contents),
 }

@@ -1,4 +1,4 @@
-"""A classifier's batches are stock's, in stock's order, and are cut from flat arrays."""
+"""A classifier's batches are stock's, in stock's order, and take the fast path."""
 
 import pytest
 
@@ -64,7 +64,7 @@ def our_engine_does_the_work():
 
 @pytest.fixture
 def only_flat(monkeypatch):
-    """From this call on, our loader fails if it fetches a single item."""
+    """From this call on, the loader fails if it fetches a single item."""
     return lambda: monkeypatch.setattr(v2.SortedDL, "do_item", None)
 
 

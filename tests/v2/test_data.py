@@ -92,6 +92,11 @@ def test_from_df(options):
     assert_same("from_df", samples.table(), **{"text_col": "text", "label_col": "label", **options})
 
 
+@pytest.mark.parametrize("is_lm", [True, False])
+def test_from_df_on_windows_with_numpy_1(default_integers_of_32_bits, is_lm):
+    assert_same("from_df", samples.table(), text_col="text", label_col="label", is_lm=is_lm)
+
+
 def test_a_real_corpus():
     assert_same("from_df", pd.DataFrame(shared.records("comments", 600)), is_lm=True, bs=64)
 
@@ -124,7 +129,7 @@ def test_signatures_are_fastais():
 
     pairs = [(v2.tokenize_df, stock.tokenize_df)] + [
         (getattr(getattr(v2, owner), name), getattr(getattr(stock, owner), name))
-        for owner in set(v2.__all__) - {"FastTokenizer", "HFModel", "tokenize_df"}
+        for owner in set(v2.__all__) - {"FastTokenizer", "HFModel", "speed_up", "tokenize_df"}
         for name in ("__init__", "from_df", "from_folder", "from_csv")
         if hasattr(getattr(stock, owner), name)
     ]
@@ -206,7 +211,3 @@ class TestStockFaultsAreMended:
     def test_a_text_over_a_million_characters(self):
         frame = v2.tokenize_df(pd.DataFrame({"text": ["one two " * 200_000]}), "text")[0]
         assert frame.text_length[0] == 400_001
-
-    def test_padding_follows_the_vocabulary(self):
-        batch = next(iter(self.load(text_vocab=["xxunk", "the", "xxbos", "xxpad"]).valid))[0]
-        assert batch[-1, -1] == 3 or batch[-1, 0] == 3

@@ -1,14 +1,15 @@
-"""Our `DataBlock` gives stock's datasets, though it makes their items only when asked for them."""
+"""`DataBlock` gives stock's datasets, though it makes their items only when they are needed."""
 
 import copy
 import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fastai_fasttok import v2
-from fastai_fasttok.v2.pending import is_pending
+from fastai_fasttok.v2.lazy_lists import is_lazy
 from fastai_fasttok.v2.rows import TokenRow
 from tests.helpers import done_by
 from tests.v2.test_batches import FRAME, TARGETS, epochs
@@ -60,9 +61,14 @@ def our_engine_does_the_work():
 def test_labels(target):
     ours, theirs = load(v2, target), load(stock, target)
     assert epochs(ours) == epochs(theirs)
-    assert all(is_pending(lists) for loader in ours.loaders for lists in loader.dataset.tls)
+    assert all(is_lazy(lists) for loader in ours.loaders for lists in loader.dataset.tls)
     assert contents(ours) == contents(theirs)
     assert epochs(ours) == epochs(theirs)
+
+
+def test_lists_of_labels_in_an_arrow_column():
+    frame = FRAME.astype({"lists": pd.ArrowDtype(pa.list_(pa.string()))})
+    assert epochs(load(v2, "lists", frame)) == epochs(load(stock, "lists", frame))
 
 
 def test_columns_in_chunks_are_not_joined_again_and_again(monkeypatch):
@@ -84,7 +90,7 @@ def test_columns_in_chunks_are_not_joined_again_and_again(monkeypatch):
     expected = epochs(theirs)
     monkeypatch.setattr(kind, "take", noting_joins)
     assert epochs(load(v2, frame=frame)) == expected
-    assert joined == ["label"] * 4  # to find the classes, and for each of three passes
+    assert joined == []
 
 
 @pytest.mark.parametrize("is_lm", [False, True])

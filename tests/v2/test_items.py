@@ -37,6 +37,11 @@ def changed(cell):
 USES = {
     "add": lambda items: [items.text.iloc[0] + ["x"], ["x"] + items.text.iloc[0]],
     "index": lambda items: [items.text.iloc[0][i] for i in (1, -1, slice(2, 5), [0, 2])],
+    "slices": lambda items: [
+        (len(part), list(part), part[1:], repr(part), pickle.loads(pickle.dumps(part)))
+        for start in (None, 2, -4, 999, 10**30)
+        for part in (items.text.iloc[7][start:stop] for stop in (None, 0, 5, -2, -999))
+    ],
     "methods": lambda items: [
         (c.map(len), c.filter(str.isalpha), c.unique(), c.count("the"), c.sorted(), c * 2, c.copy())
         for c in items.text[:3]

@@ -1,4 +1,4 @@
-"""No argument about tokens is swallowed, and a slip works or gets the line to write."""
+"""No argument about tokens is swallowed, and a mistake either works or names the remedy."""
 
 import re
 from operator import attrgetter
@@ -70,9 +70,9 @@ def test_from_csv_keeps_a_lone_column_whole(tmp_path):
     assert dls.train_ds.items.text.iloc[0] == ["xxbos", "not", "this", ";", "that"]
 
 
-@pytest.mark.parametrize("generation", [1, 2])
-def test_rules_added_to_a_tokenizer_run_where_they_stand(generation):
-    tok = v2.FastTokenizer(fastai=generation)
+@pytest.mark.parametrize("version", [1, 2])
+def test_rules_added_to_a_tokenizer_run_where_they_stand(version):
+    tok = v2.FastTokenizer(fastai=version)
     tok.pre_rules.insert(0, str.title)
     tok.pre_rules.append(lambda text: text.replace("the", "that"))
     rules = [tok.pre_rules[0], *stock.defaults.text_proc_rules, tok.pre_rules[-1]]
@@ -114,7 +114,7 @@ def test_from_folder_reads_other_files(tmp_path):
         ({"vocab": ["a"]}, "vocab= has no effect here. Write text_vocab="),
         ({"tokenizer": v2.FastTokenizer}, "Write tok="),
         ({"chunksize": 100}, "chunksize= has no effect here. Leave it out"),
-        ({"tok": stock.BaseTokenizer, "lang": "de"}, "lang= has no effect beside tok="),
+        ({"tok": stock.BaseTokenizer, "lang": "de"}, "lang= has no effect with tok="),
         ({"tok": stock.BaseTokenizer, "tok_tfm": stock.BaseTokenizer}, "tok_tfm= has no effect"),
     ],
 )
@@ -184,3 +184,8 @@ def test_another_corpus_or_tokenizer_is_warned_of(tmp_path):
 def test_two_columns_of_one_name():
     with pytest.raises(FastTokError, match="2 columns 'text'"):
         v2.tokenize_df(TABLE.rename(columns={"title": "text"}), "text")
+
+
+def test_rows_without_xxbos_are_warned_of():
+    with pytest.warns(FastTokWarning, match=r"lack xxbos.*FastTokenizer\(fastai=2\)"):
+        from_corpus(v2.FastTokenizer().encode(TABLE.text))

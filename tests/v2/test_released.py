@@ -7,3 +7,8 @@ from tests.v2.pinned import CASES
 @pytest.mark.parametrize("file", released.stored_pickles("v2"), ids=released.label)
 def test_a_released_pickle_gives_the_same_answers(file, monkeypatch):
     released.check(file, CASES, monkeypatch)
+
+
+def test_every_class_that_a_pickle_names_has_a_stored_pickle(monkeypatch):
+    monkeypatch.chdir(released.TESTS)
+    assert released.unpinned_names("v2", CASES) == set()

@@ -65,7 +65,7 @@ ROUTES = [
     ("tokenize_df", {"mark_fields": True, "rules": RULES}),
     ("tokenize_df", {"text_cols": ["title", "text"], "mark_fields": False, "rules": str.upper}),
     *(("tokenize_df", {"tok": tok}) for tok in (GERMAN, German(), *ON_THE_GENERAL_ENGINE)),
-    # Stock's own functions, with `tok=FastTokenizer()` as the change.
+    # Stock's own functions, with `tok=FastTokenizer()` as the change. test_functions.py has ours.
     ("TokenizeWithRules", {"rules": RULES, "post_rules": [str.upper]}),
     ("tokenize1", {"rules": RULES, "post_rules": [str.upper]}),
     ("parallel_tokenize", {"rules": RULES, "progress": True}),
@@ -173,7 +173,7 @@ def call_with_tok(route, tok, options, path):
     if route == "tokenize_csv":
         function(path / "labels.csv", ["title", "text"], out / "a.csv", **options)
     elif route == "tokenize_folder":
-        function(path, output_dir=out, **options)
+        out = function(path, **options)
     elif route == "tokenize_files":
         function(stock.get_files(path, [".md"]), path, out, **options)
     else:
@@ -219,7 +219,7 @@ def run(module, route, options, path):
             TABLE, **{"text_cols": "text", "n_workers": 0, **options}
         )
         return list(frame.to_dict("list").items()), list(counts.items())
-    if owner not in v2.__all__:
+    if "tokenize" in owner.lower() and owner != "Tokenizer":
         tok = v2.FastTokenizer() if module is v2 else stock.WordTokenizer()
         return call_with_tok(route, tok, options, path)
     if route == "TextDataLoaders.from_folder" and module is stock:
@@ -272,7 +272,7 @@ def test_sentencepiece_is_trained_on_what_stock_trains_it_on(tmp_path):
 
 
 @pytest.mark.parametrize("kind", samples.odd_columns())
-def test_values_are_spelled_as_stock_spells_them(kind):
+def test_values_become_the_same_text_as_in_stock(kind):
     table = pd.DataFrame({"odd": samples.odd_columns()[kind], "text": TEXTS[:48]})
     for columns in (["odd"], ["text", "odd"]):
         with done_by(GeneralEngine):

@@ -12,7 +12,7 @@ import transformers
 from fastai_fasttok import FastTokError
 from fastai_fasttok.v2 import FastTokenizer, TextBlock, TextDataLoaders
 from tests import samples
-from tests.released import needs_numpy_2
+from tests.released import allow_paths_from_linux, needs_numpy_2
 
 from fastai.text import all as fastai
 
@@ -109,7 +109,8 @@ def test_source_code():
 
 @pytest.mark.filterwarnings("ignore:load_learner")
 @needs_numpy_2
-def test_format_1_opens():
+def test_format_1_opens(monkeypatch):
+    allow_paths_from_linux(monkeypatch)
     pytest.importorskip("fasttransform", reason="fastai 2.7 can't open 2.8's transforms")
     learn = fastai.load_learner(STORED / "export-1.pkl")
     dl = learn.dls.test_dl([SENTENCE])

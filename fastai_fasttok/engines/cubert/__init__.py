@@ -9,8 +9,7 @@ from fastai_fasttok.recipe import Recipe
 
 def build_engine(recipe: Recipe) -> Engine:
     try:
-        from fastai_fasttok.engines.cubert.engine import CubertEngine
-        from fastai_fasttok.engines.cubert.model import CubertModelEngine
+        from fastai_fasttok.engines.cubert.engine import CubertEngine, CubertModelEngine
     except ImportError as error:
         raise FastTokError(
             f"The CuBERT tokenizer can't run, because {compiled.MISSING}. "

@@ -35,7 +35,7 @@ def check_settings(
     max_piece_length: int,
     mappings: Mapping[str, str] | None,
 ) -> CubertSettings:
-    """Settings in one order, so that equal tokenizers have equal recipes."""
+    """Check the arguments and sort them, so that equal tokenizers have equal recipes."""
     kinds = _sorted_strings(skip_kinds, "skip_kinds")
     if unknown := [kind for kind in kinds if kind not in KINDS]:
         raise InputError(f"skip_kinds holds {unknown[0]!r}. Choose among {', '.join(KINDS)}.")
@@ -49,7 +49,7 @@ def check_settings(
 
 
 def stored_settings(settings: CubertSettings, max_length: int | None) -> dict[str, Any]:
-    """Version 2 adds `max_length`. Without one it stays version 1, which names no version."""
+    """Version 2 adds `max_length`. Without it, version 1 is written, which has no such key."""
     if max_length is None:
         return settings._asdict()
     if settings.vocabulary is None:
@@ -60,9 +60,8 @@ def stored_settings(settings: CubertSettings, max_length: int | None) -> dict[st
 
 def read_settings(stored: Mapping[str, Any]) -> tuple[CubertSettings, int | None]:
     require_version("This CuBERT tokenizer", stored.get("version", 1), SETTINGS_VERSION)
-    return CubertSettings(*(stored[key] for key in CubertSettings._fields)), stored.get(
-        "max_length"
-    )
+    settings = CubertSettings(*(stored[key] for key in CubertSettings._fields))
+    return settings, stored.get("max_length")
 
 
 def _sorted_strings(values: Iterable[str], argument: str) -> list[str]:
@@ -74,7 +73,7 @@ def _sorted_strings(values: Iterable[str], argument: str) -> list[str]:
 
 
 def _check_mappings(mappings: Mapping[str, str]) -> dict[str, str]:
-    """Refuse what could not be undone."""
+    """Refuse mappings that `decode` could not reverse."""
     if not isinstance(mappings, Mapping) or not all(
         isinstance(text, str) for pair in mappings.items() for text in pair
     ):

@@ -21,7 +21,7 @@ def read_entries(path: str | os.PathLike[str]) -> list[str]:
         raise _malformed(path, 1, "the file is empty")
     if len(lines) == 1 and "\r" in lines[0]:
         raise _malformed(path, 1, "lines end in a carriage return alone, with no line feed")
-    # A file that quotes its entries quotes them all, so there an open quote is damage.
+    # A file that quotes its entries quotes them all, so a missing quote means damage.
     if all(line.startswith(_QUOTES) for line in lines if line):
         for number, line in enumerate(lines, 1):
             if line and (len(line) == 1 or not _is_quoted(line)):
@@ -47,12 +47,12 @@ def is_vocabulary(path: Path) -> bool:
 
 def model_vocabulary(entries: list[str]) -> ModelVocabulary:
     def first_id(*names: str) -> int | None:
-        spellings = (name + end for name in names for end in ("_", ""))
-        return next((entries.index(entry) for entry in spellings if entry in entries), None)
+        forms = (name + end for name in names for end in ("_", ""))
+        return next((entries.index(entry) for entry in forms if entry in entries), None)
 
     return ModelVocabulary(
         list(entries),
-        first_id("<pad>", "[PAD]") or 0,  # with which BERT models pad
+        first_id("<pad>", "[PAD]") or 0,  # BERT models pad with id 0
         cls_id=first_id("[CLS]"),
         sep_id=first_id("[SEP]"),
         mask_id=first_id("[MASK]"),
@@ -71,7 +71,7 @@ def _read_lines(path: Path) -> list[str]:
     except UnicodeDecodeError as error:
         number = data.count(b"\n", 0, error.start) + 1
         raise _malformed(path, number, "it isn't UTF-8") from None
-    # Not splitlines(): returns, form feeds and the like are entries in their own right.
+    # Not splitlines(): CR, form feed and the like can be entries themselves.
     return [line.rstrip() for line in text.removesuffix("\n").split("\n")]
 
 

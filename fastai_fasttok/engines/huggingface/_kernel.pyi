@@ -7,16 +7,20 @@ from numpy.typing import NDArray
 from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.native.tables import IdMap
+from fastai_fasttok.native.trie import Trie
 from fastai_fasttok.texts import Column
 
 _Added = dict[int, tuple[Any, str]]
 
 class Alphabet:
+    characters: Characters
     def __init__(self, characters: Characters) -> None: ...
 
 class WordModel:
+    alphabet: Alphabet
+    tokens: Trie
     def __init__(
-        self, alphabet: Alphabet, added_tokens: Iterable[str], lowercases: bool
+        self, alphabet: Alphabet, tokens: Trie, added_tokens: Iterable[str], lowercases: bool
     ) -> None: ...
 
 class WordPiece(WordModel):
@@ -31,7 +35,7 @@ class WordPiece(WordModel):
         longest: int,
     ) -> None: ...
 
-class BytePairs(WordModel):
+class ByteLevelBPE(WordModel):
     def __init__(
         self,
         alphabet: Alphabet,
@@ -41,8 +45,10 @@ class BytePairs(WordModel):
         isolates_digits: bool,
         most_digits: int,
     ) -> None: ...
+    def ids_by_rank(self) -> bytes: ...
 
 class Unigram(WordModel):
+    rarest_id: int
     def __init__(
         self,
         alphabet: Alphabet,
@@ -55,12 +61,24 @@ class Unigram(WordModel):
         precision: float,
     ) -> None: ...
 
+class PunctuationCuts:
+    def __init__(self, cuts_after: bool, fragile_tokens: list[str]) -> None: ...
+
 class WordScanner:
     def __init__(
-        self, cache: IdMap, model: WordModel | None, at_breaks: bool, after_ascii: bool
+        self,
+        cache: IdMap,
+        model: WordModel | None,
+        at_breaks: bool,
+        after_ascii: bool,
+        punctuation: PunctuationCuts | None,
     ) -> None: ...
     def run(
-        self, column: Column, fallback: Callable[[list[str]], tuple[Ids, Offsets]]
+        self,
+        column: Column,
+        fallback: Callable[[list[str]], tuple[Ids, Offsets]],
+        enough: int = 0,
+        from_end: bool = False,
     ) -> tuple[Ids, Offsets]: ...
 
 class Aligner:

@@ -1,9 +1,254 @@
-"""The compiled part of the Hugging Face engine. One module, since each adds seconds to the build."""
+"""The Hugging Face engine's main loop: it cuts texts into words, and finds each word's ids.
 
+The ids come from the cache, from a compiled model, or else from `tokenizers`.
+"""
+
+cimport cython
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_READ_CHAR
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport (
+    INT32_MAX, UINT16_MAX, int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t,
+)
+from libc.string cimport memchr, memcmp, memcpy, memmove
+
+from fastai_fasttok.native.lookup cimport (
+    BLOCK_WORDS, LONGEST_CACHED_WORD, Miss, WordLookup, append_words,
+)
+from fastai_fasttok.native.row_buffers cimport (
+    IdRows, PyUnicode_IS_ASCII, Span, Utf8Rows, append_str, tick, to_str,
+)
+from fastai_fasttok.native.support cimport (
+    Array, Bytes, any_of, append_positions, bits64_of, char_at, char_size, is_space,
+    lanes64_between, lanes64_equal, lanes64_letters, load_acquire, lowest_bit, previous_char,
+    push_char, store_release, valid_bits,
+)
+from fastai_fasttok.native.tables cimport (
+    IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, prefetch_key,
+    tag_of,
+)
+from fastai_fasttok.native.trie cimport (
+    NO_NODE, ROOT, Trie, TrieNode, child_of, descend, longest_match,
+)
+
+# One module, so that the steps are inlined, and because each module adds seconds to the build.
+# The included files share the cimports above.
 include "kernel/alphabet.pxi"
 include "kernel/word_model.pxi"
 include "kernel/wordpiece.pxi"
+include "kernel/merge_table.pxi"
 include "kernel/byte_pairs.pxi"
 include "kernel/unigram.pxi"
-include "kernel/scanner.pxi"
+include "kernel/punctuation.pxi"
 include "kernel/aligner.pxi"
+
+cdef enum:
+    # Whitespace before Unicode 6.3, which the regular expressions of `tokenizers` may still follow.
+    MONGOLIAN_VOWEL_SEPARATOR = 0x180E
+    # A row that will be truncated is read in parts. A part has this many bytes for every two ids
+    # that the row still lacks, and some spare bytes so that it holds a whole word.
+    BYTES_FOR_TWO_IDS = 9
+    SPARE_BYTES = 24
+
+
+@cython.final
+cdef class WordScanner(WordLookup):
+    """Encodes one chunk on one thread.
+
+    The words that the compiled model declines go to `tokenizers` in one batch at the end.
+    Until then, the id `~i` is a placeholder for the ids of the `i`th declined word.
+    """
+
+    cdef WordModel model
+    cdef bint at_breaks, after_ascii
+    cdef PunctuationCuts punctuation
+    cdef bint cuts_row_at_punctuation
+    cdef Scratch work
+    cdef Array[size_t] row_ends  # for each row, the index in the block after its last word
+    cdef IdRows out
+    cdef Array[int32_t] moved_ids
+    cdef Bytes declined_bytes
+    cdef Array[size_t] declined_ends
+
+    def __init__(
+        self, IdMap cache, WordModel model, bint at_breaks, bint after_ascii, PunctuationCuts punctuation
+    ):
+        super().__init__(cache)
+        self.model, self.at_breaks, self.after_ascii = model, at_breaks, after_ascii
+        self.punctuation = punctuation
+        self.work, self.out = Scratch(), IdRows()
+        self.work.cache = cache
+        self.declined_ends.push(0)
+
+    def run(self, column, fallback, size_t enough=0, bint from_end=False):
+        """The rows' ids and offsets. `fallback` returns the ids and offsets of a list of words.
+
+        If `enough` is set, only a row's first `enough` ids are sure to be there, or with
+        `from_end` its last.
+        """
+        cdef Utf8Rows rows = Utf8Rows(column)
+        cdef size_t i
+        with nogil:
+            self.out.ids.reserve(rows.total_size // 3)
+            for i in range(rows.spans.size):
+                rows.prefetch_after(i)
+                if self.punctuation is not None:
+                    self.cuts_row_at_punctuation = self.punctuation.are_safe_in(
+                        rows.spans[i].data, rows.spans[i].size
+                    )
+                if enough and rows.spans[i].size > part_size(enough):
+                    self._write_words()
+                    self._add_truncated_row(rows.spans[i], enough, from_end)
+                    continue
+                self._add_words(rows.spans[i], True)
+                self.row_ends.push(self.bounds.size - 1)
+                if self.bounds.size > BLOCK_WORDS:
+                    self._write_words()
+            self._write_words()
+        if self.declined_ends.size == 1:
+            return self.out.arrays()
+        cdef size_t* ends = self.declined_ends.data
+        # Not a comprehension: Cython 3.3 frees its item twice if the list can't grow.
+        words = []
+        for i in range(self.declined_ends.size - 1):
+            words.append(to_str(self.declined_bytes.data + ends[i], ends[i + 1] - ends[i]))
+        ids, offsets = fallback(words)
+        return self._with_declined_words(ids, offsets).arrays()
+
+    cdef int _add_words(self, Span part, bint may_write) except -1 nogil:
+        """Append the text and its words' ends. With `may_write`, a long text is written as it goes."""
+        cdef size_t base, start = self.text.size
+        cdef uint64_t cuts, blank, wide, doubtful, last_blank = 1, last_wide = 0
+        cdef bint is_doubtful, was_doubtful = False
+        cdef LastByte last = LastByte(0, 0)
+        cdef const uint8_t* block
+        self.text.append(part.data, part.size)
+        for base in range(start, self.text.size, 64):
+            block = self.text.data + base
+            if self.at_breaks:
+                cuts = bits64_of(lanes64_equal(block, 32) | lanes64_between(block, 9, 10) | lanes64_equal(block, 13))
+            else:
+                cuts = bits64_of(lanes64_equal(block, 32))
+            if self.cuts_row_at_punctuation:
+                cuts |= cuts_at_punctuation(self.punctuation, block, &last)
+            blank, wide = bits64_of(lanes64_between(block, 0, 32)), bits64_of(lanes64_between(block, 0x7F, 0xFF))
+            cuts &= ~(blank << 1 | last_blank) & valid_bits(self.text.size - base)
+            # Whitespace that is not ASCII starts with one of these bytes.
+            is_doubtful = wide and (
+                self.after_ascii or any_of(lanes64_equal(block, 0xC2) | lanes64_between(block, 0xE1, 0xE3))
+            )
+            doubtful = cuts & (wide << 1 | last_wide) if is_doubtful or was_doubtful else 0
+            last_blank, last_wide, was_doubtful = blank >> 63, wide >> 63, is_doubtful
+            while doubtful:
+                if not self._can_cut_after(previous_char(self.text.data, base + lowest_bit(doubtful))):
+                    cuts ^= doubtful & -doubtful
+                doubtful &= doubtful - 1
+            append_positions(&self.bounds, base, cuts)
+            if self.bounds.size > 4 * BLOCK_WORDS and may_write:
+                self._write_words(True)
+        if part.size:
+            self.bounds.push(<uint32_t>self.text.size)
+        return 0
+
+    cdef inline bint _can_cut_after(self, size_t character) noexcept nogil:
+        cdef uint32_t code = char_at(self.text.data + character)
+        return not (self.after_ascii or is_space(code) or code == MONGOLIAN_VOWEL_SEPARATOR)
+
+    cdef int _write_words(self, bint text_goes_on=False) except -1 nogil:
+        """Look up the waiting words, write their ids, and end the rows that they complete."""
+        cdef size_t row, word = 0, count = self.bounds.size - 1
+        self.look_up()
+        for row in range(self.row_ends.size):
+            append_words(&self.out.ids, self.slots.data + word, self.row_ends[row] - word)
+            self.out.end_row()
+            word = self.row_ends[row]
+        append_words(&self.out.ids, self.slots.data + word, count - word)
+        self.bounds[0] = self.bounds[count]
+        self.bounds.size, self.row_ends.size = 1, 0
+        if not text_goes_on:
+            self.text.size = self.bounds[0] = 0
+        return 0
+
+    cdef int _add_truncated_row(self, Span rest, size_t enough, bint from_end) except -1 nogil:
+        """Encode the row part by part, from one end, until it has enough ids."""
+        cdef Array[int32_t]* ids = &self.out.ids
+        cdef size_t i, before, done, size = 0, found = 0, row_start = ids.size
+        while found < enough and rest.size:
+            size = max(size, part_size(enough - found))
+            done = self._add_whole_words(rest, size, from_end)
+            size = 0 if done else 2 * size
+            rest.data += 0 if from_end else done
+            rest.size -= done
+            before = ids.size
+            self._write_words()
+            # A declined word may turn out to have no id, so it doesn't count.
+            for i in range(before, ids.size):
+                found += ids.data[i] >= 0
+            if from_end and row_start < before:
+                self.moved_ids.size = 0
+                self.moved_ids.append(ids.data + before, ids.size - before)
+                memmove(ids.data + row_start + self.moved_ids.size, ids.data + row_start, 4 * (before - row_start))
+                memcpy(ids.data + row_start, self.moved_ids.data, 4 * self.moved_ids.size)
+        return self.out.end_row()
+
+    cdef Py_ssize_t _add_whole_words(self, Span text, size_t size, bint from_end) except -1 nogil:
+        """Add the whole words within about `size` bytes of one end. Returns their size in bytes."""
+        if size >= text.size:
+            self._add_words(text, False)
+            return text.size
+        cdef size_t edge = previous_char(text.data, (text.size - size if from_end else size) + 1)
+        self._add_words(Span(text.data + edge, text.size - edge) if from_end else Span(text.data, edge), False)
+        # The word at the edge may be part of a longer one, so it is left for the next part.
+        self.bounds.size -= 1
+        if from_end:
+            memmove(self.bounds.data, self.bounds.data + 1, 4 * self.bounds.size)
+        return self.bounds[self.bounds.size - 1] - self.bounds[0]
+
+    cdef int encode_misses(self) except -1 nogil:
+        cdef Miss* miss
+        cdef const uint8_t* word
+        cdef size_t i
+        for i in range(self.misses.size):
+            tick(&self.work.ticks, 4)
+            miss = self.misses.data + i
+            word = self.text.data + miss.start
+            if self.model is not None and self.model.encode(word, miss.key.size, self.work):
+                self.new_ids.append(self.work.ids.data, self.work.ids.size)
+                miss.is_worth_caching = self.work.worth_caching
+            else:
+                self.new_ids.push(~<int32_t>(self.declined_ends.size - 1))
+                self.declined_bytes.append(word, miss.key.size)
+                self.declined_ends.push(self.declined_bytes.size)
+                miss.is_worth_caching = False
+            miss.ids_end = self.new_ids.size
+        return 0
+
+    cdef IdRows _with_declined_words(self, const int32_t[::1] answers, const int64_t[::1] offsets):
+        """The rows with the ids from `tokenizers` for the placeholders. Those ids are cached too."""
+        cdef IdRows filled = IdRows()
+        cdef const int32_t* ids = self.out.ids.data
+        cdef const int32_t* answer = &answers[0]
+        cdef size_t* ends = self.declined_ends.data
+        cdef size_t word, row, i, stop, copied = 0
+        cdef Key key
+        with nogil:
+            for word in range(self.declined_ends.size - 1):
+                make_key(&key, self.declined_bytes.data + ends[word], ends[word + 1] - ends[word])
+                if key.size <= LONGEST_CACHED_WORD:
+                    self.cache.add(&key, answer + offsets[word], offsets[word + 1] - offsets[word], 0)
+            filled.ids.reserve(self.out.ids.size + offsets[self.declined_ends.size - 1])
+            for row in range(self.out.offsets.size - 1):
+                stop = self.out.offsets[row + 1]
+                for i in range(copied, stop):
+                    if ids[i] < 0:
+                        word = ~ids[i]
+                        filled.ids.append(ids + copied, i - copied)
+                        filled.ids.append(answer + offsets[word], offsets[word + 1] - offsets[word])
+                        copied = i + 1
+                filled.ids.append(ids + copied, stop - copied)
+                copied = stop
+                filled.end_row()
+        return filled
+
+
+cdef inline size_t part_size(size_t ids) noexcept nogil:
+    return ids * BYTES_FOR_TWO_IDS // 2 + SPARE_BYTES

@@ -7,20 +7,21 @@ import json
 import multiprocessing
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.errors import InputError, MissingDependency
-from fastai_fasttok.native.interrupts import interruptibly
+from fastai_fasttok.native.threads import interruptibly
 from fastai_fasttok.texts import Texts
 
-# For fewer texts than this, waking the library's threads costs more than it saves.
+# For fewer texts than this, waking the threads of `tokenizers` costs more than it saves.
 _WORTH_A_BATCH = 32
-# Longer texts keep the library busy for so long that Ctrl-C must not wait for it.
+# Longer texts keep `tokenizers` busy for so long that Ctrl-C must not wait for it.
 _LONG_TEXT = 1 << 18
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _IMPORTED_BY = os.getpid()
@@ -31,7 +32,7 @@ def require(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingDependency(
-            f"Hugging Face tokenizers need {module}. Run: pip install 'fastai_fasttok[hf]'"
+            f"Hugging Face tokenizers need {module}. Run: pip install tokenizers huggingface_hub"
         ) from error
 
 
@@ -45,7 +46,7 @@ def has_offsets() -> bool:
 
 
 def without_surrogates(texts: Sequence[str]) -> list[str]:
-    """The library refuses lone surrogates. U+FFFD in their place keeps every offset."""
+    """`tokenizers` refuses lone surrogates. Replacing each by U+FFFD keeps every offset."""
     try:
         "".join(texts).encode()
     except UnicodeEncodeError:
@@ -53,27 +54,30 @@ def without_surrogates(texts: Sequence[str]) -> list[str]:
     return list(texts)
 
 
-class Refused(InputError):
-    """The library's own error about a text."""
+class EncodeError(InputError):
+    """An error that `tokenizers` raised while it encoded a text."""
 
 
 class Backend:
-    """A private instance of the real tokenizer, loaded when first used. It doesn't pad or cut."""
+    """A private `tokenizers.Tokenizer`, loaded when first used. It doesn't pad or truncate."""
 
     def __init__(
         self,
         text: str,
         split_special_tokens: bool = False,
-        decoder: Any = None,
+        choose_decoder: Callable[[], Any] | None = None,
         post_processes: bool = False,
+        exact_scores: bool = False,
     ) -> None:
-        self.splits_special_tokens = split_special_tokens
-        self._text, self._decoder, self._post_processes = text, decoder, post_processes
+        """`exact_scores` is for the JSON of a live tokenizer, whose scores must not change."""
+        self.splits_special_tokens, self.exact_scores = split_special_tokens, exact_scores
+        self._text, self._post_processes = text, post_processes
+        self._choose_decoder = choose_decoder
         self._options = {} if has_offsets() else {"encode_special_tokens": split_special_tokens}
         self._tokenizer: Any = None
 
     def load(self) -> Any:
-        # With no lock, which a fork could inherit: at worst, two threads both load it.
+        # There is no lock, since a fork could inherit it. At worst, two threads both load.
         if self._tokenizer is None:
             self._tokenizer = self._read()
         return self._tokenizer
@@ -81,13 +85,15 @@ class Backend:
     def _read(self) -> Any:
         try:
             tokenizer = require("tokenizers").Tokenizer.from_str(self._text)
-            if self._decoder is not None:
-                tokenizer.decoder = self._decoder
+            if self._choose_decoder and tokenizer.decoder is None:
+                tokenizer.decoder = self._choose_decoder()
             if not self._post_processes:
                 tokenizer.post_processor = None
             if not has_offsets():
                 tokenizer.padding = tokenizer.truncation = None
                 return tokenizer.compile()
+            if self.exact_scores and type(tokenizer.model).__name__ == "Unigram":
+                tokenizer.model = _exact_unigram(self._text)
             tokenizer.no_padding()
             tokenizer.no_truncation()
             tokenizer.encode_special_tokens = self.splits_special_tokens
@@ -112,32 +118,33 @@ class Backend:
         )
 
     def ids_of(self, text: str) -> list[int]:
-        [text] = without_surrogates([text])
-        return list(self.load().encode(text, add_special_tokens=False, **self._options).ids)
+        text = _SURROGATE.sub("\ufffd", text)
+        ids: list[int] = self.load().encode(text, add_special_tokens=False, **self._options).ids
+        return ids
 
     def ids(self, texts: Sequence[str]) -> tuple[Ids, Offsets]:
-        """Each text's ids, without boundary tokens."""
-        self.load()  # whose error is not a text's
+        """Each text's ids, without special tokens."""
+        self.load()  # outside the `try`, since no text is to blame if loading fails
         try:
             encodings = self.encode(without_surrogates(texts), add_special_tokens=False)
         except MemoryError:
             raise
         except Exception as error:  # 0.2x raises nothing narrower
-            raise Refused(error) from error
+            raise EncodeError(error) from error
         rows = [encoding.ids for encoding in encodings]
         offsets = offsets_of([len(row) for row in rows])
         return np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]), offsets
 
     @contextlib.contextmanager
     def naming_the_row(self, texts: Texts) -> Iterator[None]:
-        """If the library refuses something in `texts` within this block, say which row it was."""
+        """If `tokenizers` fails on `texts` within this block, raise an error that names the row."""
         try:
             yield
-        except Refused:
+        except EncodeError:
             for row, text in enumerate(texts.strings(), texts.first_row):
                 try:
                     self.ids([text])
-                except Refused as error:
+                except EncodeError as error:
                     raise InputError(
                         f"tokenizers can't encode row {row} ({error}). Give the tokenizer an "
                         "unknown token that is in its vocabulary, or change that row."
@@ -145,13 +152,13 @@ class Backend:
             raise
 
     def with_offsets(self, texts: Sequence[str]) -> list[Any]:
-        """The encodings of 0.2x, without boundary tokens and untrimmed."""
+        """Encodings with untrimmed offsets and no special tokens. Only tokenizers 0.2x has them."""
         return self.encode(without_surrogates(texts), add_special_tokens=False, offsets=True)
 
     def encode(
         self, rows: Sequence[Any], add_special_tokens: bool = True, offsets: bool = False
     ) -> list[Any]:
-        """The library's encodings of texts, or of pairs of them."""
+        """The `Encoding` of each text, or of each pair of texts."""
         tokenizer = self.load()
         options = {"add_special_tokens": add_special_tokens, **self._options}
         texts = chain.from_iterable(rows) if rows and isinstance(rows[0], tuple) else rows
@@ -167,11 +174,24 @@ class Backend:
         return [tokenizer.encode(row, **options) for row in rows]
 
 
+class _Unigram(msgspec.Struct):
+    vocab: list[tuple[str, float]]
+    unk_id: int | None = None
+    byte_fallback: bool = False
+
+
+def _exact_unigram(text: str) -> Any:
+    """`tokenizers` misreads the last digit of some scores in JSON, and that digit decides ties."""
+    section = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["model"]
+    model = msgspec.json.decode(section, type=_Unigram)
+    return require("tokenizers.models").Unigram(model.vocab, model.unk_id, model.byte_fallback)
+
+
 def _threads_are_safe() -> bool:
     """Whether a batch call can neither hang now nor make a later fork print a warning."""
     if not has_offsets():
         return True
     if version().startswith(("0.22.0", "0.22.1")):
         return False  # these print a warning at every fork once their threads have run
-    # A forked child inherits the library's pool of threads, but none of the threads.
+    # A forked child inherits the thread pool of `tokenizers`, but none of the threads.
     return os.getpid() == _IMPORTED_BY and multiprocessing.parent_process() is None

@@ -20,7 +20,7 @@ class CharacterMap:
         self._replacements = bytes(data[end:])
 
     def respects_words(self) -> bool:
-        """Whether printable ASCII is left alone, and the whitespace between words stays so."""
+        """Whether the map leaves printable ASCII alone, and keeps whitespace as whitespace."""
         printable = range(0x21, 0x7F)
         if any(self._find(key.encode()) is not None for key in " " + _PREPENDED):
             return False

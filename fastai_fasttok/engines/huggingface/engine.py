@@ -1,26 +1,30 @@
 """The engine for Hugging Face tokenizers."""
 
-from collections.abc import Sequence
+import re
+from functools import partial
 from typing import Any, cast
 
-import numpy as np
-
 from fastai_fasttok.corpus import Ids, Offsets
+from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
-from fastai_fasttok.engines.huggingface.encoders import choose_encoder
 from fastai_fasttok.engines.huggingface.files import parse_tokenizer
 from fastai_fasttok.engines.huggingface.locator import Locator
-from fastai_fasttok.engines.huggingface.outline import read_tokens
-from fastai_fasttok.engines.huggingface.sources import ModelSettings, options_in, settings_of
-from fastai_fasttok.engines.huggingface.stages import Stages
-from fastai_fasttok.engines.huggingface.templates import read_templates
-from fastai_fasttok.engines.huggingface.vocabulary import read_vocabulary
-from fastai_fasttok.engines.models.engine import ModelEngine
-from fastai_fasttok.engines.models.layout import Located, Template
-from fastai_fasttok.engines.rules import apply_rules, resolve_rules, steps_of
+from fastai_fasttok.engines.huggingface.partial_backend import PartialBackend
+from fastai_fasttok.engines.huggingface.probes import BYTE_CHARACTERS, read_templates
+from fastai_fasttok.engines.huggingface.sources import (
+    FILE_SOURCE,
+    ModelSettings,
+    options_in,
+    settings_of,
+)
+from fastai_fasttok.engines.huggingface.stages import NotSplittable, Stages
+from fastai_fasttok.engines.huggingface.vocabulary import read_tokens, read_vocabulary
+from fastai_fasttok.engines.model_rows import Located, Template
+from fastai_fasttok.engines.pretrained import ModelEngine
+from fastai_fasttok.engines.rules import apply_rules, resolve_rules
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.reports.explanation import Token, Trace, Word
 from fastai_fasttok.texts import Texts
 
 
@@ -32,17 +36,24 @@ class HuggingFaceEngine(ModelEngine):
         text = settings["tokenizer_json"]
         config = parse_tokenizer(text, "This tokenizer.json")
         split_special_tokens = bool(settings.get("split_special_tokens"))
-        self.backend = Backend(text, split_special_tokens)
+        self.backend = PartialBackend(
+            text,
+            split_special_tokens,
+            partial(_usual_decoder, config),
+            exact_scores=settings.get("source", FILE_SOURCE) != FILE_SOURCE,
+        )
         self._tokens = read_tokens(config, self.backend)
         stages = Stages(config)
-        if config.get("decoder") is None and (decoder := _usual_decoder(stages)) is not None:
-            self.backend = Backend(text, split_special_tokens, decoder)
+        encoder = _choose_encoder(stages, self.backend)
+        self._word_model = getattr(encoder, "model", None)
+        if self._word_model is not None:
+            self.backend.find_tokens_with(self._word_model, stages, self._tokens)
         options = cast(ModelSettings, {**options_in(config), **settings})
         self._templates = templates = read_templates(config)
-        # With no boundary tokens, as in GPT-2, types are the library's default, not the model's.
+        # Without special tokens, as in GPT-2, the type ids are only the default of `tokenizers`.
         types = ["token_type_ids"] if templates[2].added and any(templates[2].types) else []
         super().__init__(
-            choose_encoder(stages, self.backend),
+            encoder,
             read_vocabulary(config, options, self._tokens, templates[1]),
             options.get("model_input_names", [*types, "attention_mask"]),
             options["max_length"],
@@ -50,13 +61,15 @@ class HuggingFaceEngine(ModelEngine):
         )
         self._stages = stages
         self._locator: Locator | None = None
-        self.versions = (version(),)
+        # Earlier releases broke ties as the file does, so their cached ids must not be used.
+        is_corrected = self.backend.exact_scores and stages.model_type == "Unigram"
+        self.versions = (version(), "exact scores") if is_corrected else (version(),)
         self._source = options.get("source", "")
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
         if self._pre_rules:
             self.concurrency = "processes"
 
-    def boundaries(self, columns: int) -> Template:
+    def special_tokens(self, columns: int) -> Template:
         return self._templates[columns]
 
     def columns_of(self, texts: Texts) -> list[Texts]:
@@ -68,33 +81,29 @@ class HuggingFaceEngine(ModelEngine):
 
     def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
         if self._stages.model.get("dropout"):
-            raise InputError("Offsets can't be had with BPE dropout. Turn the dropout off.")
+            raise InputError(
+                "Offsets and word ids don't work with BPE dropout. Turn the dropout off."
+            )
         if self._locator is None:
+            alphabet = self._word_model.alphabet if self._word_model else None
             self._locator = Locator(
-                self._stages, self.backend, self._tokens, self.vocabulary.unk_id
+                self._stages, self.backend, self._tokens, self.vocabulary.unk_id, alphabet
             )
         return self._locator.locate(texts, ids, offsets, needs_words)
 
-    def decode(self, ids: Sequence[int], skip_special_tokens: bool = False) -> str:
-        numbers = list(map(int, ids))
-        return str(self.backend.load().decode(numbers, skip_special_tokens=skip_special_tokens))
+    def token_bytes(self, tokens: list[str]) -> list[bytes]:
+        """The UTF-8 bytes that each token stands for, which may be only part of a character."""
+        stages, added = self._stages, {token.content for token in self._tokens.added.values()}
+        is_byte_level = any(stage["type"] == "ByteLevel" for stage in stages.pre_tokenizers)
 
-    def trace(self, text: str) -> Trace:
-        steps = steps_of(self._pre_rules, text)
-        text = steps[-1].text if steps else text
-        column = Texts([[text]])
-        ids, offsets, *_ = self.encoder.encode(column)
-        try:
-            spans, _, numbers = self.locate(column, ids, offsets, needs_words=True)
-        except InputError:  # its words can't be told, so the whole text stands for one
-            spans, numbers = np.tile([0, len(text)], (len(ids), 1)), np.zeros(len(ids))
-        words, itos = [], self.vocabulary.itos
-        for places in np.split(np.arange(len(ids)), np.flatnonzero(np.diff(numbers)) + 1):
-            if len(places):
-                word = text[spans[places].min() : spans[places].max()]
-                tokens = [Token(itos[i], "subword" * (len(places) > 1)) for i in ids[places]]
-                words.append(Word(word.strip() or word, tokens))
-        return Trace(steps, words, "boundary")
+        def as_bytes(token: str) -> bytes:
+            if stages.model.get("byte_fallback") and re.fullmatch("<0x[0-9A-F]{2}>", token):
+                return bytes.fromhex(token[3:5])
+            if is_byte_level and token not in added and set(token) <= set(BYTE_CHARACTERS):
+                return bytes(map(BYTE_CHARACTERS.index, token))
+            return token.encode()
+
+        return list(map(as_bytes, tokens))
 
     def details(self) -> list[tuple[str, str]]:
         itos = self.vocabulary.itos
@@ -109,10 +118,40 @@ class HuggingFaceEngine(ModelEngine):
         ]
 
 
-def _usual_decoder(stages: Stages) -> Any:
+class BatchEncoder(Engine):
+    """Passes whole texts to `tokenizers`, where their words can't be encoded one by one."""
+
+    name = "Hugging Face batches"
+    concurrency = "none"
+    chunk_size = 1 << 18
+
+    def __init__(self, backend: Backend, reason: str) -> None:
+        self.reason = reason
+        self._backend = backend
+        backend.load()
+
+    def encode(self, texts: Texts) -> Encoded:
+        with self._backend.naming_the_row(texts):
+            return Encoded(*self._backend.ids(texts.strings()), [])
+
+
+def _choose_encoder(stages: Stages, backend: Backend) -> Engine:
+    """The engine that gives one column's ids, without special tokens or truncation."""
+    try:
+        cuts = stages.cuts()
+    except NotSplittable as reason:
+        return BatchEncoder(backend, str(reason))
+    if not compiled.available():
+        return BatchEncoder(backend, compiled.MISSING)
+    from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder
+
+    return WordEncoder(stages, cuts, backend)
+
+
+def _usual_decoder(config: dict[str, Any]) -> Any:
     """Home-trained tokenizers often lack a decoder, and would be shown as raw pieces."""
-    decoders = require("tokenizers.decoders")
-    for stage in stages.splitters:
+    decoders, stages = require("tokenizers.decoders"), Stages(config)
+    for stage in stages.pre_tokenizers:
         if stage["type"] == "ByteLevel":
             return decoders.ByteLevel()
         if stage["type"] == "Metaspace":

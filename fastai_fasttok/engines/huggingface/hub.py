@@ -13,17 +13,26 @@ _FILES = ["tokenizer.json", "special_tokens_map.json", "added_tokens.json", *_CO
 
 
 class _NoBar(tqdm):  # type: ignore[misc]
-    """The client would draw its bars even when every file is in the cache."""
+    """huggingface_hub would draw progress bars even when every file is in the cache."""
 
     def __init__(self, *arguments: Any, name: str = "", **options: Any) -> None:
         super().__init__(*arguments, **options | {"disable": True})
 
 
 def download(name: str) -> Path:
-    """A folder with the model's tokenizer.json and its configuration, as far as it has them."""
+    """A folder with the model's tokenizer.json and configuration files, if it has them."""
     folder = _snapshot(name)
-    # After one failed request the client answers with what is cached, which may be only a part.
+    # After one failed request, huggingface_hub returns the cached files, which may be incomplete.
     return folder if all((folder / file).exists() for file in _CONFIGURATION) else _snapshot(name)
+
+
+def cached_folder(name: str) -> Path | None:
+    """The folder in which the local cache has the model's files. The hub is not asked."""
+    try:
+        file = require("huggingface_hub").try_to_load_from_cache(name, "config.json")
+    except ValueError:  # it is not a well-formed hub name
+        return None
+    return Path(file).parent if isinstance(file, str) else None
 
 
 def _snapshot(name: str) -> Path:
@@ -43,8 +52,9 @@ def _snapshot(name: str) -> Path:
                 "run `hf auth login`."
             ) from error
         raise InputError(
-            f"{name!r} is not a local path or whole in the local cache, and the Hugging Face hub "
-            "can't be reached. Check the network and HF_HUB_OFFLINE, or pass a folder."
+            f"{name!r} is not a local path, the local cache lacks some of its files, and the "
+            "Hugging Face hub can't be reached. Check the network and HF_HUB_OFFLINE, or pass a "
+            "folder."
         ) from error
 
 

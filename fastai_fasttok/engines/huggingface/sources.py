@@ -1,5 +1,7 @@
 """Makes a recipe of a hub name, a folder, a file or a live tokenizer."""
 
+import contextlib
+import functools
 import importlib
 import json
 import os
@@ -10,17 +12,25 @@ from typing import Any, TypedDict, cast
 from fastai_fasttok.checks import as_list, whole_number
 from fastai_fasttok.engines.cubert.vocabulary import is_vocabulary
 from fastai_fasttok.engines.huggingface import hub
-from fastai_fasttok.engines.huggingface.files import JsonObject, content_of, read_file
+from fastai_fasttok.engines.huggingface.files import (
+    JsonObject,
+    content_of,
+    describe_other_format,
+    read_file,
+    refuse_keras,
+)
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
 from fastai_fasttok.errors import InputError, InputTypeError, require_version, warn
 from fastai_fasttok.recipe import Recipe
 
 # Version 1 has no "source", and names only the pad, end and unknown tokens.
 SETTINGS_VERSION = 2
+# Every other source is a live tokenizer.
+FILE_SOURCE = "tokenizer.json, as it stands"
 
 
 class ModelOptions(TypedDict, total=False):
-    """What transformers keeps beside tokenizer.json, under its own names."""
+    """What transformers keeps beside tokenizer.json, under the names that it uses."""
 
     pad_token: str
     eos_token: str
@@ -41,7 +51,7 @@ class ModelSettings(ModelOptions):
     max_length: int | None
     pre_rules: list[RuleEntry]
     tokenizer_json: str
-    # What kind of thing it was read from. Never a path, which a pickle must not name.
+    # The kind of source that the tokenizer came from. Never a path, which a pickle must not hold.
     source: str
 
 
@@ -75,7 +85,7 @@ def _plain_options(options: JsonObject) -> JsonObject:
     plain |= {name: content_of(plain[name]) for name in plain if name.endswith("_token")}
     for name in ("padding_side", "truncation_side"):
         if plain.get(name, "right") not in ("left", "right"):
-            raise InputError(f"This tokenizer's {name} is {plain[name]!r}. Make it left or right.")
+            raise InputError(f"This tokenizer's {name} is {plain[name]!r}. Use left or right.")
     if "model_input_names" in plain:
         plain["model_input_names"] = list(plain["model_input_names"])
     length = plain.pop("model_max_length", None)
@@ -97,7 +107,7 @@ def _read_object(source: Any) -> tuple[str, JsonObject]:
         return text, options | {"source": f"transformers' {type(source).__name__}"}
     options = {"source": "a tokenizers object"}
     if ("tokenizers", "CompiledTokenizer") in kinds:
-        # Its pickled form is the only way in which it gives its JSON.
+        # This class gives its JSON only through its pickled form.
         return source.__reduce__()[1][0].decode(), options
     if kinds.isdisjoint({("tokenizers", "Tokenizer"), ("tokenizers", "BaseTokenizer")}):
         raise InputTypeError(
@@ -138,34 +148,68 @@ def _read_named(source: str | os.PathLike[str]) -> tuple[str, JsonObject]:
         if path.is_dir():
             folder, name = path, str(path)
         elif isinstance(source, str) and path.suffix != ".json":
-            # For transformers too, which would take a file that failed to come for an absent one.
-            folder, name = hub.download(source), source
+            # Download before transformers does, since it treats a failed download as no file.
+            try:
+                folder, name = hub.download(source), source
+            except InputError:
+                if loaded := _in_transformers_own_cache(source):
+                    return _read_object(loaded)
+                raise
         else:
             raise InputError(f"There is no file or folder {str(source)!r}. Check the path.")
         _refuse_cubert(folder, name)
         # With no configuration there is no class to choose, and so nothing to resolve.
-        if any(folder.glob("*config.json")) and (loaded := _ask_transformers(name, folder)):
-            _refuse_cubert(folder, name)  # again, since a name's vocabulary has only now come
+        is_configured = any(folder.glob("*config.json"))
+        if is_configured and (loaded := _ask_transformers(name, folder)):
+            _refuse_cubert(folder, name)  # again, now that the vocabulary is downloaded
             return _read_object(loaded)
         path = folder / "tokenizer.json"
         if not path.is_file():
-            raise InputError(
-                f"{name!r} has no tokenizer.json. transformers can make one of a model's other "
-                "files, given its config.json: install it, with a version of tokenizers that it "
-                "accepts."
-            )
+            raise InputError(f"{name!r} has no tokenizer.json. {_remedy(folder, is_configured)}")
     text, options = read_file(path)
-    return text, options | {"source": "tokenizer.json, as it stands"}
+    return text, options | {"source": FILE_SOURCE}
+
+
+def _remedy(folder: Path, is_configured: bool) -> str:
+    """What to do about a folder that has no tokenizer.json."""
+    if is_configured:
+        return (
+            "transformers can build one from the model's other files: install it, with a version "
+            "of tokenizers that it accepts."
+        )
+    found = (describe_other_format(file) for file in sorted(folder.iterdir()))
+    return next(filter(None, found), "Pass the folder in which the model's tokenizer was saved.")
 
 
 def _refuse_cubert(folder: Path, name: str) -> None:
-    """transformers would read its vocabulary as BERT's, and find nearly every word unknown."""
+    """transformers would read a CuBERT vocabulary as BERT's, and find most words unknown."""
     for file in folder.glob("*vocab*"):
         if file.is_file() and is_vocabulary(file):
             raise InputError(
                 f"{name!r} is a CuBERT model, which has a tokenizer of its own. "
                 f"Use FastTokenizer.from_cubert({str(file)!r}, max_length=512)."
             )
+
+
+def _load(loader: Any, name: str, folder: Path) -> Any:
+    load = functools.partial(loader.from_pretrained, name, trust_remote_code=False)
+    if name != str(folder) and (folder / "tokenizer.json").is_file():
+        # transformers seldom needs another file, and offline it retries each one for minutes.
+        # transformers 4 may have a cache of its own, and may need the SentencePiece file.
+        with contextlib.suppress(Exception):
+            return load(local_files_only=True, cache_dir=str(folder.parents[2]))
+    return load()
+
+
+def _in_transformers_own_cache(name: str) -> Any:
+    """transformers 4 keeps its files in TRANSFORMERS_CACHE, where the hub's client doesn't look."""
+    if "TRANSFORMERS_CACHE" in os.environ:
+        with contextlib.suppress(Exception):  # the caller has the better error
+            transformers = importlib.import_module("transformers")
+            if transformers.__version__.startswith("4."):
+                load = transformers.AutoTokenizer.from_pretrained
+                return load(name, trust_remote_code=False, local_files_only=True)
+    return None
 
 
 def _ask_transformers(name: str, folder: Path) -> Any:
@@ -180,11 +224,10 @@ def _ask_transformers(name: str, folder: Path) -> Any:
                 "read as it stands, and its ids may differ. Repair transformers, or pass that file."
             )
         return None
-    # With that file it needs no other, and offline it would retry for minutes for each one.
-    has_all = (folder / "tokenizer.json").is_file()
     try:
-        tokenizer = loader.from_pretrained(name, trust_remote_code=False, local_files_only=has_all)
+        tokenizer = _load(loader, name, folder)
     except Exception as error:  # it raises errors of many kinds
+        refuse_keras(folder / "tokenizer.json")
         raise InputError(
             f"transformers can't load a tokenizer from {name!r} ({error}). Load it yourself and "
             "pass the object, or pass the path of its tokenizer.json."

@@ -1,10 +1,13 @@
 """Decides from a tokenizer.json whether, and where, a text can be cut into independent words.
 
 A word is a run of whitespace and what follows it, up to the next cut. Because it keeps that
-whitespace, every stage sees the same left context in the word alone as in the whole text.
+whitespace, every stage sees the same left context in the word alone as in the whole text. Some
+tokenizers also allow cuts at punctuation, across which none of their stages looks.
 Only what is known to be safe is accepted, so a new kind of stage means the batch encoder.
 """
 
+import re
+from string import punctuation
 from typing import Any, NamedTuple
 
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
@@ -32,28 +35,39 @@ _SPACE_FIRST_PATTERNS = {
 }
 
 
-class Dependent(Exception):
+class NotSplittable(Exception):
     """The reason why a word's ids may depend on its neighbours."""
+
+
+class PunctuationRule(NamedTuple):
+    """A text can be cut before ASCII punctuation that follows an ASCII letter or digit."""
+
+    # Also between such punctuation, unless it is an apostrophe, and a letter or digit after it.
+    cuts_after: bool
+    # The added tokens that such a cut could break. A text that has one gets no such cut.
+    fragile_tokens: list[str]
 
 
 class Cuts(NamedTuple):
     """A text can be cut before a space that follows anything but whitespace."""
 
-    # Also before a tab, a newline or a return.
+    # Also before a tab, LF or CR.
     at_breaks: bool
     # Only after printable ASCII, as other characters may be normalized to spaces or to nothing.
     after_ascii: bool
+    punctuation: PunctuationRule | None
 
 
 class Stages:
     """A tokenizer's stages, in the terms of the format that tokenizers 0.2x writes."""
 
     def __init__(self, config: dict[str, Any]) -> None:
+        self.config = config
         self.version = config.get("version", "1.0")
         self.model: Stage = config["model"]
         self.added_tokens: list[Stage] = config.get("added_tokens") or []
         self.normalizers = _flatten(config.get("normalizer"), "normalizers")
-        self.splitters = _splitters(config)
+        self.pre_tokenizers = _pre_tokenizers(config)
         # The post-processors that take the spaces off tokens' offsets.
         self.trimmers = [
             stage
@@ -63,7 +77,7 @@ class Stages:
 
     @property
     def model_type(self) -> str:
-        """Older files leave the type to be told from the fields."""
+        """Older files don't state the model's type, so it is inferred from the fields."""
         signs = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_id": "Unigram"}
         guess = next((kind for field, kind in signs.items() if field in self.model), "")
         return str(self.model.get("type", guess))
@@ -74,22 +88,22 @@ class Stages:
 
     @property
     def strips_accents(self) -> bool:
-        """As BERT's normalizer does, by default when it lower-cases."""
+        """BERT's normalizer strips accents by default when it lower-cases."""
         flags = ((n.get("strip_accents"), n.get("lowercase")) for n in self.normalizers)
         return any(lowercases if strips is None else strips for strips, lowercases in flags)
 
     @property
     def drops_whitespace(self) -> bool:
-        return bool(self.splitters) and self.splitters[0]["type"] in _DROP_WHITESPACE
+        return bool(self.pre_tokenizers) and self.pre_tokenizers[0]["type"] in _DROP_WHITESPACE
 
     @property
     def normalizes_locally(self) -> bool:
-        return all(_is_local(stage) or _tidies_spaces(stage) for stage in self.normalizers)
+        return all(_is_local(stage) or _removes_extra_spaces(stage) for stage in self.normalizers)
 
     @property
     def splits_as_gpt2(self) -> bool:
-        """Whether it splits by GPT-2's pattern alone, or after isolating each digit."""
-        match self.splitters:
+        """Whether texts are split by GPT-2's pattern, alone or after each digit is isolated."""
+        match self.pre_tokenizers:
             case [{"type": "ByteLevel"} as stage]:
                 return bool(stage.get("use_regex", True))
             case [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"} as stage]:
@@ -98,38 +112,58 @@ class Stages:
 
     @property
     def llama_digits(self) -> int:
-        """If it splits by Llama 3's or Qwen 2's pattern alone, the most digits in a piece."""
-        match self.splitters:
+        """The most digits in a piece if texts are split as by Llama 3 or Qwen 2, or else 0."""
+        match self.pre_tokenizers:
             case [first, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}]:
                 return _SPACE_FIRST_PATTERNS.get(_isolated_pattern(first) or "", 0)
         return 0
 
     @property
     def keeps_every_character(self) -> bool:
-        """Whether a byte-level tokenizer's pieces spell its text, with at most a space before."""
-        *earlier, last = self.splitters
+        """Whether a byte-level tokenizer's pieces join up to the text, but for an added space."""
+        *earlier, last = self.pre_tokenizers
         if not self.keeps_whitespace_as_it_is or (earlier and last.get("add_prefix_space", True)):
             return False
         return all(stage["type"] == "Digits" or _isolated_pattern(stage) for stage in earlier)
 
     def cuts(self) -> Cuts:
-        """Raises `Dependent` unless words are sure to encode independently."""
+        """Raises `NotSplittable` unless words are sure to encode independently."""
         if self.model.get("dropout"):
-            raise Dependent("its BPE dropout makes the ids random")
+            raise NotSplittable("its BPE dropout makes the ids random")
         for stage in self.normalizers:
-            if not _is_local(stage) and not _tidies_spaces(stage):
-                raise Dependent(f"its {stage['type']} normalizer may act across words")
+            if not _is_local(stage) and not _removes_extra_spaces(stage):
+                raise NotSplittable(f"its {stage['type']} normalizer may act across words")
         at_breaks = self._splits_at_breaks()
         for token in self.added_tokens:
             if not self._stays_in_word(token):
-                raise Dependent(f"its added token {token['content']!r} may reach across words")
-        return Cuts(at_breaks, any(map(_tidies_spaces, self.normalizers)))
+                raise NotSplittable(f"its added token {token['content']!r} may reach across words")
+        after_ascii = any(map(_removes_extra_spaces, self.normalizers))
+        return Cuts(at_breaks, after_ascii, self._punctuation_rule())
+
+    def _punctuation_rule(self) -> PunctuationRule | None:
+        """None unless the pre-tokenizer splits at every such cut."""
+        if self.splits_as_gpt2 or self.llama_digits:
+            splits = not self.pre_tokenizers[-1].get("add_prefix_space", True)
+        else:
+            # These may join punctuation and a combining mark into a character that BERT keeps in
+            # its word, as "=" and U+0338 become "≠".
+            composes = any(n["type"] in ("NFC", "NFKC", "Precompiled") for n in self.normalizers)
+            splits = not composes and [s["type"] for s in self.pre_tokenizers] == [
+                "BertPreTokenizer"
+            ]
+        fragile = [token for token in self.added_tokens if _is_fragile(token)]
+        # A token that is sought in the normalized text can't be seen in the original.
+        is_hidden = self.normalizers and any(token.get("normalized", True) for token in fragile)
+        if is_hidden or not splits:
+            return None
+        # Llama 3's pattern keeps punctuation with the letters after it.
+        return PunctuationRule(not self.llama_digits, [token["content"] for token in fragile])
 
     def _splits_at_breaks(self) -> bool:
-        if not self.splitters:
-            raise Dependent("it doesn't split texts into words")
-        first, *later = self.splitters
-        kinds = [stage["type"] for stage in self.splitters]
+        if not self.pre_tokenizers:
+            raise NotSplittable("it doesn't split texts into words")
+        first, *later = self.pre_tokenizers
+        kinds = [stage["type"] for stage in self.pre_tokenizers]
         if _WITHIN_PIECES.issuperset(kinds):
             if self.drops_whitespace:
                 return True
@@ -143,7 +177,7 @@ class Stages:
                     return False
                 if kinds == ["Digits", "ByteLevel"] and _is_gpt2(later[0]):
                     return True
-        raise Dependent(f"its pre-tokenizer ({', '.join(kinds)}) may join words")
+        raise NotSplittable(f"its pre-tokenizer ({', '.join(kinds)}) may join words")
 
     @property
     def keeps_whitespace_as_it_is(self) -> bool:
@@ -152,7 +186,7 @@ class Stages:
     def _stays_in_word(self, token: Stage) -> bool:
         content = token["content"]
         if not content.strip(" "):  # a run of spaces, which is never cut
-            # The library loses such a token where another has swallowed its spaces.
+            # `tokenizers` loses such a token where another token has stripped its spaces.
             swallowed = any(other.get("rstrip") for other in self.added_tokens)
             plain = not token.get("single_word") and not swallowed
             return plain and self.keeps_whitespace_as_it_is
@@ -173,11 +207,18 @@ def _is_local(stage: Stage) -> bool:
     return stage["type"] in _LOCAL_NORMALIZERS
 
 
-def _tidies_spaces(stage: Stage) -> bool:
+def _removes_extra_spaces(stage: Stage) -> bool:
     """Whether this is one of the stages that stand for SentencePiece's removal of extra spaces."""
     if stage["type"] == "Replace":
         return _regex(stage) == " {2,}" and stage["content"] == " "
     return stage["type"] == "Strip" and not stage["strip_left"]
+
+
+def _is_fragile(token: Stage) -> bool:
+    """Whether a cut at punctuation may fall within this added token, or hide its neighbour."""
+    content = token["content"]
+    is_mixed = re.search("[A-Za-z0-9]", content) and not set(content).isdisjoint(punctuation)
+    return bool(content and (is_mixed or token.get("single_word")))
 
 
 def _is_gpt2(stage: Stage) -> bool:
@@ -203,7 +244,7 @@ def _flatten(stage: Stage | None, field: str) -> list[Stage]:
     return [{"type": "untyped", **stage}]
 
 
-def _splitters(config: dict[str, Any]) -> list[Stage]:
+def _pre_tokenizers(config: dict[str, Any]) -> list[Stage]:
     """The pre-tokenizers. tokenizers 1.x writes Metaspace and ByteLevel in parts, joined here."""
     stages = _flatten(config.get("pre_tokenizer"), "pretokenizers")
     rewriter = config.get("piece_normalizer") or {}
@@ -218,9 +259,17 @@ def _splitters(config: dict[str, Any]) -> list[Stage]:
     if config["model"].get("byte_level") and stages and kind is None:
         return [*stages, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}]
     if kind == "Metaspace":
-        mark = rewriter["replacement"]
-        split = {"pattern": {"String": mark}, "behavior": "MergedWithNext", "invert": False}
-        metaspace = {"type": kind, "replacement": mark, "prepend_scheme": rewriter["prepend"]}
+        metaspace_char = rewriter["replacement"]
+        split = {
+            "pattern": {"String": metaspace_char},
+            "behavior": "MergedWithNext",
+            "invert": False,
+        }
+        metaspace = {
+            "type": kind,
+            "replacement": metaspace_char,
+            "prepend_scheme": rewriter["prepend"],
+        }
         before = {"only_space": [], "any_unicode": [{"type": "WhitespaceSplit"}]}
         if stages == [{"type": "Split", **split}] and rewriter["whitespace_match"] in before:
             return [*before[rewriter["whitespace_match"]], metaspace]

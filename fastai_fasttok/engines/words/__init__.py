@@ -1,4 +1,4 @@
-"""Recipes of fastai rules around a word splitter, and the choice of the engine that runs them."""
+"""Tokenizers of natural language: makes their recipes, and chooses the engine for each."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -6,8 +6,8 @@ from typing import Any, cast
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.engines.rules import Rule, describe_rules
 from fastai_fasttok.engines.words.general import GeneralEngine
+from fastai_fasttok.engines.words.pattern_syntax import Unsupported
 from fastai_fasttok.engines.words.protect import ProtectingEngine
-from fastai_fasttok.engines.words.regex.syntax import Unsupported
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer, SubclassEngine
@@ -34,8 +34,8 @@ def make_recipe(
     return Recipe("words", settings, tuple(code))
 
 
-def through(process_text: Any, recipe: Recipe) -> Recipe:
-    """`recipe` for a tokenizer whose own `process_text` decides what to do with its rules."""
+def with_process_text(process_text: Any, recipe: Recipe) -> Recipe:
+    """`recipe` for a subclass that overrides `process_text`, which then applies the rules."""
     settings = {**recipe.settings, "has_process_text": True}
     return Recipe(recipe.kind, settings, (*recipe.code, process_text))
 
@@ -47,20 +47,21 @@ def build_engine(recipe: Recipe) -> Engine:
     engine: Engine
     if settings.get("has_process_text"):
         method, cases = recipe.code[-1], settings["special_cases"]
-        bare = bare_engine(settings, splitter)
+        splitting = splitting_engine(settings, splitter)
         owner = getattr(method, "__self__", None)
-        engine = SubclassEngine(method, lambda: LazyBaseTokenizer(owner, bare, splitter, cases))
+        engine = SubclassEngine(
+            method, lambda: LazyBaseTokenizer(owner, splitting, splitter, cases)
+        )
     else:
         engine = _fastest_engine(settings, recipe.code, splitter)
-        if settings["protect"]:
-            engine = ProtectingEngine(engine, settings["protect"])
     engine.splitter = splitter
     return engine
 
 
-def bare_engine(settings: WordSettings, splitter: Splitter) -> Engine:
-    """One that only splits."""
-    return _fastest_engine({**settings, "pre_rules": [], "post_rules": []}, (), splitter)
+def splitting_engine(settings: WordSettings, splitter: Splitter) -> Engine:
+    """An engine that only splits texts into words, and applies no rules."""
+    no_rules: WordSettings = {**settings, "pre_rules": [], "post_rules": [], "protect": []}
+    return _fastest_engine(no_rules, (), splitter)
 
 
 def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Splitter) -> Engine:
@@ -72,7 +73,8 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
             return WordEngine(settings, code, splitter)
         except Unsupported as error:
             obstacle = f"one of spaCy's patterns uses {error}"
-    return GeneralEngine(settings, code, splitter, obstacle)
+    engine = GeneralEngine(settings, code, splitter, obstacle)
+    return ProtectingEngine(engine, settings["protect"]) if settings["protect"] else engine
 
 
 def _strings(values: Iterable[str], argument: str) -> list[str]:

@@ -4,14 +4,16 @@ import functools
 import importlib
 import threading
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
-from fastai_fasttok.corpus import number_tokens
+from fastai_fasttok.corpus import offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import RuleError
+from fastai_fasttok.native import compiled
 from fastai_fasttok.texts import Texts
 
 
@@ -46,12 +48,19 @@ class GeneralEngine(Engine):
 
 
 def finish_rows(post_rules: Sequence[Rule], rows: list[list[str]], first_row: int) -> Encoded:
-    """Apply `post_rules` to rows of tokens, and number the result."""
+    """Apply `post_rules` to rows of tokens, and turn the resulting tokens into ids."""
     rows = apply_rules(post_rules, rows, first_row, list)
-    for row, tokens in enumerate(rows, first_row):
-        if not all(issubclass(kind, str) for kind in set(map(type, tokens))):
-            raise RuleError(
-                f"Row {row} has tokens that aren't strings. Make tok_func and the post-rules "
-                "return lists of strings."
-            )
-    return Encoded(*number_tokens(rows))
+    table = compiled.token_table()
+    try:
+        ids = table.add_all(chain.from_iterable(rows))
+    except TypeError:
+        row = next(i for i, row in enumerate(rows) if not all(isinstance(t, str) for t in row))
+        raise not_strings(first_row + row) from None
+    return Encoded(ids, offsets_of(list(map(len, rows))), table)
+
+
+def not_strings(row: int) -> RuleError:
+    return RuleError(
+        f"Row {row} has tokens that aren't strings. Make tok_func and the post-rules return lists "
+        "of strings."
+    )

@@ -1,14 +1,56 @@
-"""spaCy's languages, by their codes."""
+"""Reads a language's tokenizer rules from the installed spaCy, by the quickest safe means."""
 
+import functools
+import json
 import re
+import subprocess
+import sys
+from importlib.util import find_spec
 from types import FunctionType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputError, MissingDependency
 
 _USUAL_TOKENIZER = "spacy.Tokenizer.v1"
 _COMPILERS = ("compile_prefix_regex", "compile_suffix_regex", "compile_infix_regex")
 _HOOKS = ("before_creation", "after_creation", "after_pipeline_creation")
+_CHILD_PROGRAM = """\
+import sys
+sys.modules["torch"] = None
+lang, *sys.path = sys.argv[1:]
+import json, os, spacy
+from fastai_fasttok.engines.words.splitters import read_splitter
+splitter = read_splitter(None, lang)
+print(json.dumps(splitter.settings), flush=True)
+os._exit(0)
+"""
+
+
+def read_without_torch(lang: str) -> SplitterSettings | None:
+    """The language's rules, read by a child process. None if this process should import spaCy.
+
+    spaCy imports torch if it can, which takes seconds and doesn't affect the tokens. Hiding torch
+    in this process would spoil spaCy for the rest of the user's program.
+    """
+    # Once spaCy is imported, the user may have changed it. A frozen program would start itself.
+    if "spacy" in sys.modules or "torch" in sys.modules or hasattr(sys, "frozen"):
+        return None
+    try:
+        answer = _ask_child(lang, *map(str, sys.path)) if find_spec("torch") else "null"
+        settings = cast(SplitterSettings | None, json.loads(answer))
+    except (OSError, TypeError, ValueError, subprocess.SubprocessError):
+        return None  # If `lang` is wrong, this process will raise the error for that.
+    is_plain_data = settings and settings["type"] == "spacy" and not settings["has_code"]
+    return settings if is_plain_data else None
+
+
+@functools.cache
+def _ask_child(*arguments: str) -> str:
+    command = [sys.executable, "-c", _CHILD_PROGRAM, *arguments]
+    return subprocess.check_output(
+        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
 
 
 def blank(lang: str) -> Any:
@@ -24,10 +66,10 @@ def blank(lang: str) -> Any:
 
 
 def usual_rules(lang: str) -> Any:
-    """What the language's tokenizer would hold, if only spaCy's usual factory has a say. Or None.
+    """The arguments of the language's `Tokenizer`, or None unless spaCy's usual factory makes it.
 
     Making a `Language`, loading its exceptions and compiling its patterns would be most of the time
-    that our tokenizer takes to make. So the factory's own code is run without those steps.
+    that making a `FastTokenizer` takes. So spaCy's factory is run without those steps.
     """
     import spacy
 

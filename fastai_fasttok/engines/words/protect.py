@@ -1,21 +1,24 @@
-"""Keeps chosen strings whole, by cutting them out before another engine sees the text."""
+"""Keeps chosen strings whole, by cutting them out before the general engine sees the text.
+
+The word engine does the same in `kernel/protect.pxi`, and is tested against this module.
+"""
 
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
-from fastai_fasttok.corpus import offsets_of, own_tokens
+from fastai_fasttok.corpus import offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.errors import RuleError
 from fastai_fasttok.texts import Texts
 
-# fastai writes these into texts, in some routes before we see them.
-_MARKER = re.compile(r"(?<!\S)xx(?:bos|eos|fld \d+)(?!\S)")
+# fastai writes these into texts, sometimes before it calls the tokenizer.
+_MARKER = re.compile(r"(?<!\S)xx(?:bos|eos|fld [0-9]{1,9})(?!\S)")
 _LONGEST_MARKER = 16
-# So many characters tell where a protected string may start.
+# The search first looks for this many leading characters of a protected string.
 _HEAD = 4
 
 
@@ -29,11 +32,11 @@ class StringFinder:
         for string in protected:
             sizes.setdefault(string[: self._head], set()).add(len(string))
         self._sizes = {head: sorted(each, reverse=True) for head, each in sizes.items()}
-        classes = ("".join(map(re.escape, set(place))) for place in zip(*sizes, strict=True))
+        classes = ("".join(map(re.escape, set(index))) for index in zip(*sizes, strict=True))
         self._find_head = re.compile("".join(f"[{members}]" for members in classes)).search
 
     def cut(self, text: str) -> list[str]:
-        """Text and protected strings in turn, as `re.split` gives them. The longest wins."""
+        """Alternating text and protected strings, as from `re.split`. The longest match wins."""
         parts: list[str] = []
         done = start = 0
         while head := self._find_head(text, start):
@@ -50,7 +53,7 @@ class StringFinder:
 
 
 def _cuts_marker(text: str, start: int, stop: int) -> bool:
-    # Not to the end of the text, or many protected strings in it would take quadratic time.
+    # Searching to the end of the text for each protected string would take quadratic time.
     first, last = max(start - _LONGEST_MARKER, 0), stop + _LONGEST_MARKER
     if text.find("xx", first, last) < 0:
         return False
@@ -63,13 +66,9 @@ class ProtectingEngine(Engine):
 
     def __init__(self, inner: Engine, protected: Sequence[str]) -> None:
         self.name, self.reason, self.versions = inner.name, inner.reason, inner.versions
-        self.concurrency, self.chunk_size = inner.concurrency, inner.chunk_size
         self._inner = inner
         self._cut = StringFinder(protected).cut
-        self._boundary_tokens: set[str] | None = None
-
-    def expecting(self, characters: int) -> AbstractContextManager[None]:
-        return self._inner.expecting(characters)
+        self._tokens_of_empty_text: set[str] | None = None
 
     def renew(self) -> None:
         self._inner.renew()
@@ -82,7 +81,7 @@ class ProtectingEngine(Engine):
         try:
             encoded = self._inner.encode(Texts([pieces]))
         except RuleError:
-            # The error counts pieces. Going row by row finds the row that the user knows.
+            # The error has a piece's index. Encoding row by row raises it with the row's index.
             for row, parts in enumerate(rows, texts.first_row):
                 for piece in parts[::2]:
                     self._inner.encode(Texts([[piece]], first_row=row))
@@ -90,39 +89,38 @@ class ProtectingEngine(Engine):
         return self._reassemble(rows, encoded)
 
     def _reassemble(self, rows: list[list[str]], encoded: Encoded) -> Encoded:
-        if self._boundary_tokens is None:
+        if self._tokens_of_empty_text is None:
             # fastai 2's rule `lowercase` adds these to every text, and so to every piece.
             empty = self._inner.encode(Texts([[""]]))
-            self._boundary_tokens = {empty.itos[i] for i in empty.ids}
-        ids, itos = own_tokens(encoded.ids, encoded.itos)
-        adds_bos, adds_eos = ("xxbos" in self._boundary_tokens, "xxeos" in self._boundary_tokens)
+            self._tokens_of_empty_text = {empty.itos[i] for i in empty.ids}
+        ids, itos = encoded.ids, cast(Any, encoded.itos)
+        adds_bos, adds_eos = (
+            "xxbos" in self._tokens_of_empty_text,
+            "xxeos" in self._tokens_of_empty_text,
+        )
         pieces = pairwise(encoded.offsets.tolist())
-        numbers = {token: i for i, token in enumerate(itos)}
         keep = np.zeros(len(ids), bool)
-        places: list[int] = []
-        inserted: list[int] = []
+        positions: list[int] = []
+        inserted: list[str] = []
         lengths = []
         for parts in rows:
             length = 0
-            for place in range(0, len(parts), 2):
+            for index in range(0, len(parts), 2):
                 start, stop = first, _ = next(pieces)
-                if adds_eos and place + 1 < len(parts):
+                if adds_eos and index + 1 < len(parts):
                     stop -= 1
-                if place:
+                if index:
                     start += adds_bos
-                    new_tokens = [parts[place - 1]]
+                    new_tokens = [parts[index - 1]]
                     if start < stop and (token := itos[ids[start]]).startswith(" "):
                         # One space after a word is no token, but at the start of a text it is.
                         start += 1
                         new_tokens += [token[1:]] if token[1:] else []
-                    for token in new_tokens:
-                        if numbers.setdefault(token, len(itos)) == len(itos):
-                            itos.append(token)
-                        places.append(first)
-                        inserted.append(numbers[token])
+                    positions += [first] * len(new_tokens)
+                    inserted += new_tokens
                     length += len(new_tokens)
                 keep[start:stop] = True
                 length += stop - start
             lengths.append(length)
-        ids = np.insert(ids, places, inserted)[np.insert(keep, places, True)]
+        ids = np.insert(ids, positions, itos.add_all(inserted))[np.insert(keep, positions, True)]
         return Encoded(ids, offsets_of(lengths), itos)

@@ -1,4 +1,4 @@
-"""The stored settings of a recipe for prose."""
+"""The stored settings of a recipe for natural language."""
 
 from typing import Any, Literal, TypedDict
 
@@ -6,8 +6,8 @@ from fastai_fasttok.engines.rules import RuleEntry
 
 
 class SplitterSettings(TypedDict, total=False):
-    # spaCy's rule-based tokenizer; any other that returns a `Doc`; what makes an object with
-    # fastai's `BaseTokenizer` methods; or a function from a text to its tokens.
+    # In order: spaCy's rule-based tokenizer; another tokenizer that returns a `Doc`; a class or
+    # factory like fastai's `BaseTokenizer`; and a function from a text to its tokens.
     type: Literal["spacy", "segmenter", "class", "function"]
     lang: str
     has_code: bool
@@ -20,7 +20,7 @@ class SplitterSettings(TypedDict, total=False):
 
 
 class _SubclassSettings(TypedDict, total=False):
-    # The last of the recipe's code is a subclass's method, through which every text goes.
+    # Whether the last item of the recipe's code is a subclass's `process_text` method.
     has_process_text: bool
 
 

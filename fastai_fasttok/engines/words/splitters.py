@@ -1,4 +1,4 @@
-"""Whatever is passed as `tok_func`: read into plain data, and called by the general engine."""
+"""Describes a `tok_func` as plain data, and makes a function of it for the general engine."""
 
 import inspect
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from fastai_fasttok.engines.words import languages, without_torch
+from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
@@ -49,7 +49,7 @@ class Splitter(NamedTuple):
         return name_of(self.code)
 
     def obstacle(self) -> str | None:
-        """Why the word engine can't run this, if it can't."""
+        """The reason why the word engine can't run this splitter, or None if it can."""
         if self.settings["type"] != "spacy":
             return f"{self!r} is not spaCy's rule-based tokenizer"
         if self.code:
@@ -58,7 +58,7 @@ class Splitter(NamedTuple):
             return f"the algorithm of {self!r} is unknown to the word engine"
         for text, pieces in self.settings["exceptions"].items():
             if "".join(pieces) != text:  # which only spaCy 2 allows
-                return f"spaCy's special case {text!r} spells something else"
+                return f"spaCy's special case {text!r} has tokens that differ from its text"
         return None
 
     def build(self, special_cases: Sequence[str]) -> Split:
@@ -91,7 +91,7 @@ class Splitter(NamedTuple):
         return SimpleNamespace(tok=nlp, tokenizer=split, add_special_cases=add_special_cases)
 
     def explainer(self, special_cases: Sequence[str]) -> Callable[[str], list[tuple[str, str]]]:
-        """Gives spaCy's own name for each cut that its rules make, with the piece."""
+        """spaCy's `Tokenizer.explain`, which gives each token with the rule that made it."""
         if self.settings["type"] != "spacy":
             return lambda text: []
         explain = self._spacy_tokenizer(special_cases).explain
@@ -116,12 +116,12 @@ class Splitter(NamedTuple):
 
 
 def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitter:
-    """Describe `tok_func` without changing it. `keep_class`: even if spaCy's patterns would do."""
+    """Describe `tok_func`. With `keep_class`, a class is not reduced to its spaCy patterns."""
     if isinstance(tok_func, Splitter):
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:
-        if settings := without_torch.read_settings(lang):
+        if settings := languages.read_without_torch(lang):
             return Splitter(settings)
         tokenizer = languages.usual_rules(lang) or languages.blank(lang).tokenizer
         return _from_spacy(tokenizer, lang, blank=True)
@@ -129,13 +129,13 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
         return _from_spacy(getattr(tok_func, "tokenizer", tok_func), lang)
     is_class = isinstance(tok_func, type)
     if is_class and hasattr(tok_func, "tokenizer"):
-        # Making one may load a model, so that is done only where there may be patterns to read.
+        # An instance may load a model, so one is made only if it may have patterns to read.
         made = tok_func(lang) if stock and tok_func.tokenizer is stock.tokenizer else None
     elif hasattr(tok_func, "process_all") or not takes_arguments(tok_func, 1):
         hint = " Write tok_func=lambda lang: yours." if hasattr(tok_func, "tokenizer") else ""
         raise InputTypeError(f"{_ACCEPTED}, not {name_of(type(tok_func))} {tok_func!r:.60}.{hint}")
     else:
-        # Only a call tells what makes tokenizers, as stock expects, from what splits a text.
+        # Only a call shows whether this is a factory, as fastai expects, or splits a text.
         try:
             made, failure = tok_func(lang), None
         except Exception as error:  # a function may rely on the shape of real texts
@@ -244,16 +244,16 @@ def _texts_of(tokenizer: Split) -> Split:
 
 
 def _keeping_whole(special_cases: Sequence[str], split: Split) -> Split:
-    """Special cases for the segmenters of Chinese, Japanese and others, which have none."""
+    """Adds special cases to a segmenter, such as that of Chinese, which doesn't support them."""
     if not special_cases:
         return split
     cut = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, special_cases))})(?: |(?!\S))").split
 
     def segmenter(text: str) -> list[str]:
         tokens: list[str] = []
-        for place, piece in enumerate(cut(text)):
+        for index, piece in enumerate(cut(text)):
             if piece:
-                tokens += [piece] if place % 2 else split(piece)
+                tokens += [piece] if index % 2 else split(piece)
         return tokens
 
     return segmenter

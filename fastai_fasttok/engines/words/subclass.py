@@ -1,11 +1,11 @@
-"""The engine for a subclass of `FastTokenizer` that has a `process_text` of its own."""
+"""The engine for a subclass of `FastTokenizer` that overrides `process_text`."""
 
 import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastai_fasttok.corpus import spell_out
+from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import apply_rules
 from fastai_fasttok.engines.words.general import finish_rows
@@ -15,7 +15,7 @@ from fastai_fasttok.texts import Texts
 
 class SubclassEngine(Engine):
     name = "general"
-    reason = "its class has a process_text of its own"
+    reason = "the tokenizer's class overrides process_text"
 
     def __init__(self, process_text: Any, make_tok: Callable[[], "LazyBaseTokenizer"]) -> None:
         self._process_text = process_text
@@ -39,7 +39,7 @@ class SubclassEngine(Engine):
 
 
 class LazyBaseTokenizer:
-    """What such a `process_text` gets as `tok`. It is compiled, until more is wanted of it."""
+    """The `tok` for `process_text`. Using any attribute but `tokenizer` builds the real one."""
 
     def __init__(
         self, owner: object, engine: Engine, splitter: Splitter, special_cases: Sequence[str]
@@ -49,12 +49,12 @@ class LazyBaseTokenizer:
         self._real: Any = None
 
     def stands_for(self, tokenizer: object) -> bool:
-        """Whether this splits as `tokenizer` does. The real thing may have been changed."""
+        """Whether this splits as `tokenizer` does. The user may have edited the real one."""
         return self._owner is tokenizer and self._real is None
 
     def tokenizer(self, t: str) -> Any:
         if self._real is None:
-            return spell_out(*self._engine.encode(Texts.check([[t]]))[:3])[0]
+            return to_strings([self._engine.encode(Texts.check([[t]]))[:3]])[0]
         return self._real.tokenizer(t)
 
     def __getattr__(self, name: str) -> Any:

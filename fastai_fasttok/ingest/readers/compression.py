@@ -1,6 +1,7 @@
-"""A file's bytes, compressed or not."""
+"""Reads a file's bytes, decompressing them if necessary."""
 
 import contextlib
+import os
 import re
 import zipfile
 from collections.abc import Iterator
@@ -11,18 +12,18 @@ from xopen import xopen
 
 from fastai_fasttok.errors import InputError
 
-ENDINGS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
+_COMPRESSION_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zip")
 _PIECE_BYTES = 1 << 20
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[IO[bytes], bool]]:
-    """What the file holds, and whether that had to be unpacked."""
+def opened(path: Path) -> Iterator[tuple[IO[bytes], bool]]:
+    """A stream of the file's decompressed bytes, and whether the file is compressed."""
     with open(path, "rb") as file:
         raw: Any = file.raw
         raw.name = ""  # so that xopen goes by the contents: browsers unpack without renaming
-        # A text may well start with bzip2's mark, "BZh", which is all that xopen looks at.
+        # xopen takes any file that starts with "BZh" for bzip2, but a text may start so too.
         if file.peek(10).startswith(b"BZh") and not _BZIP2.match(file.peek(10)):
             yield file, False
             return
@@ -38,7 +39,7 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], bool]]:
 
 def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
-        # macOS adds a hidden twin of each file.
+        # macOS adds a hidden metadata file for each file.
         files = [m for m in archive.infolist() if not m.is_dir() and "/." not in f"/{m.filename}"]
         if len(files) != 1 or files[0].flag_bits & 1:
             cause = "has a password" if len(files) == 1 else f"holds {len(files)} files, not one"
@@ -46,19 +47,28 @@ def _only_member(path: Path) -> IO[bytes]:
         return archive.open(files[0])
 
 
+def without_compression(name: str) -> str:
+    stem, ending = os.path.splitext(name)
+    return stem if ending.lower() in _COMPRESSION_SUFFIXES else name
+
+
 def unpacked_name(path: Path) -> str:
     if path.suffix.lower() != ".zip" or not path.is_file():
         return path.name
-    with _opened(path) as (stream, _):
+    with opened(path) as (stream, _):
         return stream.name if isinstance(stream, zipfile.ZipExtFile) else path.name
 
 
 def is_compressed(path: Path) -> bool:
-    with _opened(path) as (_, unpacked):
+    with opened(path) as (_, unpacked):
         return unpacked
 
 
 def read_pieces(path: Path) -> Iterator[bytes]:
-    with _opened(path) as (stream, _):
-        while piece := stream.read(_PIECE_BYTES):
-            yield piece
+    with opened(path) as (stream, _):
+        yield from pieces_of(stream)
+
+
+def pieces_of(stream: IO[bytes]) -> Iterator[bytes]:
+    while piece := stream.read(_PIECE_BYTES):
+        yield piece

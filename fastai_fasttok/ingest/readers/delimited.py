@@ -1,149 +1,164 @@
-"""CSV and TSV."""
+"""Reads CSV and TSV files."""
 
 import codecs
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as compute
-import pyarrow.csv
+from numpy.typing import NDArray
 
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.ingest.readers.charsets import TextFile
-from fastai_fasttok.ingest.readers.common import Block, InputOptions, Part, find_column, option
-from fastai_fasttok.ingest.readers.cutting import Cutter, Records, count_lines
+from fastai_fasttok.ingest.readers.common import (
+    ColumnNames,
+    InputOptions,
+    InputPart,
+    RowBlock,
+    option,
+)
+from fastai_fasttok.ingest.readers.cutting import Cutter, Records, changed_error
+from fastai_fasttok.ingest.readers.dialects import Fields
 from fastai_fasttok.ingest.readers.headers import Header, find_header
 
-_NO_QUOTES = "if quotes are ordinary text in this file pass quotes=False (--no-quotes)."
+_VALUES_SAMPLED = 30
+_NO_QUOTES = "if quotes are ordinary text in this file, pass quotes=False (--no-quotes)."
 
 
-def parts(path: Path, options: InputOptions, usual_delimiter: str = ",") -> list[Part]:
+def parts(path: Path, options: InputOptions, usual_delimiter: str = ",") -> list[InputPart]:
     file = TextFile(path, options.encoding)
-    header, hint = find_header(path, file.head(), usual_delimiter, options)
-    places = [find_column(path, header.names, name, hint) for name in options.wanted]
-    parser, remedy = _Parser(path, header, places, options), "Is a quote left open? Close it, or "
+    header, hint = find_header(path, head := file.head(), usual_delimiter, options)
+    names = ColumnNames(header.names)
+    indices = [names.find(path, name, hint) for name in options.wanted]
+    parser, remedy = _Parser(path, header, indices, options), "Is a quote left open? Close it, or "
     cutter = Cutter(file, parser.measure, remedy + _NO_QUOTES, header.titles + header.record)
-    return cutter.parts(parser.parse, options)
+    return cutter.parts(head, parser.parse, options)
 
 
 @dataclass(frozen=True)
 class _Parser:
     path: Path
     header: Header
-    # Of the wanted columns.
-    places: list[int]
+    indices: list[int]  # of the wanted columns in the header
     options: InputOptions
 
-    def measure(self, data: bytes, line: int) -> tuple[int, int]:
-        end, rows = self.header.dialect.measure(data)
-        if self.header.dialect.stray_quote.match(data, end):
+    def measure(self, data: memoryview, line: int) -> tuple[int, int]:
+        end, rows, has_stray_quote = self.header.dialect.measure(data)
+        if has_stray_quote:
+            lines = self.header.dialect.count_lines(bytes(data[:end]))
             raise InputError(
-                f"{self.path}, line {line + count_lines(data[:end])}: a quoted field is left "
-                f'open, or has a lone quote inside it. Write that one as "", or {_NO_QUOTES}'
+                f"{self.path}, line {line + lines}: a quoted field is left open, or has a lone "
+                f"quote inside it. Write such a quote as {2 * self.options.quote_char}. If a "
+                f"backslash escapes it, pass {option('escape_char')}, or {_NO_QUOTES}"
             )
         return end, rows
 
-    def parse(self, span: Records) -> Block:
-        place, notices = f"{self.path}, line {span.line}", self._doubts(span)
+    def parse(self, span: Records) -> RowBlock:
+        if bytes(span.data[-1:]) != b"\n":
+            span = span._replace(data=memoryview(b"".join([span.data, b"\n"])))
+        # A column may be wanted twice, as a text and as a label.
+        numbers = {index: number for number, index in enumerate(dict.fromkeys(self.indices))}
+        column_of = np.full(len(self.header.names), -1, np.int64)
+        column_of[list(numbers)] = range(len(numbers))
+        fields = self.header.dialect.split(span.data, span.rows, column_of)
+        if fields is None:
+            raise changed_error(self.path)
+        warnings = [*self._repeated_header(span, fields), *self._joined_rows(span, fields)]
         skipped: list[str] = []
-        columns = self._columns(span.data, span.rows)
-        if columns is None:
-            records = list(self._fitting_records(span, skipped))
-            columns = self._columns(b"".join(records), len(records))
-        if columns is None:
-            raise InputError(f"{place}: pyarrow {pa.__version__} misreads these rows. Upgrade it.")
-        wanted = [columns[number] for number in self.places]
-        blank = functools.reduce(compute.and_, (column.is_null() for column in columns))
-        if len(columns) > 1 and compute.any(blank).as_py():
-            wanted = [column.filter(compute.invert(blank)) for column in wanted]
-            notices.append(f"{self.path} has rows with no value at all. They are skipped.")
-        return self.options.block(place, wanted, untyped=True, notices=notices, skipped=skipped)
+        if fields.offsets.shape[1] <= span.rows:
+            self._refuse_other_widths(span, fields, skipped)
+            if not fields.widths.all():
+                warnings.append(f"{self.path} has rows with no value at all. They are skipped.")
+        columns = list(_as_arrow(fields))
+        wanted = [columns[numbers[index]] for index in self.indices]
+        has_default_quotes = self.options.quotes and self.options.quote_char == '"'
+        if has_default_quotes and any(map(_is_in_single_quotes, wanted)):
+            warnings.append(
+                f"{self.path} has a column whose values are in single quotes, which are kept as "
+                f"text. If they only enclose the fields, pass {option('quote_char')}."
+            )
+        location = f"{self.path}, line {span.line}"
+        return self.options.block(
+            location, wanted, untyped=self.options.keep, warnings=warnings, skipped=skipped
+        )
 
-    def _columns(self, data: bytes, rows: int) -> list[Any] | None:
-        """All the columns, if pyarrow finds that many rows, each as wide as the header."""
-        dialect, names = self.header.dialect, list(map(str, range(len(self.header.names))))
-        # The line feed stops pyarrow from refusing no rows, or taking U+FEFF for a mark.
-        spaced = dialect.field.sub(rb"\1", data) if dialect.spaced else data
-        padded = bytearray(b"\n").join([b"", spaced, b""])
-        replaced = _put_stand_ins(padded, dialect.returns)
-        try:
-            columns: list[Any] = pyarrow.csv.read_csv(
-                pa.BufferReader(padded),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(padded), column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter,
-                    quote_char='"' if self.options.quotes else False,
-                    newlines_in_values=True,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.large_string()),
-                    check_utf8=False,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            ).columns
-        except pa.ArrowInvalid:
-            return None
-        for stand_in, character in replaced:
-            for place in self.places:
-                columns[place] = compute.replace_substring(columns[place], stand_in, character)
-        return columns if len(columns[0]) == rows else None
-
-    def _fitting_records(self, span: Records, skipped: list[str]) -> Iterator[bytes]:
-        dialect, delimiter = self.header.dialect, self.header.dialect.delimiter
-        for line, record in dialect.records(span.data, span.line):
-            if (width := dialect.width(record)) == len(self.header.names):
-                yield record
-            elif (text := record.decode().rstrip("\r\n")).strip(delimiter + " \t\r\n"):
+    def _refuse_other_widths(self, span: Records, fields: Fields, skipped: list[str]) -> None:
+        delimiter, wanted = self.header.dialect.delimiter, len(self.header.names)
+        is_other = (fields.widths != wanted) & (fields.widths != 0)
+        widths = fields.widths[is_other].tolist()
+        records = self._records(span, fields, is_other)
+        for width, (line, record) in zip(widths, records, strict=True):
+            if (text := record.decode()).strip(delimiter + " \t\r\n"):
                 remedy = (
                     f"If every row ends in {delimiter!r}, end the header with one too."
-                    if width > len(self.header.names) and text.endswith(delimiter)
+                    if width > wanted and text.endswith(delimiter)
                     else f"Put quotes around fields that hold {delimiter!r} or a line break, or "
-                    f"pass {option('delimiter')}."
+                    f"pass {option('delimiter')}, {option('quote_char')} or "
+                    f"{option('escape_char')}."
                 )
-                fault = f"this row has {width} field(s) instead of {len(self.header.names)}"
+                fault = f"this row has {width} field(s) instead of {wanted}"
                 fault = f"{self.path}, line {line}: {fault}: {text[:60]!r}"
                 self.options.refuse_row(fault, remedy, skipped)
 
-    def _doubts(self, span: Records) -> list[str]:
-        """The first of each kind of record that is valid, but probably not what was meant."""
-        dialect, tabs = self.header.dialect, len(self.header.names) - 1
+    def _repeated_header(self, span: Records, fields: Fields) -> list[str]:
         header = self.header.record.rstrip(b"\r\n")
-        # Two quick tests, which spare most files the loop.
-        may_repeat = header and header in span.data
-        may_merge = dialect.delimiter == "\t" and span.data.count(b"\t") >= tabs * (span.rows + 1)
-        doubts: dict[str, str] = {}
-        records = dialect.records(span.data, span.line) if may_repeat or may_merge else ()
-        for line, record in records:
-            if may_repeat and record.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n") == header:
-                doubts.setdefault("header", f"line {line} repeats the header. It is read as a row.")
-            elif may_merge and record.count(b"\t") >= 2 * tabs:
-                first, *others = record.rstrip(b"\r\n").split(b"\n")
-                if others and first.count(b"\t") == others[-1].count(b"\t") == tabs:
-                    cause = f"quotes join {len(others) + 1} lines that look like rows into one"
-                    doubts.setdefault("quotes", f"line {line}: {cause}; {_NO_QUOTES}")
-        return [f"{self.path}, {doubt}" for doubt in doubts.values()]
+        if not header:
+            return []
+        codes, starts = np.frombuffer(span.data, np.uint8), fields.starts[:-1]
+        # Compare only the few records whose first byte and length may match the header's.
+        firsts, ends = codes[starts], codes.take(starts + len(header), mode="clip")
+        may_repeat = (firsts == header[0]) & (ends <= ord("\r")) | (firsts == codecs.BOM_UTF8[0])
+        for line, record in self._records(span, fields, may_repeat):
+            if record.removeprefix(codecs.BOM_UTF8) == header:
+                return [f"{self.path}, line {line} repeats the header. It is read as a row."]
+        return []
+
+    def _joined_rows(self, span: Records, fields: Fields) -> list[str]:
+        """A warning about the first record of a TSV in which quotes seem to join several rows."""
+        dialect, tabs = self.header.dialect, len(self.header.names) - 1
+        if dialect.delimiter != "\t" or not dialect.quotes:
+            return []
+        codes = np.frombuffer(span.data, np.uint8)
+
+        def count_in_records(byte: str) -> NDArray[Any]:
+            return np.diff(np.flatnonzero(codes == ord(byte)).searchsorted(fields.starts))
+
+        has_two_rows = count_in_records("\t") >= 2 * tabs if tabs else count_in_records("\n") > 1
+        for line, record in self._records(span, fields, has_two_rows):
+            first, *others = record.split(b"\n")
+            if others and first.count(b"\t") == others[-1].count(b"\t") == tabs:
+                cause = f"quotes join {len(others) + 1} lines that look like rows into one"
+                return [f"{self.path}, line {line}: {cause}; {_NO_QUOTES}"]
+        return []
+
+    def _records(
+        self, span: Records, fields: Fields, chosen: NDArray[Any]
+    ) -> Iterator[tuple[int, bytes]]:
+        """The line of each `chosen` record, and its bytes without the line breaks at its end."""
+        line, counted = span.line, 0
+        for row in chosen.nonzero()[0].tolist():
+            start, stop = fields.starts[row : row + 2].tolist()
+            line += self.header.dialect.count_lines(bytes(span.data[counted:start]))
+            counted = start
+            yield line, bytes(span.data[start:stop]).rstrip(b"\r\n")
 
 
-def _put_stand_ins(data: bytearray, ends_at_returns: bool) -> list[tuple[bytes, bytes]]:
-    """Gives each stand-in that was needed, with its character. `data` ends in a line feed.
+def _is_in_single_quotes(column: Any) -> bool:
+    """Whether the first values are all in single quotes. Only one or two could be quotations."""
+    values = (value.as_py() for value in column[:_VALUES_SAMPLED] if value.is_valid)
+    quoted = list(takewhile(lambda value: len(value) > 1 and value[0] == value[-1] == "'", values))
+    return len(quoted) > 2 and len(quoted) == len(column[:_VALUES_SAMPLED].drop_null())
 
-    pyarrow ends a row at a lone return, and some versions miss what follows a NUL. Bytes that UTF-8
-    never has stand in for them.
-    """
-    codes, replaced = np.frombuffer(data, np.uint8), []
-    if b"\0" in data:
-        codes[codes == 0] = 0xFE
-        replaced.append((b"\xfe", b"\0"))
-    if not ends_at_returns and b"\r" in data:
-        returns = np.flatnonzero(codes == ord("\r"))
-        if len(lone := returns[codes[returns + 1] != ord("\n")]):
-            codes[lone] = 0xFF
-            replaced.append((b"\xff", b"\r"))
-    return replaced
+
+def _as_arrow(fields: Fields) -> Iterator[Any]:
+    """Each column as an Arrow string array, with null for an empty field."""
+    is_filled = fields.offsets[:, 1:] != fields.offsets[:, :-1]
+    rows, bitmaps = is_filled.shape[1], np.packbits(is_filled, axis=1, bitorder="little")
+    nulls = (rows - is_filled.sum(axis=1)).tolist()
+    for i, (offsets, data) in enumerate(zip(fields.offsets, fields.columns, strict=True)):
+        bitmap = pa.py_buffer(bitmaps[i]) if nulls[i] else None
+        buffers = [bitmap, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
+        yield pa.Array.from_buffers(pa.large_string(), rows, buffers, nulls[i])

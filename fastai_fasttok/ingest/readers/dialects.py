@@ -1,57 +1,153 @@
-"""Where the records and fields of a CSV end."""
+"""Splits a CSV into records and fields."""
 
+import functools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
-from fastai_fasttok.ingest.readers.cutting import count_lines
+import numpy as np
+from numpy.typing import NDArray
 
-_RECORDS_AT_ONCE = 256
+from fastai_fasttok.corpus import offsets_of
+from fastai_fasttok.native import compiled
+
+if compiled.is_built():
+    from fastai_fasttok.native import csv_records
 
 
+class Fields(NamedTuple):
+    """Where the records are, and the wanted fields of those with as many fields as the header."""
+
+    # Where each record starts, and where the last one ends.
+    starts: NDArray[np.int64]
+    # The number of fields in each record. It is 0 for a record that has the header's number of
+    # fields, if that is more than one and all of them are empty.
+    widths: NDArray[np.int64]
+    # Cell `row` of column `i` is `columns[i][offsets[i, row] : offsets[i, row + 1]]`.
+    offsets: NDArray[np.int64]
+    columns: list[NDArray[np.uint8]]
+
+
+class _Patterns(NamedTuple):
+    blank_lines: re.Pattern[bytes]
+    record: re.Pattern[bytes]
+    field: re.Pattern[bytes]
+    stray_quote: re.Pattern[bytes]
+
+
+@dataclass(frozen=True)
 class Dialect:
-    """pyarrow lets a stray quote swallow the rows after it, so these patterns check the quoting.
+    """The CSV grammar of one file, read by compiled code or else by regular expressions.
 
-    No text matches one in two ways, so backtracking takes linear time. `spaced` means that spaces
-    follow each delimiter. Without `returns`, a lone carriage return is text, as pandas writes it.
+    pyarrow's reader isn't used, because it lets a stray quote swallow the rows after it.
     """
 
-    def __init__(self, delimiter: str, quotes: bool, spaced: bool, returns: bool) -> None:
-        self.delimiter, self.spaced, self.returns = delimiter, spaced, returns
-        comma, spaces = re.escape(delimiter), " *(?! )" if spaced else ""
-        end, blank = (r"\r\n", r"[\r\n]") if returns else (r"\n", r"(?:\r?\n)")
-        quoted = r'"[^"]*"(?:"[^"]*")*' if quotes else "(?!)"
-        own_return = "" if returns else r"(?:\r(?=\n))?"
-        # A quote is special only at the start of a field.
-        plain = ('(?!")' if quotes else "") + f"[^{comma}{end}]*"
-        field = f"(?:{quoted}{own_return}|{plain})"
-        record = rf"(?!{blank}){field}(?:{comma}{spaces}{field})*[{end}]{blank}*"
-        self._blank_lines = re.compile(f"{blank}*".encode())
-        self._record = re.compile(record.encode())
-        self._many_records = re.compile(f"(?:{record}){{{_RECORDS_AT_ONCE}}}".encode())
-        self.field = re.compile(
-            rf"({field}(?:[{comma}{end}]|\Z))(?:(?<={comma}){spaces})?".encode()
+    delimiter: str
+    quotes: bool
+    spaced: bool  # whether spaces follow each delimiter
+    cr_ends_line: bool  # if not, a lone CR is text, as pandas writes it
+    quote: str = '"'
+    escape: str = ""  # makes the next byte ordinary text, inside quotes and outside them
+
+    def text_up_to(self, stops: str) -> str:
+        """A pattern for the bytes before the first of `stops` that is not escaped."""
+        run = f"[^{re.escape(stops + self.escape)}]*"
+        return rf"{run}(?:{re.escape(self.escape)}[\s\S]{run})*" if self.escape else run
+
+    @property
+    def in_quotes(self) -> str:
+        """A pattern for the text from one quote to the next. A doubled quote starts a new match."""
+        quote = re.escape(self.quote)
+        return f"(?:{quote}{self.text_up_to(self.quote)}{quote})" if self.quotes else "(?:(?!))"
+
+    def measure(self, data: bytes | memoryview) -> tuple[int, int, bool]:
+        """The size and number of the whole records in `data`, and whether a stray quote follows."""
+        if compiled.is_built():
+            return csv_records.measure(data, self)
+        starts = list(self._starts(data))
+        is_stray = _patterns(self).stray_quote.match(data, starts[-1])
+        return starts[-1], len(starts) - 1, bool(is_stray)
+
+    def split(
+        self, data: bytes | memoryview, rows: int, column_of: NDArray[np.int64]
+    ) -> Fields | None:
+        """The fields of `rows` whole records, or None if `data` holds anything else.
+
+        `column_of` maps each field of the header to its output column, or to -1 if it is unwanted.
+        """
+        if compiled.is_built():
+            found = csv_records.split(data, self, rows, column_of)
+            return None if found is None else Fields(*found)
+        starts, width = list(self._starts(data)), len(column_of)
+        if (len(starts) - 1, starts[-1]) != (rows, len(data)):
+            return None
+        records = list(map(self.values, self.records(bytes(data))))
+        widths = [0 if 1 < len(each) == width and not any(each) else len(each) for each in records]
+        kept = [each for each, found in zip(records, widths, strict=True) if found == width]
+        indices = np.argsort(column_of)[np.count_nonzero(column_of < 0) :]
+        columns = [[record[index] for record in kept] for index in indices]
+        return Fields(
+            np.array(starts, np.int64),
+            np.array(widths, np.int64),
+            np.array([offsets_of(list(map(len, cells))) for cells in columns]),
+            [np.frombuffer(bytearray().join(cells), np.uint8) for cells in columns],
         )
-        stray = rf'(?:{field}{comma}{spaces})*{quoted}(?:[^"{comma}\r\n]|\r[^\n])'
-        self.stray_quote = re.compile(stray.encode())
 
-    def measure(self, data: bytes) -> tuple[int, int]:
-        end, rows = self._start(data), 0
-        for pattern, count in ((self._many_records, _RECORDS_AT_ONCE), (self._record, 1)):
-            while found := pattern.match(data, end):
-                end, rows = found.end(), rows + count
-        return end, rows
+    def records(self, data: bytes) -> Iterator[bytes]:
+        """Each whole record at the start of `data`, with the blank lines after it."""
+        return (data[start:stop] for start, stop in pairwise(self._starts(data)))
 
-    def records(self, data: bytes, line: int = 1) -> Iterator[tuple[int, bytes]]:
-        """Each record's line, and its bytes up to the next record."""
-        data, end = data + b"\n", self._start(data)
-        line += count_lines(data[:end])
-        while found := self._record.match(data, end):
-            yield line, found[0]
-            end, line = found.end(), line + count_lines(found[0])
+    def values(self, record: bytes) -> list[bytes]:
+        return list(map(self._value, _patterns(self).field.finditer(record)))
 
-    def width(self, record: bytes) -> int:
-        delimiter = self.delimiter.encode()
-        return 1 + sum(field.endswith(delimiter) for field in self.field.findall(record))
+    def count_lines(self, data: bytes) -> int:
+        lone_crs = data.count(b"\r") - data.count(b"\r\n") if self.cr_ends_line else 0
+        return data.count(b"\n") + lone_crs
 
-    def _start(self, data: bytes) -> int:
-        return self._blank_lines.match(data).end()  # type: ignore[union-attr]
+    def unquoted(self, field: bytes) -> bytes:
+        """The value of a field that starts and ends with a quote."""
+        quote = self.quote.encode()
+        if not self.escape:
+            return field[1:-1].replace(2 * quote, quote)
+        escapes = re.escape(quote + self.escape.encode())
+        return re.sub(rb"(?s)[%s](.)" % escapes, rb"\1", field[1:-1])
+
+    def unescaped(self, field: bytes, ends_line: bool = False) -> bytes:
+        """The value of a field without quotes. The CR of a CRLF is no part of it."""
+        if not self.escape:
+            return field.removesuffix(b"\r") if ends_line else field
+        escaped = rb"(?s)%s(.)" % re.escape(self.escape.encode())
+        return re.sub(escaped + rb"|\r\Z" * ends_line, rb"\1", field)
+
+    def _value(self, field: re.Match[bytes]) -> bytes:
+        if self.quotes and field[1].startswith(self.quote.encode()):
+            return self.unquoted(field[1].removesuffix(b"\r"))
+        return self.unescaped(field[1], ends_line=not field[2])
+
+    def _starts(self, data: bytes | memoryview) -> Iterator[int]:
+        patterns = _patterns(self)
+        found = patterns.blank_lines.match(data)
+        while found:
+            yield found.end()
+            found = patterns.record.match(data, found.end())
+
+
+@functools.cache
+def _patterns(dialect: Dialect) -> _Patterns:
+    # No text matches one of these patterns in two ways, so backtracking takes linear time.
+    comma, spaces = re.escape(dialect.delimiter), " *(?! )" if dialect.spaced else ""
+    end, blank = ("\r\n", r"[\r\n]") if dialect.cr_ends_line else ("\n", r"(?:\r?\n)")
+    quote, quoted = re.escape(dialect.quote), f"{dialect.in_quotes}+"
+    trailing_cr = "" if dialect.cr_ends_line else r"(?:\r(?=\n))?"
+    # A quote is special only at the start of a field.
+    plain = (f"(?!{quote})" if dialect.quotes else "") + dialect.text_up_to(dialect.delimiter + end)
+    field = f"(?:{quoted}{trailing_cr}|{plain})"
+    patterns = (
+        f"{blank}*",
+        rf"(?!{blank}){field}(?:{comma}{spaces}{field})*[{end}]{blank}*",
+        rf"({field})(?:({comma}){spaces}|[{end}]{blank}*)",
+        rf"(?:{field}{comma}{spaces})*{quoted}(?:[^{quote}{comma}\r\n]|\r[^\n])",
+    )
+    return _Patterns(*(re.compile(pattern.encode()) for pattern in patterns))

@@ -1,13 +1,12 @@
 """Repairs to how fastai calls the libraries that split its texts."""
 
 import builtins
-import functools
 import inspect
 import re
 import types
 from typing import Any
 
-from fastai_fasttok.v1.repairs.amending import Amended, fastai_module
+from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
 
 
 def repair_spacy_blank() -> None:
@@ -23,19 +22,18 @@ def repair_spacy_blank() -> None:
 
 
 def repair_sentencepiece_paths() -> None:
-    """Made without a look at sentencepiece, which is optional. It acts only during training."""
-    data = fastai_module("text.data")
-    train = data.train_sentencepiece
+    """sentencepiece is optional, so it isn't imported here. The repair acts during training."""
+    wrap(fastai_module("text.data"), "train_sentencepiece", instead=_train_with_whole_paths)
 
-    @functools.wraps(train)
-    def train_with_whole_paths(*args: Any, **kwargs: Any) -> Any:
-        # fastai imports the trainer inside the function, so only its `import` can amend it.
-        # It is given NUL to quote with, which no path contains.
-        amended_builtins = {**vars(builtins), "__import__": _import_with_amended_trainer}
-        names = {**vars(data), "__builtins__": amended_builtins, "quotemark": "\0"}
-        return types.FunctionType(train.__code__, names, None, train.__defaults__)(*args, **kwargs)
 
-    data.train_sentencepiece = train_with_whole_paths
+def _train_with_whole_paths(call: Call) -> Any:
+    # fastai imports the trainer inside its function, so a copy of the function gets another
+    # `__import__`. The copy quotes paths with NUL, which no path contains.
+    amended_builtins = {**vars(builtins), "__import__": _import_with_amended_trainer}
+    train, data = call.original, fastai_module("text.data")
+    names = {**vars(data), "__builtins__": amended_builtins, "quotemark": "\0"}
+    call.original = types.FunctionType(train.__code__, names, None, train.__defaults__)
+    return call.run_original()
 
 
 def _import_with_amended_trainer(name: str, *args: Any) -> Any:
@@ -47,7 +45,7 @@ def _import_with_amended_trainer(name: str, *args: Any) -> Any:
         # sentencepiece cuts a command at every space, quoted or not, but takes keywords whole.
         flags = re.findall(r"--(\w+)=(?:\0([^\0]*)\0|([^ ]*))", command)
         options = {flag: path or value for flag, path, value in flags}
-        # As a list, or a comma in the path would make it two files.
+        # The input is passed as a list, or a comma in its path would make it two files.
         library.SentencePieceTrainer.Train(**{**options, "input": [options["input"]]})
 
     return Amended(library, SentencePieceTrainer=types.SimpleNamespace(Train=train))

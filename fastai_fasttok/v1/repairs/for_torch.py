@@ -1,25 +1,25 @@
-"""Repairs to how fastai uses torch."""
+"""Repairs to how fastai and its models' layers use torch."""
 
 import functools
 import inspect
+import types
+import warnings
 from typing import Any
 
-from fastai_fasttok.v1.repairs.amending import Amended, fastai_module
+import torch
+
+from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
 
 
 def repair_torch_load() -> None:
-    import torch
-
     if tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 6):
-        # fastai stores whole objects. As ever with pickles, open only files that you trust.
+        # fastai pickles whole objects, which torch 2.6 no longer loads by default.
         old_torch = Amended(torch, load=functools.partial(torch.load, weights_only=False))
         for module in ("basic_data", "basic_train", "data_block", "text.learner"):
             fastai_module(module).torch = old_torch
 
 
 def repair_pinning() -> None:
-    import torch
-
     if hasattr(torch, "accelerator") and not torch.accelerator.is_available():
         # fastai pins memory by default, and torch now warns at every epoch that it can't.
         start_loader = fastai_module("basic_data").intercept_args
@@ -30,26 +30,109 @@ def repair_pinning() -> None:
         )
 
 
-def repair_zero_grad() -> None:
-    import torch
-
-    if not _drops_gradients(torch.optim.Optimizer):
+def repair_accumulation() -> None:
+    """`AccumulateScheduler` divides every gradient, but torch 2's `zero_grad` sets them to None."""
+    option = inspect.signature(torch.optim.Optimizer.zero_grad).parameters.get("set_to_none")
+    if option is None or option.default is not True:
         return
-    wrapper = fastai_module("callback").OptimWrapper
-    zero_grad = wrapper.zero_grad
-
-    # AccumulateScheduler divides the gradients at the end of an epoch, even just after a step.
-    @functools.wraps(zero_grad)
-    def fill_with_zeros(self: Any) -> None:
-        if _drops_gradients(self.opt.__class__):
-            self.opt.zero_grad(set_to_none=False)
-        else:
-            zero_grad(self)
-
-    wrapper.zero_grad = fill_with_zeros
+    scheduler = fastai_module("train").AccumulateScheduler
+    wrap(scheduler, "on_backward_end", before=_fill_missing_gradients, when=_is_about_to_step)
+    wrap(scheduler, "on_epoch_end", before=_fill_missing_gradients)
 
 
-@functools.cache
-def _drops_gradients(optimizer_class: Any) -> bool:
-    option = inspect.signature(optimizer_class.zero_grad).parameters.get("set_to_none")
-    return option is not None and option.default is True
+def _is_about_to_step(call: Call) -> bool:
+    return bool(call.instance.acc_batches % call.instance.n_step == 0)
+
+
+def _fill_missing_gradients(call: Call) -> None:
+    scheduler = call.instance
+    for parameter in scheduler.learn.model.parameters():
+        if parameter.requires_grad and parameter.grad is None:
+            parameter.grad = torch.zeros_like(parameter)
+            # Just after a step there may be no sample, and 0 / 0 would ruin the weights.
+            scheduler.acc_samples = scheduler.acc_samples or 1
+
+
+def repair_byte_masks() -> None:
+    if _accepts_byte_masks():
+        return
+    transformer, learner = fastai_module("text.models.transformer"), fastai_module("text.learner")
+    for layer in (transformer.MultiHeadAttention, transformer.MultiHeadRelativeAttention):
+        for name in ("_apply_attention", "_attention_einsum"):
+            wrap(layer, name, before=_make_mask_boolean)
+    wrap(transformer.DecoderLayer, "forward", instead=_retry_with_boolean_mask)
+    wrap(learner, "masked_concat_pool", before=_make_mask_boolean)
+
+
+def _accepts_byte_masks() -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.zeros(1).masked_fill(torch.zeros(1).byte(), 0)
+    except RuntimeError:
+        return False
+    return True
+
+
+def _make_mask_boolean(call: Call) -> None:
+    if getattr(call.arguments.get("mask"), "dtype", None) == torch.uint8:
+        call.arguments["mask"] = call.arguments["mask"].bool()
+
+
+def _retry_with_boolean_mask(call: Call) -> Any:
+    """The user's own attention class may rely on a mask of bytes, so that is tried first."""
+    try:
+        return call.run_original()
+    except RuntimeError as error:
+        if "bool" not in str(error).lower():
+            raise
+    _make_mask_boolean(call)
+    return call.run_original()
+
+
+def repair_qrnn() -> None:
+    # torch added `unsafe_chunk` when it forbade changing the results of `chunk` in place.
+    if not hasattr(torch, "unsafe_chunk"):
+        return
+    models = fastai_module("text.models")
+    if hasattr(models, "qrnn"):
+        wrap(models.qrnn.QRNNLayer, "forward", before=_separate_gates)
+    else:
+        models.__class__ = _AwaitingQrnn
+
+
+class _AwaitingQrnn(types.ModuleType):
+    """The class of `fastai.text.models` until `qrnn` is imported, which compiles CUDA kernels.
+
+    Python sets a submodule on its package after any kind of import, including an unpickler's.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "qrnn":
+            wrap(value.QRNNLayer, "forward", before=_separate_gates)
+            super().__setattr__("__class__", types.ModuleType)
+
+
+def _separate_gates(call: Call) -> None:
+    call.arguments["self"] = _LayerWithSeparateGates(call.instance)
+
+
+class _LayerWithSeparateGates:
+    """Stands in for a `QRNNLayer` during one call, so that the pickled model is unchanged."""
+
+    def __init__(self, layer: Any) -> None:
+        vars(self)["_layer"] = layer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._layer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._layer, name, value)
+
+    def linear(self, source: Any) -> Any:
+        gates = self._layer.linear(source)
+        # fastai only cuts the result into gates, which it then changes in place.
+        return types.SimpleNamespace(
+            chunk=lambda count, dim: [gate.clone() for gate in gates.chunk(count, dim)]
+        )

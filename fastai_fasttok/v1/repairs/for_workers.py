@@ -1,41 +1,35 @@
 """Repairs fastai in its worker processes too.
 
-On macOS, Windows and Python 3.14, workers are not forks. They import the main script, if there is
-one, and then whatever their work names, which in a notebook would be fastai before its repairs.
+On macOS, Windows and Python 3.14, workers are not forked. They import the main script, if there is
+one, and then the modules that their task needs. In a notebook, they would import fastai unrepaired.
 """
 
 import copy
-import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from fastai_fasttok.v1.repairs.amending import fastai_module
+from fastai_fasttok.v1.wrapping import Call, fastai_module, wrap
 
 
 class Worker(multiprocessing.Process):
-    """Its class is the first thing that the new process unpickles, which imports the repairs."""
+    """A new process unpickles this class first, and so imports the repairs before fastai."""
 
 
 def repair_workers() -> None:
     for module in ("core", "text.transform", "text.data"):
         fastai_module(module).ProcessPoolExecutor = _Pool
-    loader = fastai_module("basic_data").DeviceDataLoader
-    iterate = loader.__iter__
+    wrap(fastai_module("basic_data").DeviceDataLoader, "__iter__", before=_use_repaired_workers)
 
-    @functools.wraps(iterate)
-    def with_repaired_workers(self: Any) -> Any:
-        if getattr(self.dl, "num_workers", 0) and not getattr(
-            self.dl, "multiprocessing_context", True
-        ):
-            self.dl.multiprocessing_context = _context()
-        return iterate(self)
 
-    loader.__iter__ = with_repaired_workers
+def _use_repaired_workers(call: Call) -> None:
+    loader = call.instance.dl
+    if getattr(loader, "num_workers", 0) and not getattr(loader, "multiprocessing_context", True):
+        loader.multiprocessing_context = _context()
 
 
 class _Pool(ProcessPoolExecutor):
-    # With all of its arguments, since `from fastai.text import *` gives users this name too.
+    # It takes every argument, since `from fastai.text import *` gives users this class too.
     def __init__(
         self, max_workers: int | None = None, mp_context: Any = None, *more: Any, **options: Any
     ) -> None:
@@ -43,7 +37,7 @@ class _Pool(ProcessPoolExecutor):
 
 
 def _context() -> Any:
-    """None, which means the default one, where that forks."""
+    """A context that starts `Worker`s, or None (the default context) where processes are forked."""
     context: Any = copy.copy(multiprocessing.get_context())
     context.Process = Worker
     return None if context.get_start_method() == "fork" else context

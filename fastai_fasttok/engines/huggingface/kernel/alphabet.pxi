@@ -1,15 +1,5 @@
 # Normalizes and splits UTF-8 by a table, which learns each character when it first occurs.
 
-cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy
-
-from fastai_fasttok.native.row_buffers cimport tick, to_str
-from fastai_fasttok.native.support cimport (
-    Array, Bytes, char_at, char_size, load_acquire, previous_char, push_char, store_release,
-)
-from fastai_fasttok.native.tables cimport IdMap, Slot, count_of, find_bytes, ids_of, tag_of
-
 from fastai_fasttok.engines.huggingface.characters import KINDS
 
 # A character's traits: one of these kinds, and the flags below. 0 until they are learned.
@@ -26,31 +16,32 @@ cdef enum:
     CODE_POINTS = 0x110000
     FIRST_IDEOGRAPH = 0x4E00
     LAST_IDEOGRAPH = 0x9FA5
+    DOTTED_I = 0x130  # expanded by lower-casing, and not by SentencePiece's map
     LONGEST_GRAPHEME = 5  # bytes; SentencePiece's map is applied to longer ones by character
 
 
 @cython.final
 cdef class Alphabet:
-    """Threads share one. It is written to only under the GIL."""
+    """A table of each character's traits. Threads share it, and write to it only under the GIL."""
 
-    cdef object characters
+    cdef readonly object characters
     cdef Bytes table  # by code point
     cdef IdMap replacements
-    cdef uint8_t plain[256]  # for printable ASCII that becomes one such character: that one
-    cdef bint reads_graphemes
+    cdef uint8_t plain[256]  # the normalized form of printable ASCII, where that is one ASCII character
+    cdef bint reads_graphemes, maps_first
 
     def __init__(self, characters):
         cdef uint32_t code
         cdef uint8_t traits
         self.characters, self.reads_graphemes = characters, characters.reads_graphemes
+        self.maps_first = characters.maps_first
         self.replacements = IdMap()
         self.table.extend_to(CODE_POINTS)
         for code in range(128):
-            self._learn(code)
-        for code in range(32, 127):
-            result = characters.normalize(chr(code))
-            self.plain[code] = ord(result) if len(result) == 1 and result.isascii() else 0
-        # Any Chinese text has thousands, which would take longer to learn than it to encode.
+            result = characters.normalize(chr(code)) if self._learn(code) & (REPLACED | PADDED) else chr(code)
+            if 32 <= code < 127 and len(result) == 1 and result.isascii():
+                self.plain[code] = ord(result)
+        # Any Chinese text has thousands of these. Learning each would take longer than encoding.
         traits = self._learn(FIRST_IDEOGRAPH)
         if not traits & REPLACED and characters.treats_ideographs_alike():
             for code in range(FIRST_IDEOGRAPH, LAST_IDEOGRAPH + 1):
@@ -59,29 +50,32 @@ cdef class Alphabet:
     cdef uint8_t _learn(self, uint32_t code) except 0:
         character = chr(code)
         result = self.characters.normalize(character)
-        cdef uint8_t traits = 1 + KINDS.index(self.characters.kind_of(character))
+        cdef uint8_t traits = 0 if result == character else PADDED if result == f" {character} " else REPLACED
+        traits |= 1 + KINDS.index(self.characters.kind_of(character, traits == PADDED))
         traits |= 0 if self.characters.is_sure(character, result) else UNSURE
         traits |= JOINS if self.characters.may_join(character) else 0
-        traits |= 0 if result == character else PADDED if result == f" {character} " else REPLACED
         store_release(self.table.data + code, traits)
         return traits
 
     cdef const Slot* _learn_replacement(self, const uint8_t* unit, size_t size) except NULL:
         text = to_str(unit, size)
         result = self.characters.normalize(text)
+        sure = self.characters.is_sure(text, result)
         for character in result:
-            self._learn(ord(character))
-        self.replacements.put(text, map(ord, result), self.characters.is_sure(text, result))
+            traits = load_acquire(self.table.data + ord(character)) or self._learn(ord(character))
+            # Such a character is split off, which is wrong if it is made after the padding stage.
+            sure &= not traits & PADDED or result == f" {character} "
+        self.replacements.put(text, map(ord, result), sure)
         return find_bytes(self.replacements, unit, size)
 
     cdef bint normalize(
         self, const uint8_t* text, size_t size, Bytes* out, Array[int32_t]* sources, size_t* ticks
     ) except -1 nogil:
-        """Fill `out`, and return whether the library is sure to agree. `text` must be padded.
+        """Fill `out`, and return whether `tokenizers` is sure to agree. `text` must be padded.
 
         Unless `sources` is NULL, it gets the number of the character that each byte came from.
         """
-        cdef size_t i, end, start = 0, long_until = 0
+        cdef size_t i, end, start = 0, long_until = 0, expanded_until = 0
         cdef int32_t count, number = 0
         cdef uint8_t traits
         cdef bint fitted, sure = True
@@ -109,6 +103,14 @@ cdef class Alphabet:
                     with gil:
                         slot = self._learn_replacement(text + start, end - start)
                 sure &= tag_of(slot)
+                if sources != NULL and self.maps_first:
+                    if count_of(slot) == 0 and 0 < start == expanded_until:
+                        # `tokenizers` takes the last character of an expansion, such as the i of
+                        # the ligature fi, for the replacement of a removed character after it.
+                        sources.size = previous_char(out.data, out.size)
+                        note_source(sources, out.size, number)
+                    elif <int32_t>count_of(slot) > count and char_at(text + start) != DOTTED_I:
+                        expanded_until = end
                 for i in range(count_of(slot)):
                     push_char(out, ids_of(slot)[i])
                     note_source(sources, out.size, number + min(<int32_t>i, count - 1))
@@ -129,6 +131,19 @@ cdef inline uint8_t traits_at(Alphabet alphabet, const uint8_t* character) excep
     return traits
 
 
+cdef inline bint has_traits(
+    Alphabet alphabet, const uint8_t* text, size_t size, uint8_t traits, size_t* ticks
+) except -1 nogil:
+    """Whether any character has one of `traits`. If none has, all their kinds are known."""
+    cdef size_t start = 0
+    while start < size:
+        if traits_at(alphabet, text + start) & traits:
+            return True
+        start += char_size(text[start])
+    tick(ticks, size // 16)
+    return False
+
+
 cdef inline uint8_t kind_at(Alphabet alphabet, const uint8_t* character) noexcept nogil:
     """For ASCII, and for what `normalize` has given, whose traits are known by then."""
     return load_acquire(alphabet.table.data + char_at(character)) & KIND
@@ -144,23 +159,23 @@ cdef inline size_t end_of_run(
 
 
 cdef inline uint8_t byte_of(uint32_t character) noexcept nogil:
-    """Byte-level tokens spell the bytes that don't print as the characters from U+0100."""
+    """Byte-level tokens write the unprintable bytes as the characters from U+0100."""
     if character < 0x100:
         return character
     return character - 0x100 if character <= 0x120 else character - 0xA2 if character < 0x143 else 0xAD
 
 
-cdef inline size_t append_plain(
+cdef inline Py_ssize_t append_plain(
     Alphabet alphabet, const uint8_t* text, size_t size, Bytes* out, Array[int32_t]* sources, int32_t number
-) except? 0 nogil:
-    """Normalize plain characters but for the last, which a mark may follow. Gives their count."""
+) except -1 nogil:
+    """Normalize plain characters but for the last, which may get an accent. Returns their count."""
     cdef size_t i, count = 0
     if not alphabet.plain[text[0]]:
         return 0
     out.reserve(size)
-    cdef uint8_t* place = out.data + out.size
+    cdef uint8_t* target = out.data + out.size
     while count + 1 < size and alphabet.plain[text[count + 1]]:
-        place[count] = alphabet.plain[text[count]]
+        target[count] = alphabet.plain[text[count]]
         count += 1
     out.size += count
     if sources != NULL:
@@ -184,10 +199,10 @@ cdef inline int append_char(
 ) except -1 nogil:
     # Whole, whatever the size, which saves branches that can't be predicted.
     out.reserve(6)
-    cdef uint8_t* place = out.data + out.size
-    place[0] = b" "
-    memcpy(place + padded, character, 4)
-    place[padded + size] = b" "
+    cdef uint8_t* target = out.data + out.size
+    target[0] = b" "
+    memcpy(target + padded, character, 4)
+    target[padded + size] = b" "
     out.size += size + 2 * padded
     return 0
 
@@ -198,10 +213,10 @@ cdef inline int note_source(Array[int32_t]* sources, size_t size, int32_t number
     return 0
 
 
-cdef size_t end_of_bert_piece(
+cdef inline size_t end_of_bert_piece(
     Alphabet alphabet, const uint8_t* text, size_t start, size_t size
 ) noexcept nogil:
-    """A piece is one mark of punctuation, or all up to the next or to whitespace."""
+    """A piece is one punctuation character, or everything up to punctuation or whitespace."""
     cdef size_t end = end_of_run(alphabet, text, start, size, 1 << LETTER | 1 << DIGIT | 1 << OTHER)
     return end if end > start else start + char_size(text[start])
 
@@ -261,7 +276,7 @@ cdef size_t end_of_llama_piece(
 
 
 cdef inline size_t contraction_size(const uint8_t* text, size_t size, bint any_case) noexcept nogil:
-    """Of the `'s`, `'ll` or their like that starts at this apostrophe, or 0."""
+    """The size of the contraction, such as `'ll`, that starts at this apostrophe, or 0."""
     cdef uint8_t first = text[1] if size > 1 else 0, second = text[2] if size > 2 else 0
     if any_case:
         if first == 0xC5 and second == 0xBF:  # the long s, which folds to s

@@ -1,105 +1,92 @@
-# GPT-2's model.
+# Byte-level BPE, as in GPT-2.
 
 cdef enum:
-    PLACE_BITS = 10
-    LONGEST_MERGED = 1 << PLACE_BITS  # bytes: merging here is quadratic, and the library's isn't
+    INDEX_BITS = 10
+    LONGEST_MERGED = (1 << INDEX_BITS) - 1  # bytes: merging here is quadratic, unlike in `tokenizers`
     # In bytes. Shorter pieces are quicker to merge than to look up, and longer ones seldom recur.
     SHORTEST_CACHED = 3
     LONGEST_CACHED_PIECE = 128
-    ID_BITS = 21
-    NO_MERGE = (1 << ID_BITS) - 1
 
-# The character that spells each byte in a token.
-cdef uint32_t SPELLINGS[256]
+# A token of a piece that is being merged, and the rank of its merge with the next.
+cdef struct Symbol:
+    int32_t id
+    int32_t rank
+
+# The character that stands for each byte in a token.
+cdef uint32_t BYTE_CHARACTERS[256]
 for _character in range(0x144):
-    SPELLINGS[byte_of(_character)] = _character
+    BYTE_CHARACTERS[byte_of(_character)] = _character
 
 
 @cython.final
-cdef class BytePairs(WordModel):
-    """After GPT-2's pattern or, given the `most_digits` that it takes together, Llama 3's."""
+cdef class ByteLevelBPE(WordModel):
+    """Splits by GPT-2's pattern, or by Llama 3's if `most_digits`, its limit for a piece, is set."""
 
-    # A hash table of two ids and their merge's rank, packed so that it fits the processor's cache.
-    cdef Array[uint64_t] merges
+    cdef MergeTable merges
     cdef Array[int32_t] merged_ids  # by rank
-    cdef size_t mask
-    # Most pairs don't merge, and this says so from an eighth of the memory: a bit for each hash.
-    cdef Bytes may_merge
     cdef int32_t byte_ids[256]
     cdef int32_t byte_ranks[256][256]
     # Whether any merge joins a token that ends in one byte to a token that starts with another.
     cdef uint8_t may_join[256][256]
-    cdef IdMap whole_pieces  # if a piece that is a token is taken without merging
+    cdef bint ignores_merges  # for a piece that is a token
     cdef bint adds_space, isolates_digits, ids_follow_ranks
     cdef size_t most_digits
 
     def __init__(
         self, alphabet, added_tokens, dict model, bint adds_space, bint isolates_digits, most_digits
     ):
-        cdef uint64_t pair
-        cdef size_t rank, first, second, slots = 4
-        cdef str left, right
+        cdef size_t first, second
+        cdef Array[uint64_t] pairs
+        cdef Bytes token_bytes
         cdef dict vocab = model["vocab"]
         cdef list merges = model["merges"]
-        WordModel.__init__(self, alphabet, added_tokens, False)
         if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
             raise OverflowError("too many tokens to pack")
+        WordModel.__init__(self, alphabet, Trie(vocab, vocab.values()), added_tokens, False)
         self.adds_space, self.isolates_digits = adds_space, isolates_digits
         self.most_digits, self.ids_follow_ranks = most_digits, True
-        if model.get("ignore_merges"):
-            self.whole_pieces = make_trie(list(vocab), vocab.values())
+        self.ignores_merges = bool(model.get("ignore_merges"))
         for first in range(256):
-            self.byte_ids[first] = vocab.get(chr(SPELLINGS[first]), -1)
-        while slots < 2 * <size_t>len(merges):
-            slots *= 2
-        self.mask = slots - 1
-        self.merges.extend_to(slots + len(merges) + 4)  # room to run over, in place of wrapping
-        self.may_merge.extend_to(slots)
-        for rank in range(<size_t>len(merges)):
-            entry = merges[rank]
-            left, right = entry.split(" ") if isinstance(entry, str) else entry
-            if not (left and right):
-                raise ValueError("a merge of an empty token")
-            pair = pack_pair(vocab[left], vocab[right])
-            self._insert(pair << ID_BITS | NO_MERGE - rank)
-            self.merged_ids.push(vocab[left + right])
-            self.ids_follow_ranks &= self.merged_ids[rank] - self.merged_ids[0] == <int32_t>rank
-            self.may_join[byte_of(ord(left[len(left) - 1]))][byte_of(ord(right[0]))] = True
+            self.byte_ids[first] = vocab.get(chr(BYTE_CHARACTERS[first]), -1)
+        for merge in merges:
+            token_bytes.size = 0
+            first = join_merge(merge, &token_bytes)
+            pairs.push(self._add_merge(token_bytes.data, first, token_bytes.size))
+        self.merges = MergeTable()
+        self.merges.fill(pairs.data, pairs.size)
         for first in range(256):
             for second in range(256):
-                rank = self._rank(self.byte_ids[first], self.byte_ids[second])
-                self.byte_ranks[first][second] = rank
+                self.byte_ranks[first][second] = NO_MERGE
+                if self.may_join[first][second]:
+                    self.byte_ranks[first][second] = rank_of(
+                        self.merges, self.byte_ids[first], self.byte_ids[second]
+                    )
 
-    cdef void _insert(self, uint64_t entry) noexcept:
-        cdef size_t hash = hash_pair(entry >> ID_BITS)
-        cdef uint64_t* slot = self.merges.data + (hash >> 3 & self.mask & ~3)
-        self.may_merge[hash >> 3 & self.mask] |= 1 << (hash & 7)
-        while slot[0] and slot[0] >> ID_BITS != entry >> ID_BITS:
-            slot += 1
-        slot[0] = entry
+    def ids_by_rank(self):
+        """The id of each merge's result, as the bytes of int32."""
+        return (<char*>self.merged_ids.data)[: self.merged_ids.size * sizeof(int32_t)]
 
-    cdef inline int32_t _rank(self, int32_t left, int32_t right) noexcept nogil:
-        cdef uint64_t pair = pack_pair(left, right)
-        cdef size_t hash = hash_pair(pair), place = hash >> 3 & self.mask
-        place &= -<size_t>(self.may_merge[place] >> (hash & 7) & 1)
-        cdef const uint64_t* slot = self.merges.data + (place & ~3)
-        cdef uint64_t found = 0
-        cdef size_t i
-        # Whether a pair merges can't be predicted, so four slots are read without a branch.
-        while True:
-            for i in range(4):
-                found |= slot[i] & -<uint64_t>(slot[i] >> ID_BITS == pair)
-            if (found != 0) | (slot[3] == 0):
-                return NO_MERGE - (found & NO_MERGE)
-            slot += 4
+    cdef uint64_t _add_merge(self, const uint8_t* merged, size_t middle, size_t size) except? 0:
+        """Note the merge of the tokens before and after `middle`, and return their packed ids."""
+        cdef const TrieNode* nodes = self.tokens.nodes.data
+        cdef size_t rank = self.merged_ids.size, node = descend(self.tokens, ROOT, merged, middle)
+        cdef int32_t left = nodes[node].id
+        cdef int32_t right = nodes[descend(self.tokens, ROOT, merged + middle, size - middle)].id
+        cdef int32_t both = nodes[descend(self.tokens, node, merged + middle, size - middle)].id
+        if not 0 < middle < size or min(left, right, both) < 0:
+            raise ValueError("a merge of a token that is empty or not in the vocabulary")
+        self.merged_ids.push(both)
+        self.ids_follow_ranks &= both - self.merged_ids[0] == <int32_t>rank
+        cdef uint8_t last = byte_of(char_at(merged + previous_char(merged, middle)))
+        self.may_join[last][byte_of(char_at(merged + middle))] = True
+        return pack_pair(left, right)
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         cdef size_t i, end, before, start = 0
         cdef Key* key
         cdef const Slot* slot
-        cdef bint cacheable
         if self.adds_space and word[0] != SPACE_BYTE:
-            word = after_mark(SPACE_BYTE, word, size, &work.piece)
+            word = with_first_character(SPACE_BYTE, word, size, &work.piece)
             size += 1
         work.keys.size = 0
         while start < size:
@@ -113,93 +100,128 @@ cdef class BytePairs(WordModel):
             work.keys.reserve(1)
             key = work.keys.data + work.keys.size
             work.keys.size += 1
-            make_key(key, word + start, end - start)
-            prefetch_key(work.cache, key)
+            key.size, key.high = end - start, 0
+            if self._is_worth_caching(word + start, end - start):
+                make_key(key, word + start, end - start)
+                prefetch_key(work.cache, key)
             start = end
-        # Such as a URL: it is unlikely to come again, and its pieces are cached anyway.
-        work.worth_caching = size <= SHORT_KEY
+        work.worth_caching = not is_longer(word, size, USUAL_WORD_LENGTH)
         for i in range(work.keys.size):
             tick(&work.ticks, 1)
             key = work.keys.data + i
-            # A piece has the ids that it would have as a word, unless a word would gain a space.
-            cacheable = word[0] == SPACE_BYTE or not self.adds_space
-            cacheable &= SHORTEST_CACHED <= key.size <= LONGEST_CACHED_PIECE
-            slot = find(work.cache, key) if cacheable else NULL
+            slot = find(work.cache, key) if key.high else NULL
             before = work.ids.size
             if slot != NULL:
                 append_ids(&work.ids, slot)
             elif not self._add_piece(word, key.size, work):
                 return False
-            elif cacheable:
+            elif key.high:
                 work.cache.add(key, work.ids.data + before, work.ids.size - before, 0)
             word += key.size
         return True
 
+    cdef inline bint _is_worth_caching(self, const uint8_t* piece, size_t size) noexcept nogil:
+        # A piece has the ids that it would have as a word, unless a word would gain a space.
+        if not SHORTEST_CACHED <= size <= LONGEST_CACHED_PIECE or (self.adds_space and piece[0] != SPACE_BYTE):
+            return False
+        # In a script that the vocabulary hardly knows, merging takes a few bytes at a time.
+        return piece[size - 1] < 0x80 or self._end_of_joinable(piece, 0, size) == size
+
+    cdef inline size_t _end_of_joinable(self, const uint8_t* piece, size_t start, size_t size) noexcept nogil:
+        """The first position after `start` that no merge reaches across."""
+        start += 1
+        while start < size and self.may_join[piece[start - 1]][piece[start]]:
+            start += 1
+        return start
+
     cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
         cdef size_t end, start = 0
-        cdef const Slot* slot
-        if self.whole_pieces is not None:
-            work.spelled.size = 0
-            for end in range(size):
-                push_char(&work.spelled, SPELLINGS[piece[end]])
-            slot = find_bytes(self.whole_pieces, work.spelled.data, work.spelled.size)
-            if slot != NULL and count_of(slot):
-                work.ids.push(slot.ids[0])
-                return True
-        for end in range(1, size + 1):
-            if end == size or not self.may_join[piece[end - 1]][piece[end]]:
-                tick(&work.ticks, 4 * (end - start))
-                if end - start > LONGEST_MERGED:
-                    return False
-                if not self._merge(piece + start, end - start, &work.ids):
-                    return False
-                start = end
-        return True
-
-    cdef bint _merge(self, const uint8_t* piece, size_t size, Array[int32_t]* out) except -1 nogil:
-        # A token stays at the place of its first byte, linked to its neighbours.
-        cdef int32_t ids[LONGEST_MERGED]
-        # Each merge's rank above its place, so that the least is the next to be made.
-        cdef int32_t merges[LONGEST_MERGED]
-        cdef uint16_t following[LONGEST_MERGED]
-        cdef uint16_t preceding[LONGEST_MERGED + 1]
-        cdef size_t i, place, after
-        cdef int32_t best
-        for i in range(size):
-            ids[i], following[i], preceding[i + 1] = self.byte_ids[piece[i]], i + 1, i
-            if ids[i] < 0:
+        cdef int32_t whole = self._id_of(piece, size) if self.ignores_merges else -1
+        if whole >= 0:
+            work.ids.push(whole)
+            return True
+        work.ids.reserve(size)
+        while start < size:
+            end = self._end_of_joinable(piece, start, size)
+            tick(&work.ticks, 4 * (end - start))
+            if end - start == 1 and self.byte_ids[piece[start]] >= 0:
+                work.ids.data[work.ids.size] = self.byte_ids[piece[start]]
+                work.ids.size += 1
+            elif end - start > LONGEST_MERGED or not self._merge(piece + start, end - start, &work.ids):
                 return False
-        for i in range(size - 1):
-            merges[i] = self.byte_ranks[piece[i]][piece[i + 1]] << PLACE_BITS | i
-        while True:
-            best = INT32_MAX
-            for i in range(size - 1):
-                best = min(best, merges[i])
-            if best >> PLACE_BITS >= NO_MERGE:
+            start = end
+        return True
+
+    cdef int32_t _id_of(self, const uint8_t* piece, size_t size) noexcept nogil:
+        """The id of the token for these bytes, or -1."""
+        cdef const TrieNode* nodes = self.tokens.nodes.data
+        cdef size_t i, node = ROOT
+        cdef uint32_t character
+        for i in range(size):
+            character = BYTE_CHARACTERS[piece[i]]
+            if character >= 0x80:  # two bytes of UTF-8
+                node = child_of(nodes, node, 0xC0 | character >> 6)
+                character = 0x80 | character & 0x3F
+            node = child_of(nodes, node, character)
+            if node == NO_NODE:
                 break
-            place = best & LONGEST_MERGED - 1
+        return nodes[node].id
+
+    cdef bint _merge(self, const uint8_t* piece, size_t size, Array[int32_t]* out) noexcept nogil:
+        """Add the ids to `out`, which has room for them. False if a byte has no token.
+
+        `piece` must be padded.
+        """
+        # The tokens are at 1 to `count`, between two that merge with nothing.
+        cdef Symbol symbols[LONGEST_MERGED + 2]
+        cdef size_t i, index, count = size
+        cdef int32_t best, merged, signs = 0
+        for i in range(size):
+            symbols[i + 1] = Symbol(self.byte_ids[piece[i]], self.byte_ranks[piece[i]][piece[i + 1]])
+            signs |= symbols[i + 1].id
+        if signs < 0:
+            return False
+        symbols[0].id = symbols[size + 1].id = NO_MERGE
+        while True:
+            best = INT32_MAX  # the rank in the high bits and the index below, so the least is the next merge
+            for i in range(1, count):
+                best = min(best, symbols[i].rank << INDEX_BITS | <int32_t>i)
+            if best >> INDEX_BITS == NO_MERGE:
+                break
             if self.ids_follow_ranks:  # which saves waiting for memory
-                ids[place] = self.merged_ids.data[0] + (best >> PLACE_BITS)
+                merged = self.merged_ids.data[0] + (best >> INDEX_BITS)
             else:
-                ids[place] = self.merged_ids.data[best >> PLACE_BITS]
-            after = following[following[place]]
-            merges[place] = merges[following[place]] = INT32_MAX
-            following[place], preceding[after] = after, place
-            if after < size:
-                merges[place] = self._rank(ids[place], ids[after]) << PLACE_BITS | place
-            if place:
-                i = preceding[place]
-                merges[i] = self._rank(ids[i], ids[place]) << PLACE_BITS | i
-        place = 0
-        while place < size:
-            out.push(ids[place])
-            place = following[place]
+                merged = self.merged_ids.data[best >> INDEX_BITS]
+            index, count = best & LONGEST_MERGED, count - 1
+            symbols[index].id = merged
+            if count == 1:
+                break
+            symbols[index - 1].rank = rank_of(self.merges, symbols[index - 1].id, merged)
+            symbols[index].rank = rank_of(self.merges, merged, symbols[index + 2].id)
+            memmove(symbols + index + 1, symbols + index + 2, (count + 1 - index) * sizeof(Symbol))
+        for i in range(count):
+            out.data[out.size + i] = symbols[i + 1].id
+        out.size += count
         return True
 
 
-cdef inline uint64_t pack_pair(int32_t left, int32_t right) noexcept nogil:
-    return <uint64_t>left << ID_BITS | <uint64_t>right
-
-
-cdef inline size_t hash_pair(uint64_t pair) noexcept nogil:
-    return pair * 0x9E3779B97F4A7C15ULL >> 36
+cdef size_t join_merge(merge, Bytes* out) except? 0:
+    """Put a merge's two tokens end to end into `out`, and return the size of the first."""
+    cdef size_t middle
+    cdef uint8_t* space
+    if not isinstance(merge, str):
+        left, right = merge
+        append_str(out, left)
+        middle = out.size
+        append_str(out, right)
+        return middle
+    append_str(out, merge)
+    space = <uint8_t*>memchr(out.data, b" ", out.size)
+    if space == NULL:
+        raise ValueError("a merge of one token")
+    out.size -= 1
+    middle = space - out.data
+    if memchr(space + 1, b" ", out.size - middle):
+        raise ValueError("a merge of more than two tokens")
+    memmove(space, space + 1, out.size - middle)
+    return middle

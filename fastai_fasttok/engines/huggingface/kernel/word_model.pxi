@@ -1,27 +1,20 @@
 # What WordPiece, byte-level BPE and Unigram share. They encode one word at a time.
 #
-# A model declines any word that it isn't sure of, and the library encodes that one.
-
-cimport cython
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
-
-from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size, push_char
-from fastai_fasttok.native.tables cimport (
-    SHORT_KEY, IdMap, Key, Slot, append_ids, count_of, find, find_bytes, longest_match, make_key,
-    make_trie, prefetch_key,
-)
+# A model declines any word that it isn't sure of, and `tokenizers` encodes that word.
 
 cdef enum:
     SPACE_BYTE = 32
+    # A word with more characters, such as a URL or a Chinese sentence, is unlikely to come again.
+    USUAL_WORD_LENGTH = 15
 
-# Every accepted normalizer leaves these as they are, or lower-cases them.
-cdef bint IS_PLAIN[256]
-IS_PLAIN = [32 <= byte < 127 or chr(byte) in "\t\n\r" for byte in range(256)]
+# The steps that a byte calls for before its word is split.
+cdef enum:
+    NORMALIZE = 1  # not for printable ASCII and line breaks, which normalizers only lower-case
+    LOWER_CASE = 2
+    SEEK_ADDED_TOKEN = 4
 
-# The best way found to reach a place in a word.
-cdef struct Step:
+# The best way found to reach a position in a word.
+cdef struct BestPath:
     double score
     double runner_up
     int32_t id
@@ -33,8 +26,8 @@ cdef class Scratch:
     """One thread's working space. A model leaves its result in `ids`."""
 
     cdef IdMap cache
-    cdef Bytes lowered, normalized, piece, spelled
-    cdef Array[Step] steps
+    cdef Bytes normalized, piece
+    cdef Array[BestPath] steps
     cdef Array[Key] keys
     cdef Array[int32_t] ids
     cdef bint worth_caching
@@ -42,63 +35,88 @@ cdef class Scratch:
 
 
 cdef class WordModel:
-    cdef Alphabet alphabet
-    cdef IdMap added_tokens
-    cdef bint starts_added[256]
-    cdef bint lowercases
+    cdef readonly Alphabet alphabet
+    cdef readonly Trie tokens
+    cdef Trie added_tokens
+    cdef uint8_t steps_for[256]
+    # A word needs no normalizing unless one of its characters has one of these traits.
+    cdef uint8_t changing_traits
     # Whether it matters to a word that the normalizer removes its first character.
     cdef bint minds_first_character
 
-    def __init__(self, Alphabet alphabet not None, added_tokens, bint lowercases):
-        # In lower case on both sides, which finds them whether they are normalized or not.
-        lowered = [token.encode().lower() for token in added_tokens if token]
-        self.added_tokens = make_trie([token.decode() for token in lowered], range(len(lowered)))
-        for token in lowered:
-            self.starts_added[token[0]] = True
-        self.alphabet, self.lowercases = alphabet, lowercases
+    def __init__(self, Alphabet alphabet not None, Trie tokens not None, added_tokens, bint lowercases):
+        cdef size_t byte
+        # Added tokens and words are compared in lower case, which works with or without normalizing.
+        lowered = [token.encode().lower().decode() for token in added_tokens if token]
+        self.added_tokens = Trie(lowered, range(len(lowered)))
+        self.alphabet, self.tokens = alphabet, tokens
+        self.changing_traits = UNSURE | JOINS | REPLACED | PADDED
+        for byte in range(256):
+            if not (32 <= byte < 127 or <uint8_t>byte in b"\t\n\r"):
+                self.steps_for[byte] |= NORMALIZE
+            if lowercases and ascii_lower(byte) != byte:
+                self.steps_for[byte] |= LOWER_CASE
+            if child_of(self.added_tokens.nodes.data, ROOT, ascii_lower(byte)) != NO_NODE:
+                self.steps_for[byte] |= SEEK_ADDED_TOKEN
 
     cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        """False if the word is left to the library."""
+        """False if the word is left to `tokenizers`."""
         cdef size_t i
-        cdef bint is_plain = True
+        cdef uint8_t steps = 0
         work.ids.size = 0
         work.worth_caching = True
-        if self._may_hold_added(word, size, &work.lowered):
-            return False
         for i in range(size):
-            is_plain &= IS_PLAIN[word[i]]
-        if is_plain:
-            if self.lowercases:
-                word = work.lowered.data
-            return self._encode(word, size, work)
-        if self.minds_first_character and not IS_PLAIN[word[0]]:
+            steps |= self.steps_for[word[i]]
+        if steps & SEEK_ADDED_TOKEN and self._may_hold_added(word, size):
             return False
-        if not self.alphabet.normalize(word, size, &work.normalized, NULL, &work.ticks):
-            return False
-        word, size = work.normalized.data, work.normalized.size
-        if size == 0 or self._may_hold_added(word, size, &work.lowered):
-            return False
+        if steps & NORMALIZE:
+            if self.minds_first_character and self.steps_for[word[0]] & NORMALIZE:
+                return False
+            if has_traits(self.alphabet, word, size, self.changing_traits, &work.ticks):
+                if not self.alphabet.normalize(word, size, &work.normalized, NULL, &work.ticks):
+                    return False
+                word, size = work.normalized.data, work.normalized.size
+                if size == 0 or self._may_hold_added(word, size):
+                    return False
+        elif steps & LOWER_CASE:
+            work.normalized.size = 0
+            work.normalized.reserve(size)
+            for i in range(size):
+                work.normalized.data[i] = ascii_lower(word[i])
+            word = work.normalized.data
         return self._encode(word, size, work)
 
-    cdef bint _may_hold_added(self, const uint8_t* word, size_t size, Bytes* lowered) except -1 nogil:
-        """Also puts the word into `lowered`, with its ASCII in lower case."""
-        cdef size_t i
-        cdef int32_t unused
-        lowered.reserve(size)
-        cdef uint8_t* text = lowered.data
-        for i in range(size):
-            text[i] = word[i] | (<uint8_t>(word[i] - 65) < 26) << 5
-        for i in range(size):
-            if self.starts_added[text[i]]:
-                if longest_match(self.added_tokens, text + i, size - i, &unused):
-                    return True
+    cdef bint _may_hold_added(self, const uint8_t* word, size_t size) noexcept nogil:
+        cdef const TrieNode* nodes = self.added_tokens.nodes.data
+        cdef size_t start, end, node
+        for start in range(size):
+            if self.steps_for[word[start]] & SEEK_ADDED_TOKEN:
+                node, end = ROOT, start
+                while node != NO_NODE and end < size:
+                    node, end = child_of(nodes, node, ascii_lower(word[end])), end + 1
+                    if nodes[node].id >= 0:
+                        return True
         return False
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         return False
 
 
-cdef const uint8_t* after_mark(
+cdef inline uint8_t ascii_lower(uint8_t byte) noexcept nogil:
+    return byte | (<uint8_t>(byte - 65) < 26) << 5
+
+
+cdef inline bint is_longer(const uint8_t* text, size_t size, size_t characters) noexcept nogil:
+    """Whether the text's length in characters is more than `characters`."""
+    cdef size_t i, count = 0
+    if size <= characters or size > 4 * characters:
+        return size > characters
+    for i in range(size):
+        count += text[i] & 0xC0 != 0x80
+    return count > characters
+
+
+cdef const uint8_t* with_first_character(
     uint32_t mark, const uint8_t* text, size_t size, Bytes* out
 ) except NULL nogil:
     out.size = 0

@@ -1,26 +1,31 @@
-# A text being rewritten. A rule marks what to keep and writes the rest; untouched texts aren't copied.
+# A text that the pre-rules rewrite. A rule cuts parts out, writes their replacements, and commits.
+# A text that no rule changes is not copied.
 
-cimport cython
-from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcmp, strlen
-
-from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport Array, Bytes, bits_of, lanes_equal, lowest_bit
+cdef enum:
+    MARKUP = 1           # one of ; < @ & and the backslash
+    DOUBLE_SPACE = 2
+    TRIPLE_BYTE = 4      # three equal bytes in a row
+    QUADRUPLE_BYTE = 8
+    WIDE_CHARACTER = 16  # one that is not ASCII
+    EVERY_TRAIT = 31
 
 
 @cython.final
 cdef class TextBuffer:
-    """One thread's."""
+    """Working space for the pre-rules. Each thread has its own."""
 
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
-    cdef Array[uint32_t] echoes
+    cdef uint32_t traits  # what the text may have; a rule that needs another trait is skipped
+    # For the rules that look for repeated words.
+    cdef Array[uint32_t] run_starts, candidates
+    cdef Bytes initials
     cdef size_t steps
     cdef char _apart_from_the_next[64]
 
 
 cdef inline int cut(TextBuffer buffer, size_t start, size_t stop) except -1 nogil:
-    """Drop text[start:stop]; what is written next takes its place."""
+    """Drop text[start:stop]. What is written next replaces it."""
     buffer.revised.append_padded(buffer.text.data + buffer.copied, start - buffer.copied)
     buffer.copied = stop
     return tick(&buffer.steps, 1)
@@ -31,17 +36,47 @@ cdef inline int write(TextBuffer buffer, const char* literal) except -1 nogil:
     return 0
 
 
-cdef inline int quote(TextBuffer buffer, size_t start, size_t stop) except -1 nogil:
+cdef inline int write_original(TextBuffer buffer, size_t start, size_t stop) except -1 nogil:
     buffer.revised.append_padded(buffer.text.data + start, stop - start)
     return 0
 
 
 cdef inline int commit(TextBuffer buffer) except -1 nogil:
     if buffer.copied or buffer.revised.size:
-        quote(buffer, buffer.copied, buffer.text.size)
+        write_original(buffer, buffer.copied, buffer.text.size)
         buffer.text.swap(buffer.revised)
         buffer.revised.size = buffer.copied = 0
+        buffer.traits = EVERY_TRAIT
     return tick(&buffer.steps, buffer.text.size >> 6)
+
+
+cdef uint32_t traits_of(Bytes* text) noexcept nogil:
+    """One scan that tells which rules can change the text."""
+    cdef const uint8_t* p = text.data
+    cdef const uint8_t* end = p + text.size
+    cdef Lanes twice, thrice
+    # The scan runs past the end, into bytes that have no trait.
+    memcpy(text.data + text.size, b"0123456789abcdefghijklmnopqrstuv", 32)
+    cdef Lanes markup = lanes_not_ascii(end)
+    cdef Lanes spaces = markup, triples = markup, quadruples = markup, wide = markup
+    while p < end:
+        twice = lanes_alike(p, p + 1)
+        thrice = twice & lanes_alike(p, p + 2)
+        triples = triples | thrice
+        quadruples = quadruples | thrice & lanes_alike(p, p + 3)
+        spaces = spaces | twice & lanes_equal(p, b" ")
+        markup = markup | markup_in(p)
+        wide = wide | lanes_not_ascii(p)
+        p += 16
+    return (
+        MARKUP * (bits_of(markup) != 0) | DOUBLE_SPACE * (bits_of(spaces) != 0)
+        | TRIPLE_BYTE * (bits_of(triples) != 0) | QUADRUPLE_BYTE * (bits_of(quadruples) != 0)
+        | WIDE_CHARACTER * (bits_of(wide) != 0)
+    )
+
+
+cdef inline Lanes markup_in(const uint8_t* p) noexcept nogil:
+    return lanes_between(p, b";", b"<") | lanes_equal(p, b"\\") | lanes_equal(p, b"@") | lanes_equal(p, b"&")
 
 
 cdef inline size_t locate(TextBuffer buffer, size_t start, const char* needle, size_t size) noexcept nogil:

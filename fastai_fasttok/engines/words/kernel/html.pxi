@@ -1,43 +1,38 @@
 # fastai's `fix_html`: a list of replacements, then `html.unescape`.
 
-cimport cython
-from libc.stdint cimport uint8_t, uint32_t
-
-from fastai_fasttok.native.support cimport Array, bits_of, lanes_equal, push_char, valid_bits
-from fastai_fasttok.native.tables cimport IdMap, Slot, count_of, find_bytes, ids_of
-
 import html
 import html.entities
 
-cdef struct Repair:
-    const char* broken
+cdef struct Replacement:
+    const char* before
     size_t size
-    const char* mended
-    uint32_t needs  # the rare characters that `broken` has
+    const char* after
+    uint32_t needs  # the rare characters that `before` has
 
 cdef enum:
     DROPPED = 0x110000
     LONGEST_NAME = 33
     RARE_COUNT = 5
+    AMPERSAND_OR_SEMICOLON = 0b10001
 
-# Most texts have none of these, and skip the repairs that need one. The only repair that writes one
-# which wasn't there is that of "amp;", and no repair needs its &.
+# Most texts have none of these characters, and skip the replacements that need one. Only replacing
+# "amp;" writes one that wasn't there, an &, and no replacement needs an &.
 cdef const char* RARE = b";\\<@&"
 
 
 @cython.final
 cdef class HtmlFixer:
-    cdef list spellings
-    cdef Array[Repair] repairs
+    cdef list encoded_replacements
+    cdef Array[Replacement] replacements
     cdef IdMap entities
     cdef uint32_t low_references[0xA0]
 
-    def __init__(self, repairs):
-        cdef bytes broken, mended
-        self.spellings = [(old.encode(), new.encode()) for old, new in repairs]
-        for broken, mended in self.spellings:
-            needs = sum([1 << bit for bit in range(RARE_COUNT) if RARE[bit] in broken])
-            self.repairs.push(Repair(broken, len(broken), mended, needs))
+    def __init__(self, replacements):
+        cdef bytes before, after
+        self.encoded_replacements = [(old.encode(), new.encode()) for old, new in replacements]
+        for before, after in self.encoded_replacements:
+            needs = sum([1 << bit for bit in range(RARE_COUNT) if RARE[bit] in before])
+            self.replacements.push(Replacement(before, len(before), after, needs))
         self.entities = IdMap()
         for name, value in html.entities.html5.items():
             self.entities.put(name, map(ord, value))
@@ -46,21 +41,21 @@ cdef class HtmlFixer:
             value = html.unescape(f"&#{number};")
             self.low_references[number] = ord(value) if value else DROPPED
 
-    cdef int fix(self, TextBuffer buffer) except -1 nogil:
+    cdef int fix_html(self, TextBuffer buffer) except -1 nogil:
         cdef size_t i, position
-        cdef Repair* repair
-        cdef uint32_t present = rare_characters(buffer)
-        for i in range(self.repairs.size):
-            repair = &self.repairs[i]
-            if repair.needs & ~present:
+        cdef Replacement* replacement
+        cdef uint32_t present = rare_characters(buffer) if buffer.traits & MARKUP else 0
+        for i in range(self.replacements.size):
+            replacement = &self.replacements[i]
+            if replacement.needs & ~present:
                 continue
-            position = locate(buffer, 0, repair.broken, repair.size)
+            position = locate(buffer, 0, replacement.before, replacement.size)
             while position < buffer.text.size:
-                cut(buffer, position, position + repair.size)
-                write(buffer, repair.mended)
-                position = locate(buffer, buffer.copied, repair.broken, repair.size)
+                cut(buffer, position, position + replacement.size)
+                write(buffer, replacement.after)
+                position = locate(buffer, buffer.copied, replacement.before, replacement.size)
             commit(buffer)
-        if not present:
+        if not present & AMPERSAND_OR_SEMICOLON:
             return 0
         position = locate(buffer, 0, "&", 1)
         while position + 1 < buffer.text.size:
@@ -125,10 +120,7 @@ cdef uint32_t rare_characters(TextBuffer buffer) noexcept nogil:
     cdef const uint8_t* p
     for position in range(0, buffer.text.size, 16):
         p = buffer.text.data + position
-        found = bits_of(
-            lanes_equal(p, b";") | lanes_equal(p, b"\\") | lanes_equal(p, b"<") | lanes_equal(p, b"@")
-            | lanes_equal(p, b"&")
-        )
+        found = bits_of(markup_in(p))
         if found:
             found &= valid_bits(buffer.text.size - position)
             for bit in range(<size_t>RARE_COUNT):

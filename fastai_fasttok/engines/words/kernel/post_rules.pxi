@@ -1,21 +1,12 @@
 # fastai's post-rules. Each looks at one token alone, so their results can be cached by word.
 
-cimport cython
-from libc.stdint cimport uint8_t, uint32_t
-
-from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
-from fastai_fasttok.native.support cimport (
-    Array, Bytes, bits_of, char_at, char_size, is_lower, is_title, is_upper, lanes_between,
-    lanes_equal, lanes_not_ascii, push_char, to_lower,
-)
-
 # Tokens end to end, and where each ends.
-cdef cppclass Spellings:
+cdef cppclass TokenBytes:
     Bytes text
-    Array[size_t] ends
+    Array[int64_t] ends
 
 cdef enum:
-    ALL_CAPS, CAPITALS, VISIBLE_SPACES, NO_RULE
+    V1_REPLACE_ALL_CAPS, V1_DEAL_CAPS, V2_REPLACE_SPACE, NO_RULE
 
 cdef enum:
     UPPER = 1
@@ -23,15 +14,15 @@ cdef enum:
     TITLE = 4
 
 POST_RULES = {
-    "v1.replace_all_caps": ALL_CAPS,
-    "v1.deal_caps": CAPITALS,
-    "v2.replace_space": VISIBLE_SPACES,
+    "v1.replace_all_caps": V1_REPLACE_ALL_CAPS,
+    "v1.deal_caps": V1_DEAL_CAPS,
+    "v2.replace_space": V2_REPLACE_SPACE,
 }
 
 
 @cython.final
 cdef class PostRules:
-    """One thread's chain of rules. Each link passes its tokens on; the last spells them."""
+    """A linked list of post-rules, for one thread. Each passes its tokens on to the next."""
 
     cdef int rule
     cdef PostRules rest
@@ -43,19 +34,19 @@ cdef class PostRules:
         if names:
             self.rest = PostRules(names[1:])
 
-    cdef int apply(self, const uint8_t* token, size_t size, Spellings* out) except -1 nogil:
-        if self.rule == NO_RULE or is_final(token, size):
+    cdef int apply(self, const uint8_t* token, size_t size, TokenBytes* out) except -1 nogil:
+        if self.rule == NO_RULE or needs_no_rule(token, size):
             out.text.append_padded(token, size)
             out.ends.push(out.text.size)
             return 0
         cdef size_t i, steps = 0, first = char_size(token[0]) if size else 0
         self.changed.size = 0
-        if self.rule == ALL_CAPS:
+        if self.rule == V1_REPLACE_ALL_CAPS:
             if size == first or b"a" <= token[0] <= b"z" or cases_in(token, size) != UPPER:
                 return self.rest.apply(token, size, out)
             add_marker(out, "xxup", 4)
             append_lowered(&self.changed, token, size)
-        elif self.rule == CAPITALS:
+        elif self.rule == V1_DEAL_CAPS:
             if size == 0:
                 return 0
             if cases_in(token, first) == UPPER and cases_in(token + first, size - first) == LOWER:
@@ -72,15 +63,19 @@ cdef class PostRules:
         return self.rest.apply(self.changed.data, self.changed.size, out)
 
 
-cdef inline bint is_final(const uint8_t* token, size_t size) noexcept nogil:
-    """Whether a glance shows that no rule changes the token."""
+cdef inline bint needs_no_rule(const uint8_t* token, size_t size) noexcept nogil:
+    """Whether a quick test shows that no rule changes the token."""
     return 0 < size <= 16 and not (1U << size) - 1 & bits_of(
         lanes_between(token, b"A", b"Z") | lanes_equal(token, b" ") | lanes_not_ascii(token)
     )
 
 
-cdef inline int add_marker(Spellings* out, const char* marker, size_t size) except -1 nogil:
-    """No rule changes a marker, so it skips the rest of the chain."""
+cdef inline bint may_have_capitals(const uint8_t* text, size_t size) noexcept nogil:
+    return size > 16 or (1U << size) - 1 & bits_of(lanes_between(text, b"A", b"Z") | lanes_not_ascii(text))
+
+
+cdef inline int add_marker(TokenBytes* out, const char* marker, size_t size) except -1 nogil:
+    """No rule changes `xxup` or `xxmaj`, so they skip the remaining rules."""
     out.text.append(<const uint8_t*>marker, size)
     out.ends.push(out.text.size)
     return 0
@@ -135,5 +130,5 @@ cdef int append_lowered(Bytes* out, const uint8_t* text, size_t size) except -1 
 
 
 cdef int append_lowered_by_python(Bytes* out, const uint8_t* text, size_t size) except -1 with gil:
-    """Σ lowers by the word that it is in, from tables that Python keeps to itself."""
+    """The lower case of Σ depends on its word, by tables that Python's C API doesn't expose."""
     return append_str(out, to_str(text, size).lower())

@@ -1,102 +1,163 @@
 # fastai's pre-rules, each one linear pass over UTF-8. stock_rules.py says what they do.
 
-cimport cython
-from libc.stdint cimport uint8_t, uint32_t
-from libc.stdio cimport snprintf
-from libc.string cimport memcmp
-
-from fastai_fasttok.native.row_buffers cimport Utf8Rows, tick, to_str
-from fastai_fasttok.native.support cimport (
-    Array, Bytes, bits_of, char_at, char_size, is_space, lanes_alike, lanes_between, lanes_equal,
-    lanes_not_ascii, lowest_bit, previous_char,
-)
-
-from fastai_fasttok.engines.stock_rules import V1_REPAIRS, V2_REPAIRS
+from fastai_fasttok.engines.stock_rules import V1_REPLACEMENTS, V2_REPLACEMENTS
 
 cdef enum:
-    V1_HTML, V1_CHARACTERS, V1_WORDS, V1_SURROUND, SQUEEZE,
-    V2_HTML, V2_CHARACTERS, V2_WORDS, V2_SURROUND, V2_ALL_CAPS, V2_CAPITALS, V2_LOWERCASE
+    V1_FIX_HTML, V1_REPLACE_REP, V1_REPLACE_WREP, V1_SPEC_ADD_SPACES, RM_USELESS_SPACES,
+    V2_FIX_HTML, V2_REPLACE_REP, V2_REPLACE_WREP, V2_SPEC_ADD_SPACES, V2_REPLACE_ALL_CAPS,
+    V2_REPLACE_MAJ, V2_LOWERCASE_LETTERS, V2_LOWERCASE_ADD_BOS
 
+# Each rule's steps. fastai 2's `lowercase` has two: one changes words, and one the whole text.
 PRE_RULES = {
-    "v1.fix_html": V1_HTML,
-    "v1.replace_rep": V1_CHARACTERS,
-    "v1.replace_wrep": V1_WORDS,
-    "v1.spec_add_spaces": V1_SURROUND,
-    "v1.rm_useless_spaces": SQUEEZE,
-    "v2.fix_html": V2_HTML,
-    "v2.replace_rep": V2_CHARACTERS,
-    "v2.replace_wrep": V2_WORDS,
-    "v2.spec_add_spaces": V2_SURROUND,
-    "v2.rm_useless_spaces": SQUEEZE,
-    "v2.replace_all_caps": V2_ALL_CAPS,
-    "v2.replace_maj": V2_CAPITALS,
-    "v2.lowercase": V2_LOWERCASE,
+    "v1.fix_html": [V1_FIX_HTML, RM_USELESS_SPACES],
+    "v1.replace_rep": [V1_REPLACE_REP],
+    "v1.replace_wrep": [V1_REPLACE_WREP],
+    "v1.spec_add_spaces": [V1_SPEC_ADD_SPACES],
+    "v1.rm_useless_spaces": [RM_USELESS_SPACES],
+    "v2.fix_html": [V2_FIX_HTML],
+    "v2.replace_rep": [V2_REPLACE_REP],
+    "v2.replace_wrep": [V2_REPLACE_WREP],
+    "v2.spec_add_spaces": [V2_SPEC_ADD_SPACES],
+    "v2.rm_useless_spaces": [RM_USELESS_SPACES],
+    "v2.replace_all_caps": [V2_REPLACE_ALL_CAPS],
+    "v2.replace_maj": [V2_REPLACE_MAJ],
+    "v2.lowercase": [V2_LOWERCASE_LETTERS, V2_LOWERCASE_ADD_BOS],
 }
+
+
+def compile_pre_rules(names):
+    """The `PreRules` that applies these stock rules, which may be in any order."""
+    return PreRules(sum(map(PRE_RULES.__getitem__, names), []))
+
+
+@cython.wraparound(True)
+def split_off_case_rules(names):
+    """These stock rules as two `PreRules`, of which the second may run on each word alone.
+
+    The second has fastai 2's rules for capitals, if they come last. They change no whitespace and
+    look at none, so stripping the text and adding `xxbos` may as well come before them.
+    """
+    steps = sum(map(PRE_RULES.__getitem__, names), [])
+    last = [steps.pop()] if steps[-1:] == [V2_LOWERCASE_ADD_BOS] else []
+    case_steps = []
+    while steps and steps[-1] in (V2_REPLACE_ALL_CAPS, V2_REPLACE_MAJ, V2_LOWERCASE_LETTERS):
+        case_steps.insert(0, steps.pop())
+    return PreRules(steps + last), PreRules(case_steps)
 
 
 @cython.final
 cdef class PreRules:
-    """Stock rules in any order. Threads share it, each with a `TextBuffer` of its own."""
+    """A list of pre-rules. Threads share it, each with its own `TextBuffer`."""
 
     cdef Array[int] rules
     cdef HtmlFixer v1_fixer, v2_fixer
+    # The usual last rules are not in `rules`, because they write straight to the output. They are
+    # `spec_add_spaces` with `rm_useless_spaces`, and then the stripping and `xxbos` of `lowercase`.
+    cdef uint8_t third_spaced  # what that `spec_add_spaces` puts spaces around, beside / and #
+    cdef bint adds_bos
 
-    def __init__(self, names):
-        for name in names:
-            self.rules.push(PRE_RULES[name])
-        self.v1_fixer = HtmlFixer(V1_REPAIRS) if "v1.fix_html" in names else None
-        self.v2_fixer = HtmlFixer(V2_REPAIRS) if "v2.fix_html" in names else None
+    @cython.wraparound(True)
+    def __init__(self, list steps):
+        self.adds_bos = steps[-1:] == [V2_LOWERCASE_ADD_BOS]
+        steps = steps[: len(steps) - self.adds_bos]
+        if steps[-2:] == [V1_SPEC_ADD_SPACES, RM_USELESS_SPACES]:
+            steps, self.third_spaced = steps[:-2], b"\n"
+        elif steps[-2:] == [V2_SPEC_ADD_SPACES, RM_USELESS_SPACES]:
+            steps, self.third_spaced = steps[:-2], b"\\"
+        for step in steps:
+            self.rules.push(step)
+        self.v1_fixer = HtmlFixer(V1_REPLACEMENTS) if V1_FIX_HTML in steps else None
+        self.v2_fixer = HtmlFixer(V2_REPLACEMENTS) if V2_FIX_HTML in steps else None
 
     def rewrite(self, Utf8Rows rows not None):
-        """The rows as strings again, for a rule in Python that comes next."""
+        """The rows after these rules, for a rule in Python that comes next."""
         cdef TextBuffer buffer = TextBuffer()
-        cdef size_t row
-        texts = []
-        for row in range(rows.spans.size):
-            rows.load(row, &buffer.text)
-            self.apply(buffer)
-            texts.append(to_str(buffer.text.data, buffer.text.size))
-        return texts
+        cdef Utf8Rows out = Utf8Rows([])
+        cdef size_t row, start
+        with nogil:
+            out.text.reserve(rows.total_size)
+            for row in range(rows.spans.size):
+                rows.load(row, &buffer.text)
+                start = out.text.size
+                self.apply(buffer, &out.text)
+                out.add_written(start, out.text.size)
+            out.finish_writing()
+        return out
 
-    cdef int apply(self, TextBuffer buffer) except -1 nogil:
+    cdef int apply(self, TextBuffer buffer, Bytes* out) except -1 nogil:
+        """Append the buffer's text, after the rules, to `out`."""
+        if self.rules.size:
+            self.apply_in_place(buffer, traits_of(&buffer.text))
+        if self.adds_bos:
+            out.append(<const uint8_t*>b"xxbos ", 6)
+        cdef size_t start = out.size
+        if self.third_spaced:
+            spec_add_and_rm_useless_spaces(out, buffer, self.third_spaced)
+        else:
+            out.append(buffer.text.data, buffer.text.size)
+        if self.adds_bos:
+            strip(out, start)
+        return 0
+
+    cdef int apply_in_place(self, TextBuffer buffer, uint32_t traits) except -1 nogil:
+        """Apply `rules` to a text that has no other traits than these."""
         cdef size_t i
         cdef int rule
-        cdef bint squeezed
+        buffer.traits = traits
         for i in range(self.rules.size):
-            rule = self.rules[i]
-            if rule == V1_HTML:
-                self.v1_fixer.fix(buffer)
-                squeeze_spaces(buffer)
-            elif rule == V2_HTML:
-                self.v2_fixer.fix(buffer)
-            elif rule == V1_CHARACTERS or rule == V2_CHARACTERS:
-                count_characters(buffer, 4 if rule == V1_CHARACTERS else 3)
-            elif rule == V1_WORDS:
-                count_phrases(buffer)
-            elif rule == V2_WORDS:
-                count_words(buffer)
-            elif rule == V1_SURROUND or rule == V2_SURROUND:
-                squeezed = i + 1 < self.rules.size and self.rules[i + 1] == SQUEEZE
-                surround(buffer, b"\n" if rule == V1_SURROUND else b"\\", squeezed)
-            elif rule == SQUEEZE:
-                squeeze_spaces(buffer)
-            elif rule == V2_ALL_CAPS:
-                mark_words(buffer, "xxup ", b"a")
-            elif rule == V2_CAPITALS:
-                mark_words(buffer, "xxmaj ", b"A")
+            rule, traits = self.rules[i], buffer.traits
+            if rule == V1_FIX_HTML:
+                if traits & MARKUP:
+                    self.v1_fixer.fix_html(buffer)
+            elif rule == V2_FIX_HTML:
+                if traits & (MARKUP | TRIPLE_BYTE):
+                    self.v2_fixer.fix_html(buffer)
+            elif rule == V1_REPLACE_REP:
+                if traits & (QUADRUPLE_BYTE | WIDE_CHARACTER):
+                    replace_rep(buffer, 4)
+            elif rule == V2_REPLACE_REP:
+                if traits & (TRIPLE_BYTE | WIDE_CHARACTER):
+                    replace_rep(buffer, 3)
+            elif rule == RM_USELESS_SPACES:
+                if traits & DOUBLE_SPACE:
+                    rm_useless_spaces(buffer)
+                    commit(buffer)
+                    buffer.traits = traits  # removing spaces gives the text no new trait
+            elif rule == V1_REPLACE_WREP:
+                v1_replace_wrep(buffer)
+            elif rule == V2_REPLACE_WREP:
+                v2_replace_wrep(buffer)
+            elif rule == V1_SPEC_ADD_SPACES or rule == V2_SPEC_ADD_SPACES:
+                spec_add_spaces(buffer, b"\n" if rule == V1_SPEC_ADD_SPACES else b"\\")
+            elif rule == V2_REPLACE_ALL_CAPS:
+                replace_all_caps_or_maj(buffer, "xxup ", b"a")
+            elif rule == V2_REPLACE_MAJ:
+                replace_all_caps_or_maj(buffer, "xxmaj ", b"A")
+            elif rule == V2_LOWERCASE_LETTERS:
+                cut(buffer, 0, buffer.text.size)
+                append_lowered(&buffer.revised, buffer.text.data, buffer.text.size)
             else:
-                lowercase(buffer)
+                strip(&buffer.text, 0)
+                write(buffer, "xxbos ")
             commit(buffer)
         return 0
 
 
 cdef int write_count(TextBuffer buffer, const char* marker, size_t count) except -1 nogil:
-    cdef char spelled[40]
-    snprintf(spelled, sizeof(spelled), " %s %zu ", marker, count)
-    return write(buffer, spelled)
+    """Write the marker, which has a space on each side, then the count and a space."""
+    cdef uint8_t[24] digits
+    cdef size_t start = 23
+    digits[23] = b" "
+    while count:
+        start -= 1
+        digits[start] = 48 + count % 10
+        count //= 10
+    write(buffer, marker)
+    buffer.revised.append(digits + start, 24 - start)
+    return 0
 
 
-cdef int squeeze_spaces(TextBuffer buffer) except -1 nogil:
+cdef int rm_useless_spaces(TextBuffer buffer) except -1 nogil:
     cdef size_t stop, start = locate(buffer, 0, "  ", 2)
     while start < buffer.text.size:
         stop = start + 2
@@ -107,8 +168,41 @@ cdef int squeeze_spaces(TextBuffer buffer) except -1 nogil:
     return 0
 
 
-cdef int surround(TextBuffer buffer, uint8_t third, bint squeezed) except -1 nogil:
-    """Put spaces around each / and #, and around `third`. If they are to be `squeezed`, few spare."""
+cdef int spec_add_and_rm_useless_spaces(Bytes* out, TextBuffer buffer, uint8_t third) except -1 nogil:
+    """`spec_add_spaces` and then `rm_useless_spaces`, in one pass that appends to `out`."""
+    cdef const uint8_t* block
+    cdef uint8_t* end
+    cdef size_t base, bit, copied, size = buffer.text.size
+    cdef uint64_t special, spaces, after_space, changes, last_space = 0
+    for base in range(0, size, 64):
+        tick(&buffer.steps, 4)
+        block, copied = buffer.text.data + base, 0
+        out.reserve(3 * 64)
+        end = out.data + out.size
+        special = bits64_of(lanes64_equal(block, b"/") | lanes64_equal(block, b"#") | lanes64_equal(block, third))
+        spaces = bits64_of(lanes64_equal(block, b" "))
+        # Where what has been written so far ends in a space.
+        after_space = (special | spaces) << 1 | last_space
+        last_space = (special | spaces) >> 63
+        changes = (special | spaces & after_space) & valid_bits(size - base)
+        memcpy(end, block, 64)
+        while changes:
+            # A special character gets its spaces, or a space is dropped, with no branch for which.
+            bit = lowest_bit(changes)
+            changes &= changes - 1
+            end += bit - copied
+            end[0] = b" "
+            end += ~after_space >> bit & 1
+            end[0], end[1] = block[bit], b" "
+            end += 2 * (special >> bit & 1)
+            copied = bit + 1
+            memcpy(end, block + copied, 64)
+        out.size = end - out.data + min(size - base, <size_t>64) - copied
+    return 0
+
+
+cdef int spec_add_spaces(TextBuffer buffer, uint8_t third) except -1 nogil:
+    """Put spaces around each / and #, and around `third`."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t base, position
     cdef uint32_t found
@@ -123,14 +217,13 @@ cdef int surround(TextBuffer buffer, uint8_t third, bint squeezed) except -1 nog
             if position >= buffer.text.size:
                 break
             cut(buffer, position, position + 1)
-            out.size -= squeezed & (out.size > 0 and out.data[out.size - 1] == b" ")
             write(buffer, " / ")
             out.data[out.size - 2] = text[position]
             found &= found - 1
     return 0
 
 
-cdef int count_characters(TextBuffer buffer, size_t least) except -1 nogil:
+cdef int replace_rep(TextBuffer buffer, size_t least) except -1 nogil:
     cdef const uint8_t* text = buffer.text.data
     cdef size_t width, stop, start = 0, end = buffer.text.size
     cdef uint32_t candidates
@@ -153,21 +246,21 @@ cdef int count_characters(TextBuffer buffer, size_t least) except -1 nogil:
             stop += width
         if stop - start >= least * width and not is_space(char_at(text + start)):
             cut(buffer, start, stop)
-            write_count(buffer, "xxrep", (stop - start) // width)
-            quote(buffer, start, start + width)
+            write_count(buffer, " xxrep ", (stop - start) // width)
+            write_original(buffer, start, start + width)
             write(buffer, " ")
         start = stop
     return 0
 
 
-cdef int count_phrases(TextBuffer buffer) except -1 nogil:
+cdef int v1_replace_wrep(TextBuffer buffer) except -1 nogil:
     """fastai 1: a word with all that follows it up to the next word, four times or more."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t i, start, stop, size
-    find_echoes(&buffer.text, &buffer.echoes)
-    for i in range(0, buffer.echoes.size, 2):
-        start = buffer.echoes[i]
-        size = buffer.echoes[i + 1] - start
+    find_repeat_candidates(buffer, 4)
+    for i in range(buffer.candidates.size):
+        start = buffer.run_starts[buffer.candidates[i]]
+        size = buffer.run_starts[buffer.candidates[i] + 1] - start
         if start < buffer.copied:
             continue
         stop = start + size
@@ -175,19 +268,21 @@ cdef int count_phrases(TextBuffer buffer) except -1 nogil:
             stop += size
         if stop - start >= 4 * size:
             cut(buffer, start, stop)
-            write_count(buffer, "xxwrep", 1 + count_pieces(text, start + size, stop))
-            quote(buffer, start, start + size)
+            write_count(buffer, " xxwrep ", 1 + count_pieces(text, start + size, stop))
+            write_original(buffer, start, start + size)
             write(buffer, " ")
     return 0
 
 
-cdef int count_words(TextBuffer buffer) except -1 nogil:
+cdef int v2_replace_wrep(TextBuffer buffer) except -1 nogil:
     """fastai 2: a word three times or more, with only whitespace before and between."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t i, count, word, start, stop, size, after, end = buffer.text.size
-    find_echoes(&buffer.text, &buffer.echoes)
-    for i in range(0, buffer.echoes.size, 2):
-        word = buffer.echoes[i]
+    find_repeat_candidates(buffer, 3)
+    for i in range(buffer.candidates.size):
+        word, after = buffer.run_starts[buffer.candidates[i]], buffer.run_starts[buffer.candidates[i] + 1]
+        if is_ascii_letter(text[word + 1]) and text[word + 1] != text[after + 1]:
+            continue
         start = previous_char(text, word) if word else 0
         if word and (start < buffer.copied or not is_space(char_at(text + start))):
             continue
@@ -203,10 +298,10 @@ cdef int count_words(TextBuffer buffer) except -1 nogil:
         if count >= 3:
             after = stop + char_size(text[stop]) if stop < end else stop
             cut(buffer, start, after)
-            write_count(buffer, "xxwrep", count)
-            quote(buffer, word, word + size)
+            write_count(buffer, " xxwrep ", count)
+            write_original(buffer, word, word + size)
             write(buffer, " ")
-            quote(buffer, stop, after)
+            write_original(buffer, stop, after)
     return 0
 
 
@@ -222,8 +317,9 @@ cdef size_t count_pieces(const uint8_t* text, size_t start, size_t stop) noexcep
     return count
 
 
-cdef inline int mark_words(TextBuffer buffer, const char* marker, uint8_t barred) except -1 nogil:
-    """Lower each word that starts with A-Z and goes on without the 26 letters from `barred`."""
+cdef inline int replace_all_caps_or_maj(TextBuffer buffer, const char* marker, uint8_t barred) except -1 nogil:
+    """fastai 2: mark and lower each word that starts with A-Z and then has none of the 26 letters
+    from `barred`, which is "a" for `replace_all_caps` and "A" for `replace_maj`."""
     cdef const uint8_t* text = buffer.text.data
     cdef size_t base, start, stop, end = buffer.text.size
     cdef uint32_t capitals
@@ -246,13 +342,13 @@ cdef inline int mark_words(TextBuffer buffer, const char* marker, uint8_t barred
     return 0
 
 
-cdef int lowercase(TextBuffer buffer) except -1 nogil:
-    cdef const uint8_t* text = buffer.text.data
-    cdef size_t start = 0, stop = buffer.text.size
-    while start < stop and is_space(char_at(text + start)):
-        start += char_size(text[start])
-    while start < stop and is_space(char_at(text + previous_char(text, stop))):
-        stop = previous_char(text, stop)
-    cut(buffer, 0, buffer.text.size)
-    write(buffer, "xxbos ")
-    return append_lowered(&buffer.revised, text + start, stop - start)
+cdef inline void strip(Bytes* text, size_t first) noexcept nogil:
+    """Remove the whitespace at both ends of text[first:]."""
+    cdef size_t start = first, stop = text.size
+    while start < stop and is_space(char_at(text.data + start)):
+        start += char_size(text.data[start])
+    while start < stop and is_space(char_at(text.data + previous_char(text.data, stop))):
+        stop = previous_char(text.data, stop)
+    if start > first:
+        memmove(text.data + first, text.data + start, stop - start)
+    text.size = first + stop - start

@@ -1,17 +1,8 @@
 # spaCy's algorithm, for words that the cache doesn't know.
 #
-# First affixes and infixes split each word. Then runs of tokens that spell an exception ("phrases"
-# here) are replaced by that exception's tokens. A phrase may match across a space, and there it
-# blocks shorter ones even when it replaces nothing.
-
-cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-
-from fastai_fasttok.native.row_buffers cimport append_str, tick, to_str
-from fastai_fasttok.native.support cimport Array, Bytes, char_at, char_size, is_space
-from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of,
-)
+# First affixes and infixes split each word. Then each phrase, a run of tokens that join up to one
+# of spaCy's exceptions, is replaced by that exception's tokens. A phrase may match across a space,
+# and then it blocks shorter phrases even though it replaces nothing.
 
 from itertools import pairwise
 
@@ -20,8 +11,8 @@ cdef struct Range:
 
 cdef enum:
     NO_NUMBER = -1
-    # A word's tag holds two numbers of this many bits: its head, then its tail. The head numbers
-    # its first token if that can continue a phrase, the tail its last if a phrase can go on.
+    # A word's tag holds two numbers of this many bits. The head identifies the word's first token
+    # if that can continue a phrase. The tail identifies its last token if a phrase can go on.
     LINK_BITS = 12
     LINK_MASK = 4095
 
@@ -38,14 +29,14 @@ cdef inline bint linked(Links links, uint32_t tag, uint32_t next_tag) noexcept n
 
 
 @cython.final
-cdef class Grammar:
+cdef class LanguageRules:
     """A language's patterns and exceptions, which threads share."""
 
     cdef Patterns patterns
     cdef IdMap exceptions, phrase_tokens, phrase_steps
     cdef size_t longest_exception
-    # A bit for each hash of an exception or a phrase's token, since most words are neither.
-    cdef uint8_t sieve[0x2000]
+    # A Bloom filter of the exceptions and the phrases' tokens, since most words are neither.
+    cdef uint8_t bloom_filter[0x2000]
     cdef bint spacy2
     cdef Bytes link_bits
     cdef Links links
@@ -57,24 +48,24 @@ cdef class Grammar:
         for text, pieces in exceptions.items():
             sizes = [len(piece.encode("utf-8", "surrogatepass")) for piece in pieces]
             if "".join(pieces) != text:
-                raise ValueError(f"The exception for {text!r} spells something else: {pieces}.")
+                raise ValueError(f"The tokens {pieces} don't join up to their exception {text!r}.")
             self.exceptions.put(text, sizes)
-            let_through(self, text)
+            add_to_bloom_filter(self, text)
             self.longest_exception = max(self.longest_exception, sum(sizes))
         index_phrases(self, [] if spacy2 else find_phrases(self, exceptions, every_phrase))
 
 
-cdef let_through(Grammar grammar, str token):
-    cdef Bytes spelling
+cdef add_to_bloom_filter(LanguageRules language, str token):
+    cdef Bytes token_bytes
     cdef Key key
-    append_str(&spelling, token)
-    make_key(&key, spelling.data, spelling.size)
-    grammar.sieve[key.hash >> 19] |= 1 << (key.hash >> 16 & 7)
+    append_str(&token_bytes, token)
+    make_key(&key, token_bytes.data, token_bytes.size)
+    language.bloom_filter[key.hash >> 19] |= 1 << (key.hash >> 16 & 7)
 
 
-cdef list find_phrases(Grammar grammar, exceptions, bint every_phrase):
+cdef list find_phrases(LanguageRules language, exceptions, bint every_phrase):
     """The tokens into which each exception would be split, were it not an exception."""
-    cdef WordSplitter splitter = WordSplitter(grammar)
+    cdef WordSplitter splitter = WordSplitter(language)
     cdef Matcher matcher = splitter.matcher
     cdef Bytes text
     cdef Range token
@@ -99,7 +90,7 @@ cdef list find_phrases(Grammar grammar, exceptions, bint every_phrase):
     return phrases
 
 
-cdef index_phrases(Grammar grammar, list phrases):
+cdef index_phrases(LanguageRules language, list phrases):
     """Build the trie of phrases, and the table of tokens that follow each other in one."""
     cdef size_t bit
     pairs = [pair for phrase in phrases for pair in pairwise(phrase)]
@@ -109,11 +100,11 @@ cdef index_phrases(Grammar grammar, list phrases):
         for side in ([pair[0] for pair in pairs], [pair[1] for pair in pairs])
     ]
     stride = max(heads.values(), default=0) + 1
-    grammar.link_bits.extend_to((max(tails.values(), default=0) + 1) * stride // 8 + 1)
+    language.link_bits.extend_to((max(tails.values(), default=0) + 1) * stride // 8 + 1)
     for first, second in pairs:
         bit = tails[first] * stride + heads[second]
-        grammar.link_bits[bit >> 3] |= 1 << (bit & 7)
-    grammar.links.bits, grammar.links.stride = grammar.link_bits.data, stride
+        language.link_bits[bit >> 3] |= 1 << (bit & 7)
+    language.links.bits, language.links.stride = language.link_bits.data, stride
 
     numbers, steps, finals = {}, {}, set()
     for phrase in phrases:
@@ -121,25 +112,25 @@ cdef index_phrases(Grammar grammar, list phrases):
         for token in phrase:
             node = steps.setdefault((node, numbers.setdefault(token, len(numbers))), len(steps) + 1)
         finals.add(node)
-    grammar.phrase_tokens, grammar.phrase_steps = IdMap(), IdMap()
+    language.phrase_tokens, language.phrase_steps = IdMap(), IdMap()
     for token, number in numbers.items():
         tag = tails.get(token, 0) << LINK_BITS | heads.get(token, 0)
-        grammar.phrase_tokens.put(token, [number], tag)
-        let_through(grammar, token)
+        language.phrase_tokens.put(token, [number], tag)
+        add_to_bloom_filter(language, token)
     cdef int32_t[4] step = [0, 0, 0, 0]
     cdef int32_t child
     cdef Key key
     for (parent, number), child in steps.items():
         step[0], step[1] = parent, number
         make_key(&key, <const uint8_t*>step, 8)
-        grammar.phrase_steps.add(&key, &child, 1, child in finals)
+        language.phrase_steps.add(&key, &child, 1, child in finals)
 
 
 @cython.final
 cdef class WordSplitter:
-    """One thread's working space."""
+    """Splits words into tokens. Each thread has its own."""
 
-    cdef Grammar grammar
+    cdef LanguageRules language
     cdef Matcher matcher
     cdef const uint8_t* text
     cdef Array[Range] tokens, merged, suffixes, matches
@@ -150,9 +141,9 @@ cdef class WordSplitter:
     cdef uint32_t tag
     cdef char _apart_from_the_next[64]
 
-    def __init__(self, Grammar grammar not None):
-        self.grammar = grammar
-        self.matcher = Matcher(grammar.patterns)
+    def __init__(self, LanguageRules language not None):
+        self.language = language
+        self.matcher = Matcher(language.patterns)
 
     cdef int split_one(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
         """Set `tokens` and `tag` for the one word text[start:stop]."""
@@ -161,7 +152,7 @@ cdef class WordSplitter:
         return merge_phrases(self)
 
     cdef int split(self, const uint8_t* text, uint32_t start, uint32_t stop) except -1 nogil:
-        """The same for several whole words."""
+        """Set `tokens` and `tag` for several whole words."""
         split_words(self, text, start, stop, True)
         return merge_phrases(self)
 
@@ -207,7 +198,7 @@ cdef int split_word(
             exception = exception_at(self, start + prefix, stop, with_exceptions)
         suffix = 0
         if exception == NULL:
-            suffix = self.matcher.suffix_length(start + (0 if self.grammar.spacy2 else prefix), stop)
+            suffix = self.matcher.suffix_length(start + (0 if self.language.spacy2 else prefix), stop)
         if suffix:
             exception = exception_at(self, start, stop - suffix, with_exceptions)
             if exception != NULL:
@@ -242,7 +233,7 @@ cdef int split_core(WordSplitter self, int start, int stop) except -1 nogil:
     self.infixes.size = 0
     if not is_plain(self.matcher, start, stop):
         self.matcher.find_infixes(start, stop, &self.infixes)
-    # Asked last, since most words have no infix and stay whole either way.
+    # Tested last, since most words have no infix and stay whole either way.
     if self.infixes.size and (self.matcher.is_token(start, stop) or self.matcher.is_url(start, stop)):
         self.infixes.size = 0
     for i in range(0, self.infixes.size, 2):
@@ -268,16 +259,16 @@ cdef inline const Slot* exception_at(
 ) noexcept nogil:
     if not with_exceptions or start == stop:
         return NULL
-    return look_up(self, self.grammar.exceptions, bytes_of(self, start, stop))
+    return look_up(self, self.language.exceptions, bytes_of(self, start, stop))
 
 
 cdef inline const Slot* look_up(WordSplitter self, IdMap table, Range span) noexcept nogil:
     # Without this test, a long run of affixes would hash the rest of the word at each one.
-    if span.stop - span.start > self.grammar.longest_exception:
+    if span.stop - span.start > self.language.longest_exception:
         return NULL
     cdef Key key
     make_key(&key, self.text + span.start, span.stop - span.start)
-    return find(table, &key) if self.grammar.sieve[key.hash >> 19] >> (key.hash >> 16 & 7) & 1 else NULL
+    return find(table, &key) if self.language.bloom_filter[key.hash >> 19] >> (key.hash >> 16 & 7) & 1 else NULL
 
 
 cdef int push_pieces(Array[Range]* tokens, const Slot* exception, uint32_t start) except -1 nogil:
@@ -296,7 +287,7 @@ cdef int find_matches(WordSplitter self) except -1 nogil:
     self.numbers.size = self.matches.size = self.tag = 0
     for first in range(count):
         tick(&self.matcher.steps, 1)
-        slot = look_up(self, self.grammar.phrase_tokens, self.tokens[first])
+        slot = look_up(self, self.language.phrase_tokens, self.tokens[first])
         self.numbers.push(NO_NUMBER if slot == NULL else slot.ids[0])
         if slot != NULL and first == 0:
             self.tag = tag_of(slot) & LINK_MASK
@@ -309,7 +300,7 @@ cdef int find_matches(WordSplitter self) except -1 nogil:
             step[1] = self.numbers[last]
             if step[1] == NO_NUMBER:
                 break
-            slot = find_bytes(self.grammar.phrase_steps, <const uint8_t*>step, 8)
+            slot = find_bytes(self.language.phrase_steps, <const uint8_t*>step, 8)
             if slot == NULL:
                 break
             step[0] = slot.ids[0]
@@ -352,7 +343,7 @@ cdef int replace_matches(WordSplitter self) except -1 nogil:
         if stop:
             exception = look_up(
                 self,
-                self.grammar.exceptions,
+                self.language.exceptions,
                 Range(self.tokens[start].start, self.tokens[stop - 1].stop),
             )
         if exception == NULL:

@@ -1,1 +1,0 @@
-"""What both generations of fastai share."""

@@ -1,0 +1,111 @@
+"""The input files of the commands and the example scripts: their flags, and reading them."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fastai_fasttok.errors import FastTokError, printable
+from fastai_fasttok.texts import NO_MARKERS
+
+Item = TypeVar("Item")
+
+
+def positive(value: str) -> int:
+    if not value.isdecimal() or int(value) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {value!r}")
+    return int(value)
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="CSV, TSV, JSON, Parquet, Arrow or text files, compressed or not, or folders of them",
+    )
+    parser.add_argument(
+        "--text",
+        action="append",
+        metavar="COLUMN",
+        help="the column to tokenize, or a nested field such as a.b; repeat it to join several "
+        "(default: text)",
+    )
+    add_reading(parser)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files (rarely needed)").add_argument
+    add(
+        "--format",
+        help="csv, tsv, json, jsonl, parquet, arrow, text (one text per file) or lines (one text "
+        "per line) (default: by each file's extension)",
+    )
+    add("--encoding", help="the text encoding (default: by the BOM, else UTF-8, else Windows-1252)")
+    add(
+        "--delimiter",
+        type=lambda value: "\t" if value in ("tab", "\\t") else value,
+        help="the character between a CSV's fields, or 'tab' (default: the header's , ; | or tab)",
+    )
+    add("--no-quotes", dest="quotes", action="store_false", help='treat " as ordinary text')
+    add("--quote-char", default='"', metavar="C", help="a CSV's quote character (default: \")")
+    add(
+        "--escape-char",
+        metavar="C",
+        help="a CSV's escape character, such as a backslash (default: none)",
+    )
+    add(
+        "--header-line",
+        type=int,
+        metavar="N",
+        help="the line of a CSV's header, from 1; 0 means no header, with columns named 0, 1, ...",
+    )
+    add(
+        "--skip-bad-rows",
+        action="store_true",
+        help="skip and count rows with too many or too few fields, or invalid JSON",
+    )
+    add("--suffix", help="the extension of text files (default: .txt, or .py for CuBERT)")
+
+
+def reading_options(arguments: argparse.Namespace, usual_suffix: str = ".txt") -> dict[str, Any]:
+    of_csv = "delimiter", "quotes", "quote_char", "escape_char", "header_line"
+    names = "format", "encoding", "skip_bad_rows", *of_csv
+    options = {name: getattr(arguments, name) for name in names}
+    return {**options, "suffix": arguments.suffix or usual_suffix}
+
+
+def read_blocks(
+    inputs: Sequence[str], wanted: Sequence[str], reading: dict[str, Any], at_most: int = 0
+) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each block's location and `wanted` columns. `at_most` samples that many blocks evenly."""
+    from fastai_fasttok.ingest import readers, shard_inputs  # pyarrow is slow to import
+    from fastai_fasttok.ingest.readers.common import InputOptions, InputWarnings
+
+    paths, input_warnings = readers.folders.input_paths(inputs), InputWarnings()
+    parts = readers.find_parts(paths, InputOptions(tuple(wanted), **reading))
+    for part in evenly_spaced(parts, at_most) if at_most else parts:
+        for block in islice(part.read(), 1 if at_most else None):
+            input_warnings.add(block)
+            texts = shard_inputs.checked_texts(block, NO_MARKERS, [])
+            yield block.location, [texts.strings(column) for column in range(len(wanted))]
+    input_warnings.emit()
+
+
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def read_columns(name: str, wanted: Sequence[str], flags: argparse.Namespace) -> list[list[str]]:
+    """Whole columns as strings, with "" for a missing value. Exits with a message on bad input."""
+    path, reading = Path(name).expanduser(), reading_options(flags)
+    if flags.format is None and path.is_file() and path.suffix in ("", ".txt", ".dat", ".data"):
+        reading["format"] = "csv"  # the example scripts ask for a CSV
+    try:
+        blocks = [columns for _, columns in read_blocks([name], wanted, reading)]
+    except (FastTokError, OSError) as error:
+        sys.exit(printable(str(error)))
+    return [[text for block in blocks for text in block[i]] for i in range(len(wanted))]

@@ -1,1 +1,0 @@
-"""spaCy's regular expressions, compiled for a matcher that needs no GIL."""

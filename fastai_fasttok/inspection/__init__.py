@@ -1,0 +1,1 @@
+"""`explain`, `decode`, and the part of `coverage` that needs a tokenizer."""

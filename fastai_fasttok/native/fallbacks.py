@@ -1,0 +1,135 @@
+"""Plain Python versions of arrays.pyx and of `TokenTable`, for an install without a compiler.
+
+The compiled versions have the docstrings, and `compiled` chooses between the two.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, filterfalse, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int32]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.uint8]
+
+# numpy widens int32 ids to int64 before it counts them, so long arrays are counted in blocks.
+_BLOCK = 1 << 20
+
+
+def add_counts(ids: Ids, counts: Integers) -> None:
+    for start in range(0, len(ids), _BLOCK):
+        counts += np.bincount(ids[start : start + _BLOCK], minlength=len(counts))
+
+
+def translate(ids: Ids, lookup: Ids, out: Ids) -> None:
+    out[:] = lookup[ids]
+
+
+def copy_runs(
+    source: Ids, starts: Integers, lengths: Integers, out: NDArray[Any], targets: Integers
+) -> None:
+    for start, length, target in zip(starts, lengths, targets, strict=True):
+        out[target : target + length] = source[start : start + length]
+
+
+def fill_runs(value: int, lengths: Integers, out: NDArray[Any], targets: Integers) -> None:
+    for length, target in zip(lengths, targets, strict=True):
+        out[target : target + length] = value
+
+
+def unnumbered(ids: Ids, is_numbered: Flags) -> bytes:
+    return np.compress(is_numbered[ids] == 0, ids).tobytes()
+
+
+def mark_numbered(ids: Ids, is_numbered: Flags) -> bytes:
+    new = np.fromiter(dict.fromkeys(ids[is_numbered[ids] == 0].tolist()), np.int32)
+    is_numbered[new] = 1
+    return new.tobytes()
+
+
+def count_characters(values: list[Any], out: Integers) -> bool:
+    if are_strings := set(map(type, values)) <= {str}:
+        out[:] = list(map(len, values))
+    return are_strings
+
+
+def to_strings(parts: Iterable[tuple[Ids, Integers, Sequence[str]]], rows: list[list[str]]) -> None:
+    for ids, offsets, itos in parts:
+        tokens = list(map(itos.__getitem__, ids.tolist()))
+        rows += [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def row_views(ids: NDArray[Any], offsets: Integers, out: NDArray[Any]) -> None:
+    for row, (start, stop) in enumerate(pairwise(offsets.tolist())):
+        out[row] = ids[start:stop]
+
+
+def numbered_objects(kind: Any, numbers: Integers, name: str, shared: dict[str, Any]) -> list[Any]:
+    instances = [object.__new__(kind) for _ in numbers]
+    for instance, number in zip(instances, numbers.tolist(), strict=True):
+        vars(instance).update({name: number, **shared})
+    return instances
+
+
+def swap_down(values: Integers, draws: NDArray[np.uint32]) -> int:
+    remaining = len(values)
+    for draw in draws.tolist():
+        if (chosen := draw >> (32 - remaining.bit_length())) < remaining:
+            remaining -= 1
+            values[chosen], values[remaining] = values[remaining], values[chosen]
+    return remaining
+
+
+class ShardedIds:
+    def __init__(self, starts: Integers, load: Callable[[int], Ids]) -> None:
+        self._starts, self._load = starts, load
+
+    def take(self, positions: Integers, out: Ids) -> None:
+        shards = self._starts.searchsorted(positions, "right") - 1
+        for shard in np.unique(shards).tolist():
+            inside = shards == shard
+            out[inside] = self._load(shard)[positions[inside] - self._starts[shard]]
+
+
+class TokenList(Sequence[str]):
+    """A list of distinct tokens, which gives each new token the next id."""
+
+    def __init__(self) -> None:
+        self._tokens: list[str] = []
+        self._ids: dict[str, int] = {}
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._tokens[number]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tokens)
+
+    def add_all(self, tokens: Iterable[str]) -> Ids:
+        tokens = list(tokens)
+        new = list(filterfalse(self._ids.__contains__, dict.fromkeys(tokens)))
+        self._ids.update(zip(new, count(len(self))))
+        self._tokens += new
+        return np.fromiter(map(self._ids.__getitem__, tokens), np.int32, len(tokens))
+
+    def take(self, numbers: Ids) -> Sequence[str]:
+        return list(map(self._tokens.__getitem__, numbers.tolist()))
+
+
+class TokenTable(TokenList):
+    def add_all(self, tokens: Iterable[str]) -> Ids:
+        known = len(self)
+        ids = super().add_all(tokens)
+        if not all(isinstance(token, str) for token in self[known:]):
+            raise TypeError("Tokens must be strings.")
+        return ids

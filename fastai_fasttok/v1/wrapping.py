@@ -1,0 +1,91 @@
+"""Tools for patching fastai, and for telling whether the user has patched it."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+class Call(inspect.BoundArguments):
+    """One call of a wrapped function. A hook may read and change its `arguments`."""
+
+    original: Callable[..., Any]
+    result: Any  # set before the `after` hook runs
+
+    @property
+    def instance(self) -> Any:
+        return self.arguments["self"]
+
+    def run_original(self) -> Any:
+        return self.original(*self.args, **self.kwargs)
+
+
+Hook = Callable[[Call], Any]
+
+
+def wrap(
+    owner: Any,
+    name: str,
+    *,
+    before: Hook | None = None,
+    instead: Hook = Call.run_original,
+    after: Hook | None = None,
+    when: Hook | None = None,
+) -> None:
+    """Run hooks before, instead of or after a function of a class or a module.
+
+    If `when` returns false for a call, only the original function runs.
+    """
+    attribute = inspect.getattr_static(owner, name)
+    original = getattr(attribute, "__func__", attribute)
+    signature, is_inherited = inspect.signature(original), name not in vars(owner)
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        if is_inherited:
+            # A later patch to the base class, or a subclass's other base, overrides the hooks.
+            inherited = getattr(super(owner, args[0]), name)
+            if getattr(inherited, "__func__", None) is not original:
+                return inherited(*args[1:], **kwargs)
+        call = Call(signature, signature.bind(*args, **kwargs).arguments)
+        call.original = original
+        if when and not when(call):
+            return original(*args, **kwargs)
+        if before:
+            before(call)
+        call.result = instead(call)
+        if after:
+            after(call)
+        return call.result
+
+    setattr(owner, name, classmethod(hooked) if isinstance(attribute, classmethod) else hooked)
+
+
+def has_stock_methods(value: Any, *names: str) -> bool:
+    """Whether these methods are fastai's: no subclass, patch or attribute has replaced them."""
+    return all(_is_stock(getattr(value, name, None)) for name in names)
+
+
+def _is_stock(function: Any) -> bool:
+    # A wrapper copies a function's name and module, but not its globals.
+    module: str = getattr(function, "__globals__", {}).get("__name__", "")
+    if module.startswith("fastai_fasttok."):  # a hook or a repair, which may wrap a user's patch
+        return _is_stock(getattr(function, "__wrapped__", None))
+    return module.startswith("fastai.")
+
+
+class Amended(ModuleType):
+    """A stand-in for a library with a few names changed, which only fastai's modules are given."""
+
+    def __init__(self, library: ModuleType, **changes: Any) -> None:
+        super().__init__(library.__name__)
+        vars(self).update(changes, _library=library)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._library, name)
+
+
+def fastai_module(module: str) -> Any:
+    return importlib.import_module(f"fastai.{module}")

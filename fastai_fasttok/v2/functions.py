@@ -1,0 +1,231 @@
+"""fastai 2's `tokenize_` functions, which return and write the same as fastai's."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas
+
+from fastai_fasttok.engines.rules import EachToken, Rule
+from fastai_fasttok.engines.stock_rules import v2_replace_space
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Texts, as_text, check_column, is_missing, warn_of_missing
+from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.v2.rows import counter_of
+from fastai_fasttok.v2.text_io import (
+    column_names,
+    column_texts,
+    read_text,
+    relative_names,
+    write_texts,
+)
+from fastai_fasttok.v2.tok_and_rules import build_tokenizer, encode_counted, train_if_needed
+
+from fastai.data.transforms import get_files
+from fastai.text import core
+from fastai.text.core import L
+
+
+def tokenize_texts(
+    texts: Any, n_workers: int | None = None, rules: Iterable[Rule] | None = None, tok: Any = None
+) -> Any:
+    """Tokenize `texts`, and return an `L` with an `L` of tokens for each text, as fastai does."""
+    texts, rules = _read_by_first_rules(texts, rules)
+    tokenizer = _tokenizer(tok, rules, n_workers)
+    checked = Texts.check([texts], tokenizer.pipeline.markers(1), tokenizer.n_cpus)
+    train_if_needed(tokenizer, checked.joined)
+    return L(list(map(L, tokenizer.pipeline.encode(checked).to_lists())))
+
+
+def parallel_tokenize(
+    items: Any,
+    tok: Any = None,
+    rules: Iterable[Rule] | None = None,
+    n_workers: int | None = None,
+    progress: bool = False,
+    post_rules: Iterable[Rule] | None = None,
+) -> Iterator[tuple[int, Any]]:
+    """Yield each item's index and its tokens. Unlike in fastai, they come in the items' order.
+
+    `progress` has no effect: any job that takes over a second shows a progress bar.
+    """
+    del progress
+    items, rules = _read_by_first_rules(items, rules)
+    tokenizer = _tokenizer(tok, rules, n_workers, post_rules)
+    checked = Texts.check([items], tokenizer.pipeline.markers(1), tokenizer.n_cpus)
+    # Without `rules`, fastai's `parallel_tokenize` trains SentencePiece on the raw texts.
+    learns_raw_texts = rules is None and hasattr(tok, "setup")
+    train_if_needed(build_tokenizer(tok, []) if learns_raw_texts else tokenizer, checked.joined)
+    yield from enumerate(map(L, tokenizer.pipeline.encode(checked).to_lists()))
+
+
+def tokenize_df(
+    df: Any,
+    text_cols: Any,
+    n_workers: int | None = None,
+    rules: Iterable[Rule] | None = None,
+    mark_fields: bool | None = None,
+    tok: Any = None,
+    tok_text_col: str = "text",
+    include_eos: bool = False,
+) -> tuple[Any, Counter[str]]:
+    """Tokenize the `text_cols` of `df`, and return a new DataFrame and a `Counter` of the tokens.
+
+    As in fastai, the new DataFrame has the tokens in `tok_text_col` and their number in
+    `{tok_text_col}_length`, in place of `text_cols`. `include_eos` ends each row in `xxeos`.
+    """
+    tokenizer = _tokenizer(tok, rules, n_workers)
+    names = column_names(df, text_cols)
+    markers = tokenizer.pipeline.markers(len(names), eos=include_eos, fields=mark_fields)
+    texts = column_texts(df, names, markers, tokenizer.n_cpus)
+    corpus, counts = encode_counted(tokenizer, texts)
+    frame = df.drop(columns=names)
+    frame[tok_text_col] = np.fromiter(map(L, corpus.to_lists()), object, len(corpus))
+    frame[f"{tok_text_col}_length"] = corpus.lengths
+    return frame, counter_of(corpus, counts)
+
+
+def tokenize_csv(
+    fname: str | Path,
+    text_cols: Any,
+    outname: str | Path | None = None,
+    n_workers: int | None = None,
+    rules: Iterable[Rule] | None = None,
+    mark_fields: bool | None = None,
+    tok: Any = None,
+    header: Any = "infer",
+    chunksize: int = 50000,
+) -> None:
+    """Tokenize the `text_cols` of the CSV file `fname`, and write the table to `outname`.
+
+    As in fastai, `outname` is `NAME_tok.csv` by default, spaces separate the tokens, and the counts
+    are written to a `.pkl` file beside it, for `load_tokenized_csv`.
+    """
+    source = Path(fname)
+    target = source.with_name(f"{source.stem}_tok.csv") if outname is None else Path(outname)
+    if target.resolve() == source.resolve():
+        raise InputError(f"outname= would overwrite {source} while it is read. Name another file.")
+    tokenizer = _tokenizer(tok, rules, n_workers)
+    counter: Counter[str] = Counter()
+    first_row = 0
+    with pandas.read_csv(source, header=header, chunksize=chunksize) as chunks:
+        for chunk in chunks:
+            names = column_names(chunk, text_cols)
+            missing_rows: list[int] = []
+            columns = [check_column(as_text(chunk[name]), missing_rows) for name in names]
+            warn_of_missing([first_row + row for row in missing_rows], str(source))
+            texts = Texts(columns, tokenizer.pipeline.markers(len(names), fields=mark_fields))
+            corpus, counts = encode_counted(tokenizer, texts)
+            table = chunk.drop(columns=names)
+            table["text"] = np.fromiter(map(" ".join, corpus.to_lists()), object, len(corpus))
+            table["text_length"] = corpus.lengths
+            # fastai passes the same `header` to the writer, so header=0 writes no header.
+            options = {"mode": "a", "header": False} if first_row else {"header": header}
+            table.to_csv(target, index=False, **options)
+            counter.update(counter_of(corpus, counts))
+            first_row += len(chunk)
+    core.save_pickle(target.with_suffix(".pkl"), counter)
+
+
+def tokenize_folder(
+    path: str | Path,
+    extensions: Sequence[str] | None = None,
+    folders: Sequence[str] | None = None,
+    output_dir: str | Path | None = None,
+    skip_if_exists: bool = True,
+    *,
+    output_names: Sequence[str | Path] | None = None,
+    n_workers: int | None = None,
+    rules: Iterable[Rule] | None = None,
+    tok: Any = None,
+    encoding: str = "utf8",
+) -> Path:
+    """Run `tokenize_files` on the text files in `path`. `output_dir` is `PATH_tok` by default."""
+    path = Path(path)
+    output_dir = _output_dir(path, output_dir)
+    if output_dir.resolve() == path.resolve():
+        raise InputError(f"output_dir= would overwrite the texts in {path}. Name another folder.")
+    extensions = [".txt"] if extensions is None else extensions
+    files = get_files(path, extensions=extensions, recurse=True, folders=folders)
+    names = relative_names(files, path) if output_names is None else output_names
+    options: Any = {"n_workers": n_workers, "rules": rules, "tok": tok, "encoding": encoding}
+    return tokenize_files(files, path, output_dir, names, skip_if_exists=skip_if_exists, **options)
+
+
+def tokenize_files(
+    files: Iterable[str | Path],
+    path: str | Path,
+    output_dir: str | Path | None,
+    output_names: Sequence[str | Path] | None = None,
+    *,
+    n_workers: int | None = None,
+    rules: Iterable[Rule] | None = None,
+    tok: Any = None,
+    encoding: str = "utf8",
+    skip_if_exists: bool = False,
+) -> Path:
+    """Write each file's tokens, `counter.pkl` and `lengths.pkl` to `output_dir`, as fastai does.
+
+    Returns that folder. With `skip_if_exists`, a folder that has `counter.pkl` is left as it is.
+    """
+    path = Path(path)
+    output_dir = _output_dir(path, output_dir)
+    if skip_if_exists and (output_dir / core.fn_counter_pkl).exists():
+        return output_dir
+    sources = [file if isinstance(file, Path) else Path(file) for file in files]
+    if not sources and not path.is_dir():
+        raise InputError(f"There is no folder {path}.")
+    names = relative_names(sources, path)
+    if output_names is None:
+        # fastai joins `output_dir` to each name twice, which matters if it is a relative path.
+        output_names = names if output_dir.is_absolute() else [output_dir / name for name in names]
+    if len(output_names) < len(sources):
+        raise InputError(f"output_names= has {len(output_names)} names for {len(sources)} files.")
+    tokenizer = _tokenizer(tok, rules, n_workers)
+    contents = (read_text(file, encoding) for file in sources)
+    texts = Texts.check([contents], tokenizer.pipeline.markers(1))
+    corpus, counts = encode_counted(tokenizer, texts)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    write_texts(output_dir, output_names, map(" ".join, corpus.to_lists()), encoding)
+    lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
+    core.save_pickle(output_dir / core.fn_lengths_pkl, lengths)
+    # The counts are written last, since their file shows that the folder is complete.
+    core.save_pickle(output_dir / core.fn_counter_pkl, counter_of(corpus, counts))
+    return output_dir
+
+
+def _tokenizer(
+    tok: Any, rules: Iterable[Rule] | None, n_workers: int | None, post_rules: Any = None
+) -> FastTokenizer:
+    on_rows = None if post_rules is None else list(L(post_rules).map(_on_each_token))
+    tokenizer = build_tokenizer(tok, rules, on_rows)
+    if n_workers is not None:
+        tokenizer.n_cpus = n_workers
+    return tokenizer
+
+
+def _on_each_token(rule: Any) -> Rule:
+    return v2_replace_space if rule is core.replace_space else EachToken(rule)
+
+
+def _read_by_first_rules(items: Any, rules: Iterable[Rule] | None) -> tuple[Any, Any]:
+    """Apply the leading rules that turn items into texts. Returns the texts and the other rules.
+
+    In fastai a rule gets the item itself, so `Path.read_text` as the first rule reads files.
+    """
+    if rules is None or hasattr(items, "to_pylist"):  # Arrow's cells aren't Python's strings
+        return items, rules
+    remaining = list(L(rules))
+    items = list(items) if isinstance(items, Iterator) else items
+    is_column = len(getattr(items, "shape", [0])) == 1 and not isinstance(items, bytes)
+    while is_column and remaining and getattr(remaining[0], "__module__", "") != core.__name__:
+        if all(isinstance(item, str) or is_missing(item) for item in items):
+            break
+        items = list(map(remaining.pop(0), items))
+    return items, remaining
+
+
+def _output_dir(path: Path, given: str | Path | None) -> Path:
+    return path.parent / f"{path.name}_tok" if given is None else Path(given)

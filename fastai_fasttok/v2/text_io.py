@@ -1,0 +1,87 @@
+"""Reads texts from DataFrame columns and from files, and writes files of tokens."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.texts import Markers, Texts, as_text
+
+from fastai.text.core import L
+
+
+def read_text(file: Path, encoding: str) -> str:
+    try:
+        text = _read_bytes(file).decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{file} isn't {encoding} text ({error}). Save it as UTF-8, or pass "
+            "its encoding as encoding=."
+        ) from error
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _read_bytes(file: Path) -> bytes:
+    """Avoids `open`, because making a file object takes longer than reading a short text."""
+    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        parts = []
+        while part := os.read(descriptor, 1 << 16):
+            parts.append(part)
+        return b"".join(parts)
+    except OSError as error:
+        error.filename = str(file)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def write_texts(
+    folder: Path, names: Iterable[str | Path], texts: Iterable[str], encoding: str
+) -> None:
+    made = set()
+    for name, text in zip(names, texts, strict=False):
+        file = os.path.join(folder, name)
+        if (parent := os.path.dirname(file)) not in made:
+            os.makedirs(parent, exist_ok=True)
+            made.add(parent)
+        try:
+            with open(file, "w", encoding=encoding) as output:
+                output.write(text)
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{file} can't be written as {encoding}, since the rules put "
+                f"{error.object[error.start]!r} into its tokens. Save the texts as UTF-8."
+            ) from error
+
+
+def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
+    """Each file's path relative to `folder`. `Path.relative_to` is slower than tokenizing."""
+    start = os.path.join(folder, "")
+    return [
+        name[len(start) :]
+        if (name := str(file)).startswith(start)
+        else str(file.relative_to(folder))
+        for file in files
+    ]
+
+
+def column_names(df: Any, text_cols: Any) -> list[Any]:
+    present = list(df.columns)
+    names = [
+        present[column]
+        if isinstance(column, int) and -len(present) <= column < len(present)
+        else column
+        for column in L(text_cols)
+    ]
+    for name in names:
+        if name not in present:
+            raise InputError(f"There is no text column {name!r}. The columns are {present}.")
+        if present.count(name) > 1:
+            raise InputError(f"There are {present.count(name)} columns {name!r}. Rename one.")
+    return names
+
+
+def column_texts(df: Any, names: list[Any], markers: Markers, cores: int = 1) -> Texts:
+    return Texts.check([as_text(df[name]) for name in names], markers, cores)

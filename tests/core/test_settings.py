@@ -1,0 +1,225 @@
+"""A tokenizer's settings are checked and followed, however they were set."""
+
+import copy
+import functools
+import pickle
+import subprocess
+import sys
+import threading
+from unittest import mock
+
+import pytest
+
+from fastai_fasttok import FastTokenizer, FastTokError
+from tests import released
+from tests.shared import ROOT
+
+COPIERS = {"pickle": lambda value: pickle.loads(pickle.dumps(value)), "deepcopy": copy.deepcopy}
+each_copier = pytest.mark.parametrize("copier", COPIERS.values(), ids=COPIERS)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("protect", "<ent>"),
+        ("protect", [""]),
+        ("special_cases", "xxbos"),
+        ("special_cases", [1]),
+        ("pre_rules", str.lower),
+        ("post_rules", ["lower"]),
+        ("tok_func", "spacy"),
+        ("lang", "klingon"),
+        ("n_cpus", "2"),
+        ("cache_dir", 5),
+    ],
+)
+def test_an_assignment_is_refused_as_the_argument_is(name, value, tokenizer):
+    with pytest.raises(FastTokError) as in_constructor:
+        FastTokenizer(**{name: value})
+    twin = copy.copy(tokenizer)
+    with pytest.raises(FastTokError) as in_assignment:
+        setattr(twin, name, value)
+    assert str(in_assignment.value) == str(in_constructor.value)
+    assert getattr(twin, name) == getattr(tokenizer, name)
+    assert twin.process_text("Ten") == ["xxmaj", "ten"]
+
+
+def test_a_bad_edit_is_refused_until_it_is_undone():
+    tokenizer = FastTokenizer(str.split)
+    tokenizer.protect.append(7)
+    for use in (repr, pickle.dumps, copy.copy, lambda t: t.encode(["a"]), lambda t: t(["a"])):
+        with pytest.raises(FastTokError, match="protect must hold non-empty strings, not 7"):
+            use(tokenizer)
+    tokenizer.protect[0] = "b"
+    assert tokenizer.process_text("abc") == ["a", "b", "c"]
+
+
+def test_a_list_is_followed_through_every_reference_to_it():
+    given, assigned = [], []
+    tokenizer = FastTokenizer(str.split, pre_rules=given)
+    tokenizer.post_rules, read = assigned, tokenizer.protect
+    assert tokenizer.process_text("b a-c") == ["b", "a-c"]
+    given.append(str.upper)
+    assert tokenizer.process_text("b a-c") == ["B", "A-C"]
+    assigned.append(sorted)
+    assert tokenizer.process_text("b a-c") == ["A-C", "B"]
+    read.append("-")
+    assert "-" in tokenizer.process_text("b a-c")
+
+
+def test_no_special_cases():
+    tokenizer = FastTokenizer(special_cases=["a-b"])
+    assert tokenizer.process_text("a-b") == ["a-b"]
+    tokenizer.special_cases = None
+    assert tokenizer.process_text("a-b") == ["a", "-", "b"]
+
+
+def test_a_model_assigned_as_tok_func_is_the_model_passed_as_tok_func():
+    tokenizers = pytest.importorskip("tokenizers")
+    recipe = released.small_model().pipeline.recipe
+    source = tokenizers.Tokenizer.from_str(recipe.settings["tokenizer_json"])
+    tokenizer = FastTokenizer(str.split, protect=["x"])
+    with pytest.raises(FastTokError, match="protect would change"):
+        tokenizer.tok_func = source
+    tokenizer.protect.clear()
+    tokenizer.tok_func = source
+    assert tokenizer.pipeline.recipe == FastTokenizer(source).pipeline.recipe
+    tokenizer.pre_rules.append(lambda text: text + " it")
+    tokenizer.n_cpus = 1
+    assert tokenizer.process_text("Do") == source.encode("Do it").tokens
+    for name, value in {"lang": "de", "post_rules": [sorted], "tok_func": str.split}.items():
+        with pytest.raises(FastTokError, match=f"{name} can't be changed"):
+            setattr(tokenizer, name, value)
+
+
+class Suffix:
+    def __init__(self, text):
+        self.text = text
+
+    def __call__(self, text):
+        return text + self.text
+
+
+class HasOwnRules(FastTokenizer):
+    __slots__ = ("first",)
+
+    def __init__(self):
+        self.tok_func = str.split
+        super().__init__(str.split, pre_rules=[], post_rules=[])
+        self.first, self.last, self.version = ["a"], Suffix(" z"), "mine"
+        self.unused = {"rule": lambda text: text}
+        self.pre_rules += [self.begin, functools.partial(HasOwnRules.begin, self), self.last]
+
+    def begin(self, text):
+        return f"{self.first[0]} {text}"
+
+
+@each_copier
+def test_a_copy_has_its_own_attributes_and_its_rules_use_them(copier):
+    tokenizer = HasOwnRules()
+    twin = copier(tokenizer)
+    assert twin.process_text("m") == ["a", "a", "m", "z"]
+    twin.first[0], twin.last.text = "b", " y"
+    assert twin.process_text("m") == next(twin(["m"])) == ["b", "b", "m", "y"]
+    assert tokenizer.process_text("m") == ["a", "a", "m", "z"]
+    assert (twin.version, twin.unused["rule"]("x")) == ("mine", "x")
+
+
+def test_a_rule_that_is_a_method_opens_in_another_process():
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).process_text('m'))"
+    pickled = pickle.dumps(HasOwnRules())
+    output = subprocess.check_output([sys.executable, "-c", program], input=pickled, cwd=ROOT)
+    assert output.decode().strip() == "['a', 'a', 'm', 'z']"
+
+
+@each_copier
+def test_tokenizers_that_refer_to_each_other(copier):
+    one, other = FastTokenizer(str.split), FastTokenizer(str.split)
+    one.partner, other.partner = other, one
+    twin = copier(one)
+    assert twin.partner.partner is twin is not one
+
+
+def test_a_rule_that_cannot_be_copied_is_shared():
+    rule = Suffix("!")
+    rule.lock = threading.Lock()
+    assert copy.deepcopy(FastTokenizer(str.split, pre_rules=[rule])).process_text("a") == ["a!"]
+
+
+class Cuts(FastTokenizer):
+    longest, calls = 1, 0
+
+    def process_text(self, t, tok):
+        self.calls += 1
+        return super().process_text(t, tok)[: self.longest]
+
+
+def test_a_call_reads_and_writes_a_subclasss_attributes():
+    tokenizer = Cuts(str.split)
+    assert list(tokenizer(["a b c"])) == [["a"]]
+    tokenizer.longest = 2
+    assert list(tokenizer(["a b c"])) == [["a", "b"]]
+    assert tokenizer.calls == 2
+
+
+def test_methods_replaced_on_an_instance_are_followed():
+    tokenizer = FastTokenizer(str.split)
+    for word in ("one", "two"):
+        tokenizer.process_text = lambda t, tok, word=word: [word]
+        assert tokenizer.process_all(["a"]) == [[word]]
+    tokenizer._process_all_1 = lambda texts: [["three"]]
+    assert tokenizer.process_all(["a"]) == [["three"]]
+
+
+def test_a_class_attribute_does_not_hide_a_setting():
+    class Shouting(FastTokenizer):
+        pre_rules = (str.upper,)
+
+        def __init__(self):
+            super().__init__(pre_rules=self.pre_rules, post_rules=[])
+
+    tokenizer = Shouting()
+    assert tokenizer.process_all(["Go"]) == [["GO"]]
+    tokenizer.pre_rules = [str.lower]
+    assert tokenizer.process_all(["Go"]) == [["go"]]
+    assert Shouting.pre_rules == (str.upper,)
+
+
+class Switched(FastTokenizer):
+    reverses = True
+
+    @property
+    def pre_rules(self):
+        return self.given + [backwards] * self.reverses
+
+    @pre_rules.setter
+    def pre_rules(self, rules):
+        self.given = rules
+
+
+def backwards(text):
+    return text[::-1]
+
+
+@pytest.mark.parametrize(
+    "again", [lambda t: t, copy.copy, copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))]
+)
+def test_a_property_in_place_of_a_setting_is_followed(again):
+    tokenizer = again(Switched(pre_rules=[str.strip]))
+    tokenizer.reverses = False
+    assert tokenizer.process_text(" ab c") == ["ab", "c"]
+    tokenizer.reverses = True
+    assert tokenizer.process_text(" ab c") == ["c", "ba"]
+    tokenizer.pre_rules = []
+    assert tokenizer.process_text("ab  c") == ["c", " ", "ba"]
+    assert list(tokenizer(["ab c"])) == [["c", "ba"]]
+
+
+def test_a_setting_can_be_patched_for_a_while_or_written_to_vars():
+    tokenizer = FastTokenizer(post_rules=[])
+    with mock.patch.object(tokenizer, "pre_rules", [str.upper]):
+        assert tokenizer.process_all(["Go"]) == [["GO"]]
+    assert tokenizer.process_all(["Go"]) == [["Go"]]
+    vars(tokenizer).update(pre_rules=[str.lower])
+    assert tokenizer.process_all(["Go"]) == [["go"]]
+    assert tokenizer.pre_rules == [str.lower]

@@ -1,0 +1,31 @@
+"""Corpora whose pickles are kept in `stored/pinned-*`. See `tests.released`."""
+
+from fastai_fasttok import TokenizedCorpus
+from fastai_fasttok.corpus import number_tokens
+from tests.released import stored_corpus
+
+
+class Annotated(TokenizedCorpus):
+    pass
+
+
+def subclass():
+    corpus = Annotated(*number_tokens([["a", "b"], ["b"]]))
+    corpus.note = "mine"
+    return corpus
+
+
+def edited_stored_corpus():
+    corpus = stored_corpus()[1:]
+    corpus.itos[0], corpus.recipe, corpus.note = "start", None, "mine"
+    return corpus
+
+
+def describe(corpus):
+    return type(corpus).__name__, corpus.to_lists(), corpus.recipe, corpus.note
+
+
+CASES = {
+    "subclass": (subclass, describe),
+    "edited-stored-corpus": (edited_stored_corpus, describe),
+}

@@ -1,0 +1,124 @@
+"""A patch to fastai's own functions and classes reaches our loaders as it reaches stock's."""
+
+import pytest
+
+from fastai_fasttok import v2
+from tests.v2.test_changes import Pair, epoch
+
+from fastai.data import load
+from fastai.text import all as stock
+from fastai.text import data
+
+
+def with_other_ids(original):
+    def patched(*args, **kwargs):
+        return original(*args, **kwargs) + 1
+
+    return patched
+
+
+def backwards(original):
+    def patched(*args, **kwargs):
+        return list(original(*args, **kwargs))[::-1]
+
+    return patched
+
+
+def with_changed_tensors(original):
+    def patched(*args, **kwargs):
+        result = original(*args, **kwargs)
+        return result + 1 if isinstance(result, stock.TensorText) else result
+
+    return patched
+
+
+def with_fewer_tokens(original):
+    return lambda *args, **kwargs: original(*args, **kwargs)[:2]
+
+
+def with_short_sequences(original):
+    return lambda self, *args, **kwargs: original(self, *args, **{**kwargs, "seq_len": 2})
+
+
+def without_shuffling(_):
+    return lambda self, indices: indices
+
+
+def with_chunks_in_reverse(_):
+    def make_chunks(self):
+        self.chunks = stock.Chunks(list(self.items)[::-1])
+
+    return make_chunks
+
+
+def by_first_word(_):
+    return lambda item: int(item[0][-2])
+
+
+CLASSIFIER, LANGUAGE_MODEL = False, True
+PATCHES = [
+    (CLASSIFIER, data, "pad_chunk", with_other_ids),
+    (CLASSIFIER, data, "reverse_text", with_other_ids),
+    (CLASSIFIER, data, "_default_sort", by_first_word),
+    (CLASSIFIER, load, "fa_collate", with_changed_tensors),
+    (CLASSIFIER, load, "chunked", backwards),
+    (CLASSIFIER, stock.SortedDL, "shuffle_fn", backwards),
+    (CLASSIFIER, stock.SortedDL, "get_idxs", backwards),
+    (CLASSIFIER, stock.DataLoader, "get_idxs", backwards),
+    (CLASSIFIER, stock.DataLoader, "create_batches", backwards),
+    (CLASSIFIER, stock.TfmdLists, "__getitem__", with_changed_tensors),
+    (CLASSIFIER, stock.TfmdLists, "_after_item", with_changed_tensors),
+    (CLASSIFIER, stock.Pipeline, "__call__", with_changed_tensors),
+    (CLASSIFIER, stock.Tokenizer, "_tokenize1", with_fewer_tokens),
+    (LANGUAGE_MODEL, data, "reverse_text", with_other_ids),
+    (LANGUAGE_MODEL, data, "_maybe_first", with_other_ids),
+    (LANGUAGE_MODEL, load, "fa_collate", with_changed_tensors),
+    (LANGUAGE_MODEL, stock.Chunks, "getslice", with_other_ids),
+    (LANGUAGE_MODEL, stock.LMDataLoader, "__init__", with_short_sequences),
+    (LANGUAGE_MODEL, stock.LMDataLoader, "shuffle_fn", without_shuffling),
+    (LANGUAGE_MODEL, stock.LMDataLoader, "make_chunks", with_chunks_in_reverse),
+    (LANGUAGE_MODEL, stock.DataLoader, "get_idxs", backwards),
+    (LANGUAGE_MODEL, stock.DataLoader, "create_batches", backwards),
+]
+
+
+def epochs(side):
+    # The first two loaders have tokenized tables, and the third has new texts.
+    return [epoch(loader) for loader in side.loaders[:3]]
+
+
+@pytest.mark.parametrize(
+    ("is_lm", "owner", "name", "patch"), PATCHES, ids=lambda each: getattr(each, "__name__", None)
+)
+def test_a_patch_is_followed(is_lm, owner, name, patch, monkeypatch):
+    options = is_lm, name == "reverse_text", False
+    earlier = Pair(*options)
+    unpatched, _ = (epochs(side) for side in reversed(earlier.sides))
+    monkeypatch.setattr(owner, name, patch(getattr(owner, name)))
+    for pair in (earlier, Pair(*options)):
+        got, wanted = map(epochs, pair.sides)
+        assert got == wanted
+    assert wanted != unpatched
+
+
+def test_an_encodes_added_to_fastais_class_is_followed(monkeypatch):
+    for kind in (stock.Numericalize, v2.Numericalize):
+        # A subclass has a table of its own, which keeps the addition from the other tests.
+        monkeypatch.setattr(kind, "encodes", vars(type(kind)("Twin", (kind,), {}))["encodes"])
+    pair = Pair(CLASSIFIER, False, False)
+
+    @stock.Numericalize
+    def encodes(self, tokens: stock.L | list):
+        return stock.TensorText([self.o2i[token] + 1 for token in tokens])
+
+    got, wanted = map(epochs, pair.sides)
+    assert got == wanted
+    ours = pair.sides[0]
+    assert ours.dls.train_ds[0][0][0] == ours.o2i["xxbos"] + 1
+
+
+def test_a_patched_make_vocab_gets_every_token(monkeypatch):
+    monkeypatch.setattr(data, "make_vocab", lambda count, *_, **__: sorted(count))
+    step = v2.Numericalize(min_freq=2, max_vocab=1)
+    step.setup([["c", "a", "c"], ["b"]])
+    assert step.vocab == ["a", "b", "c"]
