@@ -12,7 +12,7 @@ from benchmarks import own_data
 from benchmarks.harness import ROOT, has_corpus
 
 ALL = [
-    *("v1", "words", "v2", "scaling", "extremes"),
+    *("v1", "words", "v2", "exports", "scaling", "options", "extremes"),
     *("huggingface", "storage", "inspection", "cubert", "accuracy"),
 ]
 # Enough for the batches that are timed.
@@ -26,7 +26,7 @@ if unknown := set(options.names) - set(ALL):
     sys.exit(f"No benchmark is called {', '.join(unknown)}. Choose from: {' '.join(ALL)}")
 if not (options.data or has_corpus("comments")):
     sys.exit("There is no corpus to measure. Pass a CSV or JSON Lines file: DATA=file.csv")
-# As pip does when it installs a package, and has done for the peers.
+# Compile to bytecode, as pip did for the other libraries when it installed them.
 compileall.compile_dir(ROOT / "fastai_fasttok", quiet=1)
 with tempfile.TemporaryDirectory() as scratch:
     if options.data:

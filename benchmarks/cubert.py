@@ -20,7 +20,7 @@ from fastai_fasttok import FastTokenizer
 LEFT_OUT = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
 SUBWORDS = 50_000
 LENGTHS = (100_000, 1_000_000, 10_000_000)
-# A start, a part to repeat and an end. `tokenize` takes quadratic time on the last two.
+# Each is a prefix, a part to repeat and a suffix. `tokenize` takes quadratic time on the last two.
 SHAPES = {
     "one line": ("", "total = addOne(x) + 1; ", ""),
     "one name": ("", "aB_", ""),
@@ -41,7 +41,7 @@ def read_sources(rows):
 
 
 def write_vocabulary(path, sources):
-    """A stand-in of a real one's size: frequent pieces, their starts and their characters."""
+    """Write a realistically large vocabulary: frequent pieces, their prefixes and characters."""
     corpus = FastTokenizer.from_cubert().encode(sources)
     counts = collections.Counter()
     for piece, count in zip(corpus.itos, corpus.counts().tolist(), strict=True):

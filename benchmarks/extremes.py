@@ -1,12 +1,11 @@
-"""The word engine away from the usual job: one short text, unbroken runs, and a custom rule."""
+"""Times the word engine in unusual cases: one short text, unbroken runs, and Ctrl-C."""
 
 import itertools
-import re
 import signal
 import statistics
 import time
 
-from benchmarks.harness import in_fresh_process, measure, read_texts, report
+from benchmarks.harness import in_fresh_process, read_texts, report
 
 UNITS = ["?!", "()", "😀🎉", "k:", "k:@", "aGVsbG8+Zm9v9A", "a.", ":) ) ", "ACGT"]
 LONGEST_TEXT = 100_000_000
@@ -81,23 +80,6 @@ def time_interrupts(kind, unit):
     return {"seconds": handled[-1] - handled[0], "longest wait, s": max(waits)}
 
 
-def mask_numbers(text):
-    return re.sub(r"\d+", "0", text)
-
-
-def time_custom_rule(case):
-    import spacy  # noqa: F401
-
-    from fastai_fasttok import FastTokenizer
-    from fastai_fasttok.engines.rules import defaults
-
-    texts = read_texts("comments")
-    if case == "the rule alone":
-        return measure(lambda: [mask_numbers(text) for text in texts])[1]
-    rules = defaults(1, "pre_rules") + [mask_numbers] * (case == "encode with the rule")
-    return measure(lambda: FastTokenizer(pre_rules=rules, n_cpus=1).encode(texts))[1]
-
-
 def main():
     calls = {
         name: in_fresh_process(time_short_texts, name == "ours", overlay="v1", repeat=3)
@@ -123,11 +105,6 @@ def main():
             for kind, unit in INTERRUPTED
         ],
     )
-    cases = ("encode without the rule", "the rule alone", "encode with the rule")
-    times = {c: in_fresh_process(time_custom_rule, c, cores=1, repeat=5)["seconds"] for c in cases}
-    without, alone, both = times.values()
-    row = {f"{case}, s": seconds for case, seconds in times.items()}
-    report("custom-rule", [{**row, "added / the rule alone": (both - without) / alone}])
 
 
 if __name__ == "__main__":

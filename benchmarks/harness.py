@@ -6,7 +6,6 @@ import gc
 import gzip
 import json
 import os
-import pickle
 import platform
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from benchmarks.scaled import scaled_texts
 ROOT = Path(__file__).resolve().parents[1]
 CORPORA = Path(os.environ.get("FASTTOK_CORPORA", ROOT.parent / "shared" / "corpora"))
 RESULTS = Path(os.environ.get("FASTTOK_RESULTS", ROOT / "benchmarks" / "results"))
-# Libraries of which two versions are needed stand in folders of their own; see the Makefile.
+# A library that is needed in two versions is installed in separate folders; see the Makefile.
 OVERLAYS = Path(sys.prefix) / "overlays"
 _SCRATCH = "FASTTOK_BENCHMARK_SCRATCH"
 
@@ -32,7 +31,7 @@ def has_corpus(name):
 
 
 def read_corpus(name):
-    """Where only `comments` is at hand, it stands in for `emotions`."""
+    """Read a corpus. If `emotions` is missing, `comments` is used in its place."""
     name = "comments" if name == "emotions" and not has_corpus(name) else name
     with gzip.open(CORPORA / f"{name}.jsonl.gz", "rb") as file:
         return [json.loads(line) for line in file]
@@ -43,27 +42,30 @@ def read_texts(name):
 
 
 def read_table(name, rows=None, copies=1):
-    """A corpus as a DataFrame, or so many copies of it with rare words altered."""
+    """A corpus as a DataFrame, or several copies of it with rare words altered."""
     import pandas as pd
 
-    table = pd.DataFrame(read_corpus(name)[:rows])
     if copies == 1:
-        return table
-    altered = _stored_copies(name, rows, copies)
-    tables = [table.assign(text=texts) for texts in altered]
-    return pd.concat(tables, ignore_index=True)
-
-
-def _stored_copies(name, rows, copies):
-    """Made once for all of a benchmark's processes, since that takes longer than they do."""
-    path = Path(os.environ[_SCRATCH]) / f"{name}-{rows}-{copies}.pkl"
+        return pd.DataFrame(read_corpus(name)[:rows])
+    # Made once for all of a benchmark's processes, since making it takes longer than they run.
+    path = scratch_file(f"{name}-{rows}-{copies}.pkl")
     if not path.exists():
-        path.write_bytes(pickle.dumps(list(scaled_texts(read_texts(name)[:rows], copies))))
-    return pickle.loads(path.read_bytes())
+        table = read_table(name, rows)
+        tables = [table.assign(text=texts) for texts in scaled_texts(list(table.text), copies)]
+        pd.concat(tables, ignore_index=True).to_pickle(path)
+    return pd.read_pickle(path)
 
 
-def measure(work, memory=False):
-    """Time `work()`. With `memory`, also the peak that it adds, worker processes included."""
+def scratch_file(name):
+    """A file that all of a benchmark's processes share."""
+    return Path(os.environ.get(_SCRATCH) or _scratch_folder().name) / name
+
+
+def measure(work, memory=False, own_time=False):
+    """Time `work()`. With `memory`, also give the peak that it adds, worker processes included.
+
+    With `own_time`, also give the CPU time of this thread alone.
+    """
     gc.collect()
     if memory:
         _release_free_memory()
@@ -82,9 +84,11 @@ def measure(work, memory=False):
     watcher = threading.Thread(target=watch, daemon=True)
     if memory:
         watcher.start()
-    start = time.perf_counter()
+    start, own_start = time.perf_counter(), time.thread_time()
     result = work()
     figures = {"seconds": time.perf_counter() - start}
+    if own_time:
+        figures["own_seconds"] = time.thread_time() - own_start
     if memory:
         finished.set()
         watcher.join()
@@ -138,8 +142,25 @@ def in_fresh_process(function, *arguments, overlay=None, cores=None, repeat=1):
         json.dumps([module, function.__name__, arguments, cores]),
     ]
     outputs = [subprocess.check_output(command, env=environment) for _ in range(repeat)]
-    runs = sorted((json.loads(out.splitlines()[-1]) for out in outputs), key=lambda r: r["seconds"])
-    return runs[len(runs) // 2]
+    return _median_run([json.loads(output.splitlines()[-1]) for output in outputs])
+
+
+def fresh_call(function, *arguments, **options):
+    """A call of `in_fresh_process`, for `in_turns` to make."""
+    return functools.partial(in_fresh_process, function, *arguments, **options)
+
+
+def in_turns(*calls, repeat):
+    """Make the calls in turns, `repeat` times over. Gives each call's median run.
+
+    A shared machine's speed drifts from minute to minute, and this way all sides feel it alike.
+    """
+    rounds = [[call() for call in calls] for _ in range(repeat)]
+    return [_median_run(runs) for runs in zip(*rounds, strict=True)]
+
+
+def _median_run(runs):
+    return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
 
 
 def report(name, rows):

@@ -1,171 +1,137 @@
-"""Hugging Face tokenizers, against tokenizers, transformers and gigatoken.
+"""Hugging Face tokenizers, against tokenizers, transformers, tokie and gigatoken.
 
 Every run is cold, in a fresh process, and includes making the tokenizer from a local file.
 """
 
 import argparse
-import importlib
-import statistics
-import time
-import zlib
-from collections.abc import Mapping
+import functools
+from itertools import product
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.harness import (
+    fresh_call,
     has_corpus,
     in_fresh_process,
-    measure,
-    read_corpus,
-    read_table,
+    in_turns,
     read_texts,
     report,
 )
+from benchmarks.subword_calls import (
+    CUT_LENGTH,
+    time_corpus,
+    time_documents,
+    time_first_call,
+    time_language,
+    time_making,
+    time_windows,
+)
 
-MODELS = {
+HUB_NAMES = {
     "BERT": "google-bert/bert-base-cased",
+    "mBERT": "google-bert/bert-base-multilingual-cased",
     "GPT-2": "openai-community/gpt2",
+    "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "XLM-R": "FacebookAI/xlm-roberta-base",
 }
-MBERT, SMOL = "google-bert/bert-base-multilingual-cased", "HuggingFaceTB/SmolLM2-135M-Instruct"
-SCRIPTS = {"ru": "Russian", "hi": "Hindi", "zh": "Chinese"}
-PADDED = {"max_length": 60, "padding": "max_length", "truncation": True}
-WINDOWS = {
-    "max_length": 384,
-    "stride": 128,
-    "truncation": "only_second",
-    "padding": "max_length",
-    "return_overflowing_tokens": True,
-    "return_offsets_mapping": True,
+MODELS = ("BERT", "GPT-2", "XLM-R")
+LANGUAGES = {
+    "Ukrainian": ("scripts", "uk"),
+    "Gujarati": ("scripts", "gu"),
+    "Armenian": ("scripts", "hy"),
+    "Russian": ("languages", "ru"),
+    "Hindi": ("languages", "hi"),
+    "Chinese": ("languages", "zh"),
 }
+NEWER = "tokenizers1"
 
 
-def ours(folder):
-    from fastai_fasttok import FastTokenizer
+@functools.cache
+def folder_of(model):
+    from huggingface_hub import hf_hub_download
 
-    return FastTokenizer.from_hf(f"{folder}/tokenizer.json").encode
-
-
-def ours_padded(folder, options=PADDED):
-    from fastai_fasttok import FastTokenizer
-
-    tokenizer = FastTokenizer.from_hf(f"{folder}/tokenizer.json")
-    return lambda *columns: tokenizer.encode_padded(*columns, **options)
+    for file in ("tokenizer_config.json", "config.json"):
+        hf_hub_download(HUB_NAMES[model], file)
+    return str(Path(hf_hub_download(HUB_NAMES[model], "tokenizer.json")).parent)
 
 
-def library(folder):
-    """Its fastest batch call alone: reading the ids out of its results would cost more."""
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
-    if hasattr(tokenizer, "compile"):
-        return tokenizer.compile().encode_batch
-    return tokenizer.encode_batch_fast
+def same_ids(run, other):
+    if len(run["digests"]) != len(other["digests"]):
+        return "no"
+    differing = sum(map(int.__ne__, run["digests"], other["digests"]))
+    return f"no, in {differing:,} rows" if differing else "yes"
 
 
-def library_lists(folder):
-    encode = library(folder)
-    return lambda texts: [encoding.ids for encoding in encode(texts)]
-
-
-def transformers(folder, options=PADDED):
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return lambda *columns: tokenizer(*columns, return_tensors="np", **options)
-
-
-def gigatoken(folder):
-    from gigatoken import Tokenizer
-
-    return Tokenizer(f"{folder}/tokenizer.json").encode_batch
-
-
-def import_for(maker):
-    """Imports aren't timed, for anyone."""
-    ours = ["fastai_fasttok.engines.huggingface.word_encoder", "tokenizers"]
-    others = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"], "transformers": []}
-    for module in others.get(maker.removesuffix("_lists"), ours):
-        importlib.import_module(module)
-    if maker == "transformers":
-        for name in ("Auto", "Bert", "GPT2", "XLMRoberta"):
-            getattr(importlib.import_module(maker), f"{name}Tokenizer")
-
-
-def time_comments(maker, folder, rows, copies=1):
-    return time_texts(maker, folder, read_table("comments", rows, copies).text.tolist())
-
-
-def time_language(maker, folder, language):
-    records = read_corpus("languages")
-    return time_texts(maker, folder, [r["text"] for r in records if r["label"] == language])
-
-
-def time_texts(maker, folder, texts):
-    import_for(maker)
-    encode, making = measure(lambda: globals()[maker](folder))
-    result, encoding = measure(lambda: encode(texts))
+def against(maker, peer, timer, *arguments, repeat):
+    """Compare fastai_fasttok with another library, in total and for the encoding call alone."""
+    overlay = NEWER if peer == "library" else None
+    own, other = in_turns(
+        fresh_call(timer, maker, *arguments),
+        fresh_call(timer, peer, *arguments, overlay=overlay),
+        repeat=repeat,
+    )
     return {
-        "seconds": making["seconds"] + encoding["seconds"],
-        "construction": making["seconds"],
-        "MB": sum(len(text.encode()) for text in texts) / 1e6,
-        "digest": digest_of(result),
+        "ours, s": own["seconds"],
+        "peer, s": other["seconds"],
+        "times as fast": other["seconds"] / own["seconds"],
+        "our call, s": own["call"],
+        "its call, s": other["call"],
+        "call, times as fast": other["call"] / own["call"],
+        "same ids": same_ids(own, other),
     }
 
 
-def digest_of(result):
-    """Of each row's ids, in whatever form a tokenizer gives them."""
-    if isinstance(result, Mapping):
-        result = result["input_ids"]
-    digest = 0
-    for row in result.to_list() if hasattr(result, "to_list") else result:
-        ids = np.array([*getattr(row, "ids", row), -1], np.int64)
-        digest = zlib.crc32(ids, digest)
-    return digest
+def peers(rows, repeat):
+    return [row for model in MODELS for row in peers_of(model, rows, repeat)]
 
 
-def time_windows(maker, folder):
-    import_for(maker)
-    records = read_corpus("questions")
-    columns = [[record[field] for record in records] for field in ("question", "context")]
-    encode, making = measure(lambda: globals()[maker](folder, WINDOWS))
-    arrays, encoding = measure(lambda: encode(*columns))
-    return {
-        "seconds": making["seconds"] + encoding["seconds"],
-        "construction": making["seconds"],
-        "digest": [zlib.crc32(np.array(arrays[key], np.int64)) for key in sorted(arrays)],
-    }
+def peers_of(model, rows, repeat):
+    def call(maker, overlay=None):
+        return fresh_call(time_corpus, maker, folder_of(model), "comments", rows, overlay=overlay)
+
+    if model == "GPT-2":
+        last_name, last = "tokenizers 1.0, encode_batch and its ids", call("library_lists", NEWER)
+    else:
+        last_name, last = "tokie, encode_batch_flat", call("tokie")
+    quick = call("ours"), call("ours_padded"), call("library", NEWER), last
+    flat, padded, newer, last_run = in_turns(*quick, repeat=repeat)
+    runs = [
+        ("encode", flat, flat),
+        ("tokenizers 0.23, encode_batch_fast", call("library")(), flat),
+        ("tokenizers 1.0, encode_batch", newer, flat),
+        (last_name, last_run, flat),
+        ("encode_padded, length 60", padded, padded),
+        ("transformers, numpy, length 60", call("transformers")(), padded),
+    ]
+    return [
+        {
+            "model": model,
+            "call": call,
+            "seconds": figures["seconds"],
+            "of which construction": figures["seconds"] - figures["call"],
+            "MB/s": figures["MB"] / figures["seconds"],
+            "times ours": figures["seconds"] / own["seconds"],
+            "same ids": same_ids(figures, own),
+        }
+        for call, figures, own in runs
+    ]
 
 
-def time_first_call(folder):
-    """Each call is given one text that the tokenizer hasn't seen."""
-    texts = [text for text in read_texts("emotions") if 60 <= len(text) <= 70][:50]
-    texts = texts if len(texts) > 1 else read_texts("emotions")[:50]
-    encode = ours(folder)
-    times = []
-    for text in texts:
-        start = time.perf_counter()
-        encode([text])
-        times.append(time.perf_counter() - start)
-    return {"seconds": times[0], "later": statistics.median(times[1:])}
+def first_call(rows, repeat):
+    table = []
+    for model in MODELS:
+        run = in_fresh_process(time_first_call, folder_of(model), repeat=repeat)
+        first, later = run["seconds"] * 1e6, run["later"] * 1e6
+        table.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
+    return table
 
 
-def time_making(maker, folder, decodes=False):
-    """Decoding makes ours load the library's model too."""
-    import_for(maker)
-
-    def make():
-        encode = globals()[maker](folder)
-        return encode, decodes and encode.__self__.decode([])
-
-    return measure(make)[1]
+def making(rows, repeat):
+    return [making_of(model, repeat) for model in MODELS]
 
 
-def compare_making(model, folder, repeat):
+def making_of(model, repeat):
     peer, own, loaded = (
-        in_fresh_process(time_making, maker, folder, decodes, repeat=repeat)["seconds"]
+        in_fresh_process(time_making, maker, folder_of(model), decodes, repeat=repeat)["seconds"]
         for maker, decodes in [("library", False), ("ours", False), ("ours", True)]
     )
     return {
@@ -173,108 +139,83 @@ def compare_making(model, folder, repeat):
         "tokenizers, s": peer,
         "ours, s": own,
         "ours / tokenizers": own / peer,
-        "ours with the library's model, s": loaded,
+        "ours with the tokenizers model loaded, s": loaded,
         "that / tokenizers": loaded / peer,
     }
 
 
-def compare(model, folder, rows, repeat):
-    def run(maker, overlay=None, repeat=1):
-        return in_fresh_process(time_comments, maker, folder, rows, overlay=overlay, repeat=repeat)
-
-    flat, padded = run("ours", repeat=repeat), run("ours_padded")
-    newer = run("library", "tokenizers1", repeat=1 if model == "XLM-R" else repeat)
-    runs = [
-        ("encode", flat, flat),
-        ("tokenizers 0.23, encode_batch_fast", run("library"), flat),
-        ("tokenizers 1.0, encode_batch", newer, flat),
-    ]
-    if model == "GPT-2":
-        lists = run("library_lists", "tokenizers1", repeat=repeat)
-        runs.append(("tokenizers 1.0, encode_batch and its ids", lists, flat))
-    runs += [
-        ("encode_padded, length 60", padded, padded),
-        ("transformers, numpy, length 60", run("transformers"), padded),
-    ]
-    return [
-        {
-            "model": model,
-            "call": call,
-            "seconds": figures["seconds"],
-            "of which construction": figures["construction"],
-            "MB/s": figures["MB"] / figures["seconds"],
-            "times ours": figures["seconds"] / own["seconds"],
-            "same ids": "yes" if figures["digest"] == own["digest"] else "no",
-        }
-        for call, figures, own in runs
-    ]
-
-
-def against(maker, peer, timer, *arguments, repeat):
-    """Ours and a peer, both as a whole and for the call alone."""
-    overlay = "tokenizers1" if peer == "library" else None
-    own = in_fresh_process(timer, maker, *arguments, repeat=repeat)
-    other = in_fresh_process(timer, peer, *arguments, overlay=overlay, repeat=repeat)
-    calls = [run["seconds"] - run["construction"] for run in (own, other)]
-    return {
-        "ours, s": own["seconds"],
-        "peer, s": other["seconds"],
-        "times as fast": other["seconds"] / own["seconds"],
-        "our call, s": calls[0],
-        "its call, s": calls[1],
-        "call, times as fast": calls[1] / calls[0],
-        "same ids": "yes" if own["digest"] == other["digest"] else "no",
-    }
-
-
-def compare_scripts(folders, rows, repeat):
-    folders = {"mBERT": download(MBERT), "GPT-2": folders["GPT-2"], "XLM-R": folders["XLM-R"]}
+def scripts(rows, repeat):
     cases = [
-        (model, name, time_language, folder, code)
-        for model, folder in folders.items()
-        for code, name in SCRIPTS.items()
-        if has_corpus("languages")
+        (model, language, time_language, folder_of(model), corpus, code)
+        for model in ("mBERT", "GPT-2", "XLM-R")
+        for language, (corpus, code) in LANGUAGES.items()
+        if has_corpus(corpus)
     ]
-    cases.append(("SmolLM2", "English", time_comments, download(SMOL), rows))
+    cases.append(("SmolLM2", "English", time_corpus, folder_of("SmolLM2"), "comments", rows))
     return [
         {"model": model, "text": text, **against("ours", "library", *job, repeat=repeat)}
         for model, text, *job in cases
     ]
 
 
-def download(name):
-    from huggingface_hub import hf_hub_download
+def gigatoken(rows, repeat):
+    count, job = len(read_texts("comments")[:rows]), (folder_of("GPT-2"), "comments", rows)
+    return [
+        {
+            "rows": f"{count * copies:,}",
+            **against("ours", "gigatoken", time_corpus, *job, copies, repeat=repeat),
+        }
+        for copies in (1, 10)
+    ]
 
-    for file in ("tokenizer_config.json", "config.json"):
-        hf_hub_download(name, file)
-    return str(Path(hf_hub_download(name, "tokenizer.json")).parent)
+
+def windows(rows, repeat):
+    if not has_corpus("questions"):
+        return []
+    return [against("ours_padded", "transformers", time_windows, folder_of("BERT"), repeat=repeat)]
+
+
+def truncation(rows, repeat):
+    cases = product((1, 10), MODELS) if has_corpus("posts") else ()
+    return [truncation_of(model, posts, rows, repeat) for posts, model in cases]
+
+
+def truncation_of(model, posts, rows, repeat):
+    job = folder_of(model), posts, rows
+    whole, cut, peer = in_turns(
+        fresh_call(time_documents, "ours", *job),
+        fresh_call(time_documents, "ours_cut", *job),
+        fresh_call(time_documents, "library_cut", *job, overlay=NEWER),
+        repeat=repeat,
+    )
+    return {
+        "model": model,
+        "posts in a row": posts,
+        "all ids, s": whole["seconds"],
+        f"{CUT_LENGTH} ids, s": cut["seconds"],
+        "share": cut["seconds"] / whole["seconds"],
+        "share, the call alone": cut["call"] / whole["call"],
+        f"tokenizers 1.0, {CUT_LENGTH} ids, s": peer["seconds"],
+        "same ids": same_ids(cut, peer),
+    }
+
+
+TABLES = {
+    table.__name__.replace("_", "-"): table
+    for table in (peers, first_call, making, scripts, gigatoken, windows, truncation)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, help="a quick run on this many rows")
+    parser.add_argument("tables", nargs="*", help=f"by default all: {' '.join(TABLES)}")
+    parser.add_argument("--rows", type=int, help="a quick run, once, on this many rows")
     options = parser.parse_args()
-    repeat = 1 if options.rows else 3
-    folders = {model: download(name) for model, name in MODELS.items()}
-    tables = (compare(*item, options.rows, repeat) for item in folders.items())
-    report("huggingface", [row for table in tables for row in table])
-    calls = []
-    for model, folder in folders.items():
-        run = in_fresh_process(time_first_call, folder, repeat=repeat)
-        first, later = run["seconds"] * 1e6, run["later"] * 1e6
-        calls.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
-    report("huggingface-first-call", calls)
-    report("huggingface-making", [compare_making(*item, repeat) for item in folders.items()])
-    report("huggingface-scripts", compare_scripts(folders, options.rows, repeat))
-    sizes = []
-    for copies in (1, 10):
-        job = time_comments, folders["GPT-2"], options.rows, copies
-        rows = len(read_texts("comments")[: options.rows]) * copies
-        sizes.append({"rows": f"{rows:,}", **against("ours", "gigatoken", *job, repeat=repeat)})
-    report("huggingface-gigatoken", sizes)
-    if has_corpus("questions"):
-        job = time_windows, folders["BERT"]
-        report("huggingface-windows", [against("ours_padded", "transformers", *job, repeat=repeat)])
+    if unknown := set(options.tables) - set(TABLES):
+        parser.error(f"No table is called {', '.join(unknown)}. Choose from: {' '.join(TABLES)}")
+    for name in options.tables or TABLES:
+        if rows := TABLES[name](options.rows, 1 if options.rows else 3):
+            report("huggingface" if name == "peers" else f"huggingface-{name}", rows)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.own_data import write_records
-from fastai_fasttok.cli.columns import read_columns
-from fastai_fasttok.cli.flags import add_reading
+from fastai_fasttok.cli.inputs import add_reading, read_columns
 
 LONGEST = 900
 PERSONAL = {

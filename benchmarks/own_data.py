@@ -6,8 +6,7 @@ import sys
 from itertools import cycle
 from pathlib import Path
 
-from fastai_fasttok.cli.columns import read_columns
-from fastai_fasttok.cli.flags import add_reading
+from fastai_fasttok.cli.inputs import add_reading, read_columns
 
 
 def add_arguments(parser):

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.harness import RESULTS, ROOT, markdown_table
 from benchmarks.words import OURS
 
-PAGES = [ROOT / "docs" / name for name in ("benchmarks.md", "inspecting.md")]
+PAGE = ROOT / "docs" / "benchmarks.md"
 CHART = ROOT / "docs" / "speed.png"
 
 
@@ -50,6 +50,5 @@ def draw_chart():
 
 
 if __name__ == "__main__":
-    for each in PAGES:
-        each.write_text(with_tables(each))
+    PAGE.write_text(with_tables(PAGE))
     draw_chart()

@@ -3,11 +3,24 @@
 import argparse
 import functools
 import itertools
+import platform
+import subprocess
 
-from benchmarks.harness import has_corpus, in_fresh_process, measure, read_table, report
+from benchmarks.harness import (
+    CORPORA,
+    fresh_call,
+    has_corpus,
+    in_fresh_process,
+    in_turns,
+    measure,
+    read_table,
+    report,
+    scratch_file,
+)
 
 COPIES = 10
 BATCHES = 500
+FLOOR = CORPORA.parent / "floor.cpp"
 
 
 def time_arrow(corpus, rows, copies):
@@ -23,15 +36,23 @@ def time_arrow(corpus, rows, copies):
     return {**measure(work)[1], "rows": len(column)}
 
 
-def time_encode(corpus, rows, copies, n_cpus):
+def time_floor(corpus, rows, copies):
+    """A C++ program that only splits at spaces and numbers the words. It times itself."""
+    program, text = scratch_file("floor"), scratch_file(f"{corpus}-{copies}.txt")
+    if not program.exists():
+        subprocess.run(["g++", "-O3", "-march=native", FLOOR, "-o", program], check=True)
+    if not text.exists():
+        text.write_text(" ".join(read_table(corpus, rows, copies).text), "utf-8")
+    return {"seconds": float(subprocess.check_output([program, text]).split()[0])}
+
+
+def time_encode(corpus, rows, copies, fastai, n_cpus):
     import spacy  # noqa: F401
 
     from fastai_fasttok import FastTokenizer
 
     column = read_table(corpus, rows, copies).text
-    tokenizer, making = measure(lambda: FastTokenizer(n_cpus=n_cpus))
-    first, second = (measure(lambda: tokenizer.encode(column))[1]["seconds"] for _ in range(2))
-    return {"seconds": making["seconds"] + first, "second pass": second / first}
+    return measure(lambda: FastTokenizer(fastai=fastai, n_cpus=n_cpus).encode(column))[1]
 
 
 def time_v1(kind, rows):
@@ -43,10 +64,9 @@ def time_v1(kind, rows):
     frames = table[len(table) // 10 :], table[: len(table) // 10]
     from_df = (TextLMDataBunch if kind == "language model" else TextClasDataBunch).from_df
     columns = {"text_cols": "text", "label_cols": "label"}
-    data, figures = measure(
-        lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns), memory=True
+    return time_batches(
+        lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns).train_dl
     )
-    return figures | time_batches(data.train_dl)
 
 
 def time_v2(kind, rows):
@@ -74,57 +94,79 @@ def time_v2(kind, rows):
         ),
         "DataBlock": from_block,
     }[kind]
-    dls, figures = measure(work, memory=True)
-    return figures | time_batches(dls.train)
+    return time_batches(lambda: work().train)
 
 
-def time_batches(loader):
-    batches, count = iter(loader), min(BATCHES, len(loader) - 1)
-    first = measure(lambda: next(batches))[1]["seconds"]
+def time_batches(make_loader):
+    def first_batch():
+        batches = iter(loader := make_loader())
+        next(batches)
+        return loader, batches
+
+    (loader, batches), figures = measure(first_batch, memory=True, own_time=True)
+    count = min(BATCHES, len(loader) - 1)
     later = measure(lambda: list(itertools.islice(batches, count)))[1]["seconds"]
-    return {"first batch": first, "later batch": later / count}
+    return figures | {"later batch": later / count}
 
 
 def compare_encode(*data):
-    arrow = in_fresh_process(time_arrow, *data, cores=1, repeat=3)
-    one, two = (in_fresh_process(time_encode, *data, n, cores=n, repeat=3) for n in (1, 2))
-    return {
-        "corpus": data[0],
-        "rows": f"{arrow['rows']:,}",
-        "Arrow, s": arrow["seconds"],
-        "one core, s": one["seconds"],
-        "one core / Arrow": one["seconds"] / arrow["seconds"],
-        "two cores, s": two["seconds"],
-        "one core / two": one["seconds"] / two["seconds"],
-        "second pass / first": one["second pass"],
+    """A row of results for each version of fastai."""
+    versions = (1, 2) if data[0] == "comments" else (1,)
+    ours = {
+        (fastai, cores): fresh_call(time_encode, *data, fastai, cores, cores=cores)
+        for fastai, cores in itertools.product(versions, (1, 2))
     }
+    arrow, *runs = in_turns(fresh_call(time_arrow, *data, cores=1), *ours.values(), repeat=3)
+    seconds = {key: run["seconds"] for key, run in zip(ours, runs, strict=True)}
+    floor = None
+    if FLOOR.exists() and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        floor = in_fresh_process(time_floor, *data, cores=1, repeat=3)["seconds"]
+    for fastai in versions:
+        one, two = seconds[fastai, 1], seconds[fastai, 2]
+        yield {
+            "corpus": data[0],
+            "rows": f"{arrow['rows']:,}",
+            "rules": f"fastai {fastai}",
+            "Arrow, s": arrow["seconds"],
+            "floor, s": floor,
+            "one core, s": one,
+            "one core / Arrow": one / arrow["seconds"],
+            "one core / floor": one / floor if floor else None,
+            "two cores, s": two,
+            "one core / two": one / two,
+        }
 
 
-def compare_from_df(rows, arrow_seconds):
+def compare_from_df(rows):
     kinds = "language model", "classifier", "multi-label", "DataBlock"
-    for version, function, count in (("v1", time_v1, 2), ("v2", time_v2, 4)):
-        for kind in kinds[:count]:
-            run = in_fresh_process(function, kind, rows, overlay=version, cores=2)
-            yield {
-                "fastai": version,
-                "data": kind,
-                "seconds": run["seconds"],
-                "ours / Arrow": run["seconds"] / arrow_seconds,
-                "adds, MB": run["added_mb"],
-                "first batch, s": run["first batch"],
-                "later batches, ms": run["later batch"] * 1000,
-            }
+    ours = {
+        (version, kind): fresh_call(function, kind, rows, overlay=version, cores=2)
+        for version, function, count in (("v1", time_v1, 2), ("v2", time_v2, 4))
+        for kind in kinds[:count]
+    }
+    baseline = fresh_call(time_arrow, "comments", rows, COPIES, cores=1)
+    arrow, *runs = in_turns(baseline, *ours.values(), repeat=3)
+    for (version, kind), run in zip(ours, runs, strict=True):
+        yield {
+            "fastai": version,
+            "data": kind,
+            "to the first batch, s": run["seconds"],
+            "ours / Arrow": run["seconds"] / arrow["seconds"],
+            "main thread's share": run["own_seconds"] / run["seconds"],
+            "adds, MB": run["added_mb"],
+            "later batches, ms": run["later batch"] * 1000,
+        }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
-    table = [compare_encode("comments", rows, copies) for copies in (1, COPIES)]
-    others = filter(has_corpus, ("posts", "emotions", "languages"))
-    table += [compare_encode(corpus, rows, 1) for corpus in others]
+    table = [row for copies in (1, COPIES) for row in compare_encode("comments", rows, copies)]
+    for corpus in filter(has_corpus, ("posts", "emotions", "languages")):
+        table += compare_encode(corpus, rows, 1)
     report("cores", table)
-    report("two-million", list(compare_from_df(rows, table[1]["Arrow, s"])))
+    report("two-million", list(compare_from_df(rows)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Importing this lets stock fastai 2 use its workers, so that it can serve as the baseline.
 
-It expects the name from fastcore, whose newest releases no longer have it.
+fastai 2 expects fastcore to export the name below, and fastcore's newest releases don't.
 """
 
 from concurrent.futures import ProcessPoolExecutor

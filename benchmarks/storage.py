@@ -1,4 +1,4 @@
-"""Stored corpora: `fasttok encode` at two sizes, opening its result, and a cached `from_df`.
+"""Stored corpora: `fasttok encode`, awkward inputs, opening a corpus, and a cached `from_df`.
 
 python -m benchmarks.storage [--rows N]
 """
@@ -6,23 +6,48 @@ python -m benchmarks.storage [--rows N]
 import argparse
 import csv
 import importlib
+import io
+import json
 import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.harness import in_fresh_process, measure, read_corpus, report
 from benchmarks.scaled import scaled_texts
 
 COPIES = 10
+SMALL_FILES = 1000
+KEPT_COLUMNS = 3200
+CELL_CHARACTERS = 34_000_000
+# What a user would write without the command.
+SCRIPT = """
+import sys, warnings
+import pandas
+from fastai_fasttok import FastTokenizer
+warnings.simplefilter("ignore")
+frame = pandas.read_csv(sys.argv[1])
+FastTokenizer().encode(frame["text"]).save(sys.argv[2], frame[["label"]])
+"""
+# Each input is timed beside a plain file that holds the same data.
+AWKWARD_INPUTS = {
+    f"{SMALL_FILES:,} small CSV files": ("one file", "many-csv", "small.csv"),
+    f"{SMALL_FILES:,} small JSON Lines files": ("one file", "many-jsonl", "small.jsonl"),
+    "a JSON array": ("JSON Lines", "small.json", "small.jsonl"),
+    "a bad row in every 1,000, skipped": ("no bad row", "bad-rows.csv", "small.csv"),
+    f"{KEPT_COLUMNS:,} kept columns": ("8 runs that keep an eighth each", "wide.csv", "narrow-*"),
+    "an unquoted cell of 34 MB": ("the cell quoted", "cell.csv", "quoted-cell.csv"),
+    "refusing an unquoted cell of 102 MB": ("the cell quoted", "over.csv", "quoted-over.csv"),
+}
 
 
 def write_inputs(folder, rows):
-    """In a process of its own, since a child's peak memory starts from its parent's."""
+    """Run this in a separate process, since a child's peak memory starts from its parent's."""
     folder, start = Path(folder), time.perf_counter()
     records = read_corpus("comments")[:rows]
     labels = [record["label"] for record in records]
@@ -38,8 +63,78 @@ def write_inputs(folder, rows):
     return {"rows": len(records), "seconds": time.perf_counter() - start}
 
 
+def write_awkward_inputs(folder, rows):
+    folder, start = Path(folder), time.perf_counter()
+    records = [
+        {key: each[key] for key in ("text", "label")} for each in read_corpus("comments")[:rows]
+    ]
+
+    def write(name, text):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+
+    def write_csv(name, header, rows):
+        csv.writer(text := io.StringIO()).writerows([header, *rows])
+        write(name, text.getvalue())
+
+    def write_lines(name, records):
+        write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+    for number in range(SMALL_FILES):
+        start_row, stop_row = (n * len(records) // SMALL_FILES for n in (number, number + 1))
+        some = records[start_row:stop_row]
+        write_csv(f"many-csv/{number:04}.csv", ("text", "label"), map(dict.values, some))
+        write_lines(f"many-jsonl/{number:04}.jsonl", some)
+    write_lines("small.jsonl", records)
+    write("small.json", json.dumps(records))
+    ragged = ([*each.values(), *["x"] * (row % 1000 == 0)] for row, each in enumerate(records))
+    write_csv("bad-rows.csv", ("text", "label"), ragged)
+
+    wide = {"wide.csv": KEPT_COLUMNS, **{f"narrow-{n}.csv": KEPT_COLUMNS // 8 for n in range(8)}}
+    for name, count in wide.items():
+        kinds = (
+            [each["label"], row, row / 8, row % 2 == 0] for row, each in enumerate(records[:100])
+        )
+        table = (
+            [each["text"], *kind * (count // 4)] for each, kind in zip(records, kinds, strict=False)
+        )
+        write_csv(name, ["text", *range(count)], table)
+
+    words = " ".join(
+        " ".join(each["text"] for each in records).replace('"', "").replace(",", "").split()
+    )
+    cell = (words * (CELL_CHARACTERS // len(words) + 1))[:CELL_CHARACTERS]
+    for name, text in (("cell", cell), ("over", cell * 3)):
+        write(f"{name}.csv", f"text,label\n{text},a\n")
+        write(f"quoted-{name}.csv", f'text,label\n"{text}",a\n')
+    return {"seconds": time.perf_counter() - start}
+
+
+def encode_inputs(folder, pattern):
+    """`encode_files` on each input that matches, with every column but the text kept."""
+    from fastai_fasttok import FastTokenizer, FastTokError
+    from fastai_fasttok.storage import encode_files
+
+    warnings.simplefilter("ignore")
+    widths = {"wide.csv": KEPT_COLUMNS, "narrow-*": KEPT_COLUMNS // 8}
+    keep = list(map(str, range(widths[pattern]))) if pattern in widths else "label"
+    # Made before the timing, since importing spaCy would hide a slow reader.
+    tokenizer = FastTokenizer()
+
+    def work(output):
+        for source in sorted(Path(folder).glob(pattern)):
+            try:
+                encode_files(source, output, tokenizer, keep=keep, skip_bad_rows=True)
+            except FastTokError as error:
+                if "over" not in pattern or "the limit for one text" not in str(error):
+                    raise
+
+    with tempfile.TemporaryDirectory() as output:
+        return measure(partial(work, output))[1]
+
+
 def time_process(*command):
-    """From its start to its exit."""
+    """Time a process from its start to its exit."""
     run = partial(subprocess.run, [sys.executable, *command], check=True, stdout=subprocess.DEVNULL)
     figures = measure(run)[1]
     unit = 1 if sys.platform == "darwin" else 1024
@@ -52,12 +147,13 @@ def encode(source, output):
     return time_process("-m", "fastai_fasttok", "encode", source, "--keep", "label", "-o", output)
 
 
-def read_with_pandas(source):
-    return time_process("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", source)
+def run_script(source, output):
+    shutil.rmtree(output, ignore_errors=True)
+    return time_process("-c", SCRIPT, source, output)
 
 
 def open_corpus(path, rows, use):
-    """With `use`, also the first look at a row, which checks its shard, and at all lengths."""
+    """Time loading. With `use`, also read one row (which checks its shard) and all lengths."""
 
     def work():
         from fastai_fasttok import TokenizedCorpus
@@ -69,16 +165,16 @@ def open_corpus(path, rows, use):
     return measure(work)[1]
 
 
-def from_df(generation, rows, cache_dir):
-    """A language model's data. The tokenizer is made apart, since no cache can spare that."""
+def from_df(version, rows, cache_dir):
+    """Time a language model's data. Making the tokenizer isn't cached, so it is kept separate."""
     import pandas as pd
     import spacy
 
-    fast = importlib.import_module(f"fastai_fasttok.{generation}")
+    fast = importlib.import_module(f"fastai_fasttok.{version}")
     frame = pd.DataFrame(read_corpus("comments")[:rows])
     spacy.blank("en")
     tokenizer, making = measure(lambda: fast.FastTokenizer(cache_dir=cache_dir))
-    if generation == "v1":
+    if version == "v1":
         from fastai.text import TextLMDataBunch
 
         tables = frame[: rows * 9 // 10], frame[rows * 9 // 10 :]
@@ -95,16 +191,32 @@ def encoding(folder, rows):
     for name, count in (("small", rows), ("large", COPIES * rows)):
         source = folder / f"{name}.csv"
         ours = in_fresh_process(encode, str(source), str(folder / name), repeat=3)
-        pandas = in_fresh_process(read_with_pandas, str(source), repeat=3)
+        script = in_fresh_process(run_script, str(source), str(folder / "script"), repeat=3)
         yield {
             "rows": f"{count:,}",
             "input MB": source.stat().st_size / 1e6,
             "fasttok encode, s": ours["seconds"],
-            "pandas, s": pandas["seconds"],
-            "ours / pandas": ours["seconds"] / pandas["seconds"],
+            "script, s": script["seconds"],
+            "ours / script": ours["seconds"] / script["seconds"],
             "our peak, MB": ours["peak MB"],
-            "pandas' peak, MB": pandas["peak MB"],
+            "script's peak, MB": script["peak MB"],
         }
+
+
+def beside_baseline(work, baseline, run, baseline_run):
+    return {
+        "work": work,
+        "seconds": run["seconds"],
+        "baseline": baseline,
+        "baseline, s": baseline_run["seconds"],
+        "times the baseline": run["seconds"] / baseline_run["seconds"],
+    }
+
+
+def awkward_inputs(folder):
+    run = cache(partial(in_fresh_process, encode_inputs, folder, repeat=3))
+    for work, (baseline, pattern, baseline_pattern) in AWKWARD_INPUTS.items():
+        yield beside_baseline(work, baseline, run(pattern), run(baseline_pattern))
 
 
 def opening(path, rows):
@@ -115,13 +227,13 @@ def opening(path, rows):
 
 def caching(cache_dir, rows):
     cases = {"no cache": None, "filling the cache": cache_dir, "cached": cache_dir}
-    for generation in ("v1", "v2"):
+    for version in ("v1", "v2"):
         plain = None
         for case, folder in cases.items():
-            run = in_fresh_process(from_df, generation, rows, folder, overlay=generation)
+            run = in_fresh_process(from_df, version, rows, folder, overlay=version)
             plain = plain or run
             yield {
-                "fastai": generation,
+                "fastai": version,
                 "from_df": case,
                 "seconds": run["seconds"],
                 "speed-up": plain["seconds"] / run["seconds"],
@@ -136,6 +248,8 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         rows = in_fresh_process(write_inputs, temporary, parser.parse_args().rows)["rows"]
+        in_fresh_process(write_awkward_inputs, temporary, rows)
+        report("storage_inputs", list(awkward_inputs(temporary)))
         report("storage_encode", list(encoding(folder, rows)))
         report("storage_open", list(opening(folder / "large", COPIES * rows)))
         report("storage_cache", list(caching(str(folder / "cache"), rows)))

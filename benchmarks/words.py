@@ -1,6 +1,6 @@
 """Texts to lists of tokens on one core, beside stock fastai and its peers.
 
-Imports are left out of the times. Construction is included, and also shown apart.
+Imports are left out of the times. Construction is included, and also shown separately.
 """
 
 import argparse
@@ -86,7 +86,7 @@ def time_peer(peer, corpus, rows):
         marks.append(time.perf_counter())
         return tokenize(texts)
 
-    # For every side, since walking through the results would cost more than some take to split.
+    # Off for every tokenizer: scanning the results for garbage would outlast the fastest ones.
     gc.disable()
     tokens, figures = measure(work)
     digest = zlib.crc32("\1".join(map("\0".join, tokens)).encode())

@@ -1,0 +1,131 @@
+"""Times `encode` on two million rows, with and without protected strings, a rule or a vocab."""
+
+import argparse
+import json
+import random
+import re
+
+from benchmarks.harness import (
+    fresh_call,
+    in_fresh_process,
+    in_turns,
+    measure,
+    read_table,
+    report,
+    scratch_file,
+)
+from benchmarks.scaling import COPIES
+
+PLAIN = "plain"
+
+
+def unchanged(value):
+    return value
+
+
+def without_the(tokens):
+    return [token for token in tokens if token != "the"]
+
+
+def mask_numbers(text):
+    return re.sub(r"\d+", "0", text)
+
+
+def words_of(column, wanted):
+    """A thousand words from the corpus, to stand in for a list of names."""
+    words = {word for text in column[:20_000] for word in text.split() if len(word) > 3}
+    words = sorted(word for word in words if word.isalpha() and wanted(word))
+    return random.Random(0).sample(words, min(len(words), 1000))
+
+
+def with_rule(stage, rule, first=False):
+    from fastai_fasttok.engines.rules import stock
+
+    return {stage: [rule, *stock(1, stage)] if first else [*stock(1, stage), rule]}
+
+
+# Each case's arguments for `FastTokenizer`, given the column. The slow ones are measured once.
+SLOW = {
+    "a post-rule that drops a word": lambda _: with_rule("post_rules", without_the),
+    "a pre-rule with a regular expression": lambda _: with_rule("pre_rules", mask_numbers),
+}
+CASES = {
+    PLAIN: lambda _: {},
+    "`protect`, in a few rows": lambda _: {"protect": ["<ent>", "[deleted]", "TL;DR"]},
+    "`protect`, in every row": lambda _: {"protect": ["<ent>"]},
+    "`protect`, 1,000 tags, in every row": lambda _: {
+        "protect": ["<ent>", *(f"<extra_id_{number}>" for number in range(999))]
+    },
+    "`protect`, 1,000 capitalized words": lambda texts: {"protect": words_of(texts, str.istitle)},
+    "`protect`, 1,000 lower-case words": lambda texts: {"protect": words_of(texts, str.islower)},
+    "a last pre-rule that returns its text": lambda _: with_rule("pre_rules", unchanged),
+    "a first pre-rule that returns its text": lambda _: with_rule("pre_rules", unchanged, True),
+    "a last post-rule that returns its tokens": lambda _: with_rule("post_rules", unchanged),
+    "a first post-rule that returns its tokens": lambda _: with_rule("post_rules", unchanged, True),
+    **SLOW,
+}
+
+# Each case's method and its arguments, beside a `vocab` of the corpus's 50,000 most common tokens.
+PADDED = {"max_length": 200, "padding": "max_length", "truncation": True, "padding_side": "left"}
+WITH_VOCAB = {
+    "`vocab=`": ("encode", {}),
+    "`encode_padded` with `vocab=`, 200 ids a row": ("encode_padded", PADDED),
+}
+
+
+def write_vocab(rows):
+    from fastai_fasttok import FastTokenizer
+
+    corpus = FastTokenizer().encode(read_table("comments", rows, COPIES).text)
+    vocab, figures = measure(lambda: corpus.vocab(max_vocab=50_000))
+    scratch_file("vocab.json").write_text(json.dumps(vocab))
+    return figures
+
+
+def time_case(case, rows, n_cpus):
+    import spacy  # noqa: F401
+
+    from fastai_fasttok import FastTokenizer
+
+    column = read_table("comments", rows, COPIES).text
+    if "every row" in case:
+        column = column.str.replace(" ", " <ent> ", n=1)
+    options, method, arguments = {}, "encode", {}
+    if case in WITH_VOCAB:
+        method, arguments = WITH_VOCAB[case]
+        arguments = {"vocab": json.loads(scratch_file("vocab.json").read_text()), **arguments}
+    else:
+        options = CASES[case](column)
+
+    def work():
+        return getattr(FastTokenizer(n_cpus=n_cpus, **options), method)(column, **arguments)
+
+    return measure(work)[1]
+
+
+def compare(rows):
+    def call(case, cores):
+        return fresh_call(time_case, case, rows, cores, cores=cores)
+
+    in_fresh_process(write_vocab, rows)
+    for case in [*CASES, *WITH_VOCAB]:
+        repeat = 1 if case in SLOW else 3
+        runs = in_turns(*(call(name, 2) for name in dict.fromkeys([PLAIN, case])), repeat=repeat)
+        plain, two = runs[0]["seconds"], runs[-1]["seconds"]
+        yield {
+            "with": case,
+            "two cores, s": two,
+            "plain beside it, s": plain,
+            "times plain": two / plain,
+            "one core, s": None if "protect" in case else call(case, 1)()["seconds"],
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
+    report("options", list(compare(parser.parse_args().rows)))
+
+
+if __name__ == "__main__":
+    main()

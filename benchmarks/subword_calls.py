@@ -1,0 +1,178 @@
+"""The Hugging Face tokenizers that are compared, and the timing of one run of any of them.
+
+Each maker reads a model's folder and returns the call that is timed.
+"""
+
+import importlib
+import statistics
+import time
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from benchmarks.harness import measure, read_corpus, read_table, read_texts
+
+CUT_LENGTH = 128
+PADDED = {"max_length": 60, "padding": "max_length", "truncation": True}
+WINDOWS = {
+    "max_length": 384,
+    "stride": 128,
+    "truncation": "only_second",
+    "padding": "max_length",
+    "return_overflowing_tokens": True,
+    "return_offsets_mapping": True,
+}
+_OUR_MODULES = ["fastai_fasttok.engines.huggingface.word_encoder", "tokenizers"]
+_PEERS_MODULES = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"]}
+
+
+def ours(folder, max_length=None):
+    from fastai_fasttok import FastTokenizer
+
+    return FastTokenizer.from_hf(f"{folder}/tokenizer.json", max_length).encode
+
+
+def ours_cut(folder):
+    return ours(folder, CUT_LENGTH)
+
+
+def ours_padded(folder, options=PADDED):
+    from fastai_fasttok import FastTokenizer
+
+    tokenizer = FastTokenizer.from_hf(f"{folder}/tokenizer.json")
+    return lambda *columns: tokenizer.encode_padded(*columns, **options)
+
+
+def library(folder):
+    """The fastest batch call of `tokenizers`, without the cost of reading out the ids."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+    if hasattr(tokenizer, "compile"):
+        return tokenizer.compile().encode_batch
+    return tokenizer.encode_batch_fast
+
+
+def library_lists(folder):
+    encode = library(folder)
+    return lambda texts: [encoding.ids for encoding in encode(texts)]
+
+
+def library_cut(folder):
+    from tokenizers import Tokenizer, Truncation
+
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+    tokenizer.truncation = Truncation(max_length=CUT_LENGTH)
+    return tokenizer.compile().encode_batch
+
+
+def transformers(folder, options=PADDED):
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return lambda *columns: tokenizer(*columns, return_tensors="np", **options)
+
+
+def gigatoken(folder):
+    from gigatoken import Tokenizer
+
+    return Tokenizer(f"{folder}/tokenizer.json").encode_batch
+
+
+def tokie(folder):
+    from tokie import Tokenizer
+
+    return Tokenizer.from_json(f"{folder}/tokenizer.json").encode_batch_flat
+
+
+def import_for(maker):
+    """Import a tokenizer's library in advance, so that no import is timed."""
+    package = maker.partition("_")[0]
+    for module in _OUR_MODULES if package == "ours" else _PEERS_MODULES.get(package, [package]):
+        importlib.import_module(module)
+    if maker == "transformers":
+        for name in ("Auto", "Bert", "GPT2", "XLMRoberta"):
+            getattr(importlib.import_module(maker), f"{name}Tokenizer")
+
+
+def time_corpus(maker, folder, corpus, rows, copies=1):
+    return time_texts(maker, folder, read_table(corpus, rows, copies).text.tolist())
+
+
+def time_documents(maker, folder, posts, rows):
+    """Time long rows, each made by joining several of `posts`."""
+    texts = read_texts("posts")[:rows]
+    documents = ["\n\n".join(texts[i : i + posts]) for i in range(0, len(texts), posts)]
+    return time_texts(maker, folder, documents)
+
+
+def time_language(maker, folder, corpus, language):
+    records = read_corpus(corpus)
+    return time_texts(maker, folder, [r["text"] for r in records if r["label"] == language])
+
+
+def time_texts(maker, folder, texts):
+    result, figures = _time_call(maker, [folder], [texts])
+    megabytes = sum(len(text.encode()) for text in texts) / 1e6
+    return {**figures, "MB": megabytes, "digests": list(map(_digest, _rows_of(result)))}
+
+
+def time_windows(maker, folder):
+    records = read_corpus("questions")
+    columns = [[record[field] for record in records] for field in ("question", "context")]
+    arrays, figures = _time_call(maker, [folder, WINDOWS], columns)
+    rows = zip(*(arrays[key] for key in sorted(arrays)), strict=True)
+    return {**figures, "digests": [_digest(np.concatenate(row, axis=None)) for row in rows]}
+
+
+def _time_call(maker, arguments, columns):
+    import_for(maker)
+    encode, making = measure(lambda: globals()[maker](*arguments))
+    result, call = measure(lambda: encode(*columns))
+    return result, {"seconds": making["seconds"] + call["seconds"], "call": call["seconds"]}
+
+
+def _rows_of(result):
+    """Each row's ids, from whatever form a tokenizer gives them in."""
+    if isinstance(result, Mapping):
+        return result["input_ids"]
+    if isinstance(result, tuple):  # tokie's ids and lengths
+        return _split(*result)
+    if type(result).__module__.startswith("awkward"):
+        awkward = importlib.import_module("awkward")
+        return _split(awkward.flatten(result).to_numpy(), awkward.num(result).to_numpy())
+    return (getattr(row, "ids", row) for row in result)
+
+
+def _split(ids, lengths):
+    return np.split(ids, np.cumsum(lengths[:-1], dtype=np.int64))
+
+
+def _digest(row):
+    return zlib.crc32(np.ascontiguousarray(row, np.int32))
+
+
+def time_first_call(folder):
+    """Each call is given one text that the tokenizer hasn't seen."""
+    texts = [text for text in read_texts("emotions") if 60 <= len(text) <= 70][:50]
+    texts = texts if len(texts) > 1 else read_texts("emotions")[:50]
+    encode = ours(folder)
+    times = []
+    for text in texts:
+        start = time.perf_counter()
+        encode([text])
+        times.append(time.perf_counter() - start)
+    return {"seconds": times[0], "later": statistics.median(times[1:])}
+
+
+def time_making(maker, folder, decodes=False):
+    """Time making a tokenizer. To decode, fastai_fasttok must load the `tokenizers` model too."""
+    import_for(maker)
+
+    def make():
+        encode = globals()[maker](folder)
+        return encode, decodes and encode.__self__.decode([])
+
+    return measure(make)[1]
