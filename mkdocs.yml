@@ -1,36 +1,43 @@
 site_name: fastai_fasttok
 theme: readthedocs
 extra_css: [tables.css]
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            docstring_section_style: list
-            heading_level: 3
-            line_length: 88
-            members: false
-            merge_init_into_class: true
-            separate_signature: true
-            show_bases: false
-            show_root_full_path: false
-            show_root_heading: true
-            show_source: false
 nav:
-  - Overview: index.md
-  - fastai 1: fastai-v1.md
-  - fastai 2: fastai-v2.md
-  - Hugging Face: hugging-face.md
-  - See what the model sees: inspecting.md
-  - Special tokens: special-tokens.md
-  - Large corpora and clusters: large-corpora.md
-  - Source code: source-code.md
-  - Differences from fastai: differences.md
-  - Benchmarks: benchmarks.md
-  - How it works: how-it-works.md
-  - API: api.md
-  - Development: development.md
+  - Start here:
+      - Overview and installation: index.md
+      - fastai 2: fastai-v2.md
+      - fastai 1: fastai-v1.md
+      - Hugging Face: hugging-face.md
+  - Recipes:
+      - Run the fastai book's text chapters: recipes/fastai-book-v2.md
+      - Speed up an exported learner (fastai 2): recipes/exported-learner-v2.md
+      - Speed up an exported learner (fastai 1): recipes/exported-learner-v1.md
+      - Cross-validation (fastai 2): recipes/cross-validation-v2.md
+      - Cross-validation (fastai 1): recipes/cross-validation-v1.md
+      - Tokenize a large corpus once: large-corpora.md
+      - See what the model sees: inspecting.md
+      - Keep special tokens whole: special-tokens.md
+      - Share one vocabulary: vocabularies.md
+      - Padded word ids and GloVe: recipes/word-ids-and-glove.md
+      - datasets.map, DataLoader and Trainer: recipes/datasets-map-and-trainer.md
+      - Labels for SQuAD and NER: recipes/squad-and-ner.md
+      - Tokenize Python source code: source-code.md
+  - Reference:
+      - API: api.md
+      - Differences from fastai: reference/differences.md
+      - fastai 2: reference/fastai-v2.md
+      - fastai 1: reference/fastai-v1.md
+      - FastTokenizer's settings: reference/tokenizer.md
+      - Hugging Face tokenizers: reference/hugging-face.md
+      - HFModel: reference/hf-model.md
+      - Padded arrays: reference/padded-arrays.md
+      - Vocabularies: reference/vocabularies.md
+      - Input files: reference/input-files.md
+      - Stored corpora and the cache: reference/stored-corpora.md
+      - CuBERT's tokenizer: reference/cubert.md
+  - How it works:
+      - How it works: how-it-works.md
+      - Benchmarks: benchmarks.md
+      - Development: development.md
 validation:
   omitted_files: warn
   absolute_links: warn

@@ -16,8 +16,7 @@ import torch
 from torch import nn
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.cli.columns import read_columns
-from fastai_fasttok.cli.flags import add_reading
+from fastai_fasttok.cli.inputs import add_reading, read_columns
 
 TOKENIZERS = {
     "whitespace": lambda: FastTokenizer(str.split, pre_rules=[], post_rules=[]),

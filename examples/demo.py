@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fastai_fasttok.cli.columns import read_columns
-from fastai_fasttok.cli.flags import add_reading
+from fastai_fasttok.cli.inputs import add_reading, read_columns
 from fastai_fasttok.v1 import FastTokenizer
 
 from fastai.text import TextLMDataBunch, Tokenizer
@@ -21,7 +20,7 @@ DOCSTRING = re.compile(r'"""(.*?)"""', re.DOTALL)
 
 
 def docstrings(megabytes):
-    """Real text that is at hand: the docstrings of Python and of the installed packages."""
+    """Real text that needs no download: the docstrings of Python and of the installed packages."""
     folders = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib")]
     texts, size = {}, 0
     for file in chain(folders[0].glob("*.py"), folders[1].rglob("*.py")):
@@ -39,7 +38,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", nargs="?", help="by default, docstrings found on this machine")
     parser.add_argument("--text", default="text", help="the CSV's text column")
-    parser.add_argument("--megabytes", type=float, default=20, help="of docstrings, at most")
+    parser.add_argument(
+        "--megabytes", type=float, default=20, help="the most docstring text to use"
+    )
     add_reading(parser)
     options = parser.parse_args()
     print("Reading the texts ...", flush=True)

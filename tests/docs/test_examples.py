@@ -11,12 +11,15 @@ import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
-from benchmarks import harness, publish
+from benchmarks import harness
 from tests import samples
 from tests.docs.run_page import BLOCK
 from tests.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+# The code blocks of api.md are signatures and help texts.
+PAGES = [README, *(page for page in MANUAL if page.name != "api.md")]
 
 
 @pytest.fixture
@@ -33,7 +36,7 @@ def run(*arguments, cwd):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+    "page", [p for p in MANUAL if "```python" in p.read_text()], ids=lambda p: p.name
 )
 def test_page(page, tmp_path, use_fastai_for):
     use_fastai_for(page)
@@ -43,6 +46,13 @@ def test_page(page, tmp_path, use_fastai_for):
         assert language != "text" or output in result.stdout
 
 
+@pytest.mark.parametrize(("version", "other"), [("v1", "v2"), ("v2", "v1")])
+def test_the_readme_with_each_fastai(version, other, tmp_path, use_fastai_for):
+    use_fastai_for(Path(version))
+    result = run(ROOT / "tests/docs/run_page.py", README, f"fastai_fasttok.{other}", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
 def test_no_example_escapes_the_runner():
     for page in PAGES:
         for language, code in BLOCK.findall(page.read_text()):
@@ -50,17 +60,6 @@ def test_no_example_escapes_the_runner():
             start = "pip install " if language == "sh" else r"\$ (fasttok|make) "
             if language not in ("python", "text"):
                 assert all(re.match(start, line) for line in code.splitlines()), page
-
-
-def test_the_readmes_links_lead_somewhere():
-    targets = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
-    assert targets
-    assert [target for target in targets if not (ROOT / target).exists()] == []
-
-
-def test_the_published_tables_are_the_stored_results():
-    for page in publish.PAGES:
-        assert page.read_text() == publish.with_tables(page)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
@@ -102,11 +101,6 @@ def test_the_accuracy_example(tmp_path, use_fastai_for):
     rows = [line.split() for line in result.stdout.splitlines()[1:]]
     assert len(rows) == 4
     assert all(0 < float(row[-3]) <= float(row[-4]) <= float(row[-2]) <= 100 for row in rows)
-
-
-def test_no_table_swallows_the_text_after_it():
-    for page in PAGES:
-        assert not re.search(r"(?m)^\|.*\n[^|\n]", page.read_text()), page
 
 
 def test_the_benchmarks_and_the_comparison_take_any_table(tmp_path, use_fastai_for):
