@@ -97,6 +97,9 @@ class Template(NamedTuple):
         return np.tile(np.array(values, np.int64), len(sizes)).repeat(sizes.ravel())
 
 
+ONE_TEXT_ALONE = Template([0], [0], [0])
+
+
 class Truncation(NamedTuple):
     """How rows are shortened. The strategies are those of `tokenizers`."""
 

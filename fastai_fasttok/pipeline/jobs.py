@@ -34,7 +34,7 @@ _CHUNK_SECONDS = 0.1
 # Python work is timed for at least this long, so that one pause can't make it seem slow.
 _SECONDS_TO_JUDGE = 0.25
 _MOST_RESERVED = 1 << 28
-_MOST_UNFINISHED_WRITES = 256
+MOST_UNFINISHED_WRITES = 256
 
 
 @contextlib.contextmanager
@@ -210,7 +210,7 @@ def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:
                 chunk = with_own_table(chunk)
             numbers = numbering.number_new(chunk, new)
             writes.append(job.threads.submit(numbering.write, chunk.ids, numbers, ids[start:size]))
-        finish_writes(keep=_MOST_UNFINISHED_WRITES)
+        finish_writes(keep=MOST_UNFINISHED_WRITES)
     finish_writes()
     ids.resize(size, refcheck=False)
     return ids, offsets

@@ -13,7 +13,7 @@ from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, Tokenize
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.pipeline.padding import grid
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
-from tests.storage.helpers import sentences, splitter, write_table
+from tests.storage.helpers import assert_same, sentences, splitter, write_table
 
 WORDS = splitter()
 VOCAB = ["xxunk", "xxpad", "a", "b"]
@@ -74,6 +74,58 @@ def test_rows_are_cut_and_padded(rows, padding, side, length, is_compiled):
     assert arrays["attention_mask"].tolist() == [padded([1] * len(row), 0) for row in ids]
 
 
+MAKERS = {
+    "compiled": lambda: FastTokenizer(n_cpus=2),
+    "protect": lambda: FastTokenizer(n_cpus=2, protect=["<ent>"], fastai=2),
+    "post-rule": lambda: FastTokenizer(n_cpus=2, post_rules=[sorted]),
+    "general": lambda: splitter(n_cpus=2),
+}
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("options", "width"),
+    [
+        ({}, None),
+        ({"max_length": 500, "truncation": True}, None),
+        ({"max_length": 30, "truncation": True}, 30),
+        ({"max_length": 4, "truncation": True, "return_tensors": "pt"}, 4),
+        ({"max_length": 199, "padding": "max_length", "pad_to_multiple_of": 8}, 200),
+    ],
+)
+def test_rows_of_many_chunks(kind, side, options, width):
+    if "return_tensors" in options:
+        pytest.importorskip("torch")
+    tokenizer, texts = MAKERS[kind](), sentences(900)
+    tokenizer.pipeline.engine.chunk_size = 700
+    # The widest row comes late, and some of the vocabulary's tokens come later, or never.
+    texts[500], texts[800] = " ".join(f"<ent> w{n}" for n in range(20)), "late \udc80 café"
+    tokens = ["late", "never", "café", "\udc80", "<ent>", "xxpad", "xxunk", ",", "word3", "Word3,"]
+    vocab = {token: 3 * number for number, token in enumerate(tokens)}
+    for _ in range(2):  # the second call finds the vocabulary in the engine's table
+        arrays = tokenizer.encode_padded(texts, vocab=vocab, padding_side=side, **options)
+        rows = MAKERS[kind]().process_all(texts)
+        rows = [[vocab.get(token, vocab["xxunk"]) for token in row][:width] for row in rows]
+        length = width or max(map(len, rows))
+        for key, values, pad in [
+            ("input_ids", rows, vocab["xxpad"]),
+            ("attention_mask", [[1] * len(row) for row in rows], 0),
+        ]:
+            fills = [[pad] * (length - len(row)) for row in values]
+            pairs = zip(*((fills, values) if side == "left" else (values, fills)), strict=True)
+            assert arrays[key].tolist() == [first + second for first, second in pairs]
+    assert_same(tokenizer.encode(texts), MAKERS[kind]().encode(texts))
+
+
+def test_a_row_that_is_too_long_is_named_in_any_chunk():
+    tokenizer, texts = FastTokenizer(n_cpus=2), ["a b"] * 900
+    tokenizer.pipeline.engine.chunk_size = 700
+    texts[612] = texts[850] = "a b c"
+    with pytest.raises(FastTokError, match="Row 612 has 3 tokens"):
+        tokenizer.encode_padded(texts, vocab=VOCAB, padding="max_length", max_length=2)
+
+
 def test_windows_tensors_and_saving(tmp_path):
     options = {"max_length": 2, "truncation": True, "stride": 1, "return_overflowing_tokens": True}
     arrays = WORDS.encode_padded(TEXTS, vocab=VOCAB, **options)
@@ -116,6 +168,7 @@ def test_the_cache_serves_any_vocabulary(tmp_path):
         assert tokenizer.encode(TEXTS, vocab=VOCAB).ids.tolist() == [2, 0, 3, 3]
         assert tokenizer.encode(TEXTS, vocab=["new", "xxunk"]).ids.tolist() == [1, 0, 1, 1]
         assert tokenizer.encode(TEXTS).tokens(0) == ["a", "new", "b"]
+        assert tokenizer.encode_padded(TEXTS, vocab=VOCAB)["input_ids"][2].tolist() == [3, 1, 1]
     assert len(list(tmp_path.iterdir())) == 1
 
 

@@ -12,18 +12,18 @@ import numpy as np
 
 from fastai_fasttok.corpus import offsets_of
 from fastai_fasttok.engines.base import Engine
-from fastai_fasttok.engines.model_rows import SPECIAL, Located, Spans, Template, Truncation
+from fastai_fasttok.engines.model_rows import ONE_TEXT_ALONE, SPECIAL, Located, Spans, Truncation
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.pipeline.jobs import build_arrays, open_job
 from fastai_fasttok.pipeline.padding.grid import Grid
 from fastai_fasttok.pipeline.padding.options import Options, read_lengths
+from fastai_fasttok.pipeline.padding.word_ids import padded_word_ids
 from fastai_fasttok.texts import Texts
 
 if TYPE_CHECKING:
     from fastai_fasttok.pipeline import EncodingPipeline
 
-_ONE_TEXT_ALONE = Template([0], [0], [0])
 _DEFAULTS = Options()
 
 
@@ -32,6 +32,14 @@ def encode_padded(
 ) -> dict[str, Any]:
     if options.return_tensors not in (None, "np", "pt"):
         raise InputError(f"return_tensors takes 'np' or 'pt', not {options.return_tensors!r}.")
+    arrays = _arrays(pipeline, texts, options)
+    if options.return_tensors == "pt":
+        torch = importlib.import_module("torch")
+        return {key: torch.from_numpy(array) for key, array in arrays.items()}
+    return arrays
+
+
+def _arrays(pipeline: EncodingPipeline, texts: Texts, options: Options) -> dict[str, Any]:
     engine = pipeline.engine
     model = engine if isinstance(engine, ModelEngine) else None
     vocab = None if options.vocab is None else pipeline.read_vocab(options.vocab)
@@ -40,6 +48,10 @@ def encode_padded(
     padding, truncation = read_lengths(options, model)
     if truncation and truncation.strategy == "only_second" and len(texts.columns) == 1:
         raise InputError("truncation='only_second' needs a second text. Pass pairs=.")
+    # A model's arrays are int64, as in transformers, and so are tensors, as torch's losses require.
+    # Other arrays are narrower, because filling new memory takes much of a word tokenizer's time.
+    is_wide = model is not None or options.return_tensors == "pt"
+    id_type, mask_type = (np.int64, np.int64) if is_wide else (np.int32, np.int8)
 
     if model:
         template = model.special_tokens(len(texts.columns))
@@ -48,7 +60,12 @@ def encode_padded(
         columns, located = _encode_for_model(pipeline, model, texts, options, truncation)
     else:
         assert vocab is not None
-        template, names = _ONE_TEXT_ALONE, ["attention_mask"]
+        # The cache stores a corpus, and the number of windows isn't known in advance.
+        needs_corpus = pipeline.cache_dir is not None or options.return_overflowing_tokens
+        if padding.strategy != "do_not_pad" and not needs_corpus:
+            dtypes = id_type, mask_type
+            return padded_word_ids(pipeline, texts, vocab, padding, truncation, dtypes)
+        template, names = ONE_TEXT_ALONE, ["attention_mask"]
         pad_id = 0 if padding.strategy == "do_not_pad" else vocab.pad_id()
         columns, located = [Spans.of(*pipeline.encode_with(texts, vocab))], []
     rows = np.arange(len(texts), dtype=np.int64)
@@ -64,10 +81,6 @@ def encode_padded(
             "Rows of different lengths don't make a tensor. Pass padding=True, or leave "
             "return_tensors= out."
         )
-    # A model's arrays are int64, as in transformers, and so are tensors, as torch's losses require.
-    # Other arrays are narrower, because filling new memory takes much of a word tokenizer's time.
-    is_wide = model is not None or options.return_tensors == "pt"
-    id_type, mask_type = (np.int64, np.int64) if is_wide else (np.int32, np.int8)
     arrays = {"input_ids": grid.by_token(columns, pad_id, template.ids, id_type)}
     if "token_type_ids" in names:
         arrays["token_type_ids"] = grid.by_part(template.types, 0)
@@ -85,9 +98,6 @@ def encode_padded(
         arrays["word_ids"] = grid.by_token(words, -1)
     if options.return_sequence_ids:
         arrays["sequence_ids"] = grid.by_part(template.columns, -1)
-    if options.return_tensors == "pt":
-        torch = importlib.import_module("torch")
-        return {key: torch.from_numpy(array) for key, array in arrays.items()}
     return arrays
 
 
