@@ -36,6 +36,7 @@ class Vocabulary:
         own = getattr(vocab, "stoi", None) or getattr(vocab, "o2i", None)
         source = _unwrapped(vocab)
         self._itos: list[str] | None = None
+        self._dict_name = "vocab.key_to_index" if hasattr(vocab, "key_to_index") else "vocab"
         if isinstance(source, Mapping):
             self.stoi: Mapping[str, int] = source
         elif not isinstance(source, list):
@@ -93,7 +94,7 @@ class Vocabulary:
         if self._itos is None:
             used = set(map(self._id_of, _strings(list(self.stoi))))
             free = max(used) + 1 if 0 in used else 0
-            example = f"{{**vocab, {names[0]!r}: {free}}}"
+            example = f"{{**{self._dict_name}, {names[0]!r}: {free}}}"
         else:
             example = f"[*vocab, {names[0]!r}]"
         raise InputError(

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -225,6 +226,7 @@ def test_a_stored_corpus_without_its_tokenizer_says_how_to_follow_it(tmp_path):
         ({"vocab": ["xxpad", "a"]}, r"vocab=\[\*vocab, 'xxunk'\]"),
         ({"vocab": {"<OOV>": 1, "a": 2}}, r"no pad token.*\{\*\*vocab, 'xxpad': 0\}"),
         ({"vocab": {"a": 0, "b": 5}}, "no pad token.*'xxpad': 6"),
+        ({"vocab": SimpleNamespace(key_to_index={"a": 0})}, r"\*\*vocab.key_to_index, 'xxpad': 1"),
         ({"vocab": {"a": np.zeros(3)}}, "word vectors"),
         ({"vocab": {"xxunk": 0, "xxpad": 1, "a": -1}}, "'a' has -1"),
         ({"vocab": {0: "xxunk"}}, "vocab"),
