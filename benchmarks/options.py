@@ -109,7 +109,7 @@ def compare(rows):
 
     in_fresh_process(write_vocab, rows)
     for case in [*CASES, *WITH_VOCAB]:
-        repeat = 1 if case in SLOW else 3
+        repeat = 1 if case in SLOW else 5
         runs = in_turns(*(call(name, 2) for name in dict.fromkeys([PLAIN, case])), repeat=repeat)
         plain, two = runs[0]["seconds"], runs[-1]["seconds"]
         yield {

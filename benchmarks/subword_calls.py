@@ -6,6 +6,7 @@ Each maker reads a model's folder and returns the call that is timed.
 import importlib
 import statistics
 import time
+import warnings
 import zlib
 from collections.abc import Mapping
 
@@ -25,6 +26,9 @@ WINDOWS = {
 }
 _OUR_MODULES = ["fastai_fasttok.engines.huggingface.word_encoder", "tokenizers"]
 _PEERS_MODULES = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"]}
+
+# Rows are encoded whole on purpose, even those that are too long for the model.
+warnings.filterwarnings("ignore", "The longest row has")
 
 
 def ours(folder, max_length=None):
