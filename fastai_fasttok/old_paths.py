@@ -18,6 +18,7 @@ MOVED = {
     "v2.items": "v2.new_texts",
     "v2.models": "v2.vocabulary",
     "v2.optimizers": "v2.learners",
+    "v2.pending": "v2.lazy_lists",
     "v2.pretrained_vocab": "v2.vocabulary",
     "v2.transforms": "v2",
 }

@@ -6,7 +6,7 @@ importable.
 """
 
 import gzip
-import importlib
+import importlib.util
 import io
 import json
 import os
@@ -50,6 +50,8 @@ def check(file, cases, monkeypatch):
     for module in ("numpy._core", "numpy._core.numeric", "fasttransform"):
         if module.encode() in pickled:
             pytest.importorskip(module)
+    if b"fastcore.transform" in pickled and importlib.util.find_spec("fasttransform"):
+        pytest.skip("fastai 2.8 can't open fastai 2.7's pickles")
     if b"plum." in pickled and pytest.importorskip("plum._resolver").__file__.endswith(".py"):
         pytest.skip("plum's pure Python build can't open what its compiled build pickled")
     answers = cases[name][1](pickle.loads(pickled))
@@ -77,11 +79,15 @@ def names_in(pickled):
     return {name for name in names if name.startswith("fastai_fasttok.")}
 
 
+def pinned_names(suite):
+    stored = (gzip.decompress(file.read_bytes()) for file in stored_pickles(suite))
+    return set().union(*map(names_in, stored))
+
+
 def unpinned_names(suite, cases):
     """The names in today's pickles of `cases` that none of the suite's stored pickles has."""
-    stored = (gzip.decompress(file.read_bytes()) for file in stored_pickles(suite))
     fresh = (pickle.dumps(make(), protocol=4) for make, _ in cases.values())
-    return set().union(*map(names_in, fresh)).difference(*map(names_in, stored))
+    return set().union(*map(names_in, fresh)) - pinned_names(suite)
 
 
 def stored_corpus():

@@ -110,5 +110,9 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         return self.__reduce_ex__(protocol)
 
 
+# Under fastai 2.7, a pickled transform names each class that it was given, and this is an old name.
+PendingLists = LazyLists
+
+
 def is_lazy(lists: Any) -> bool:
     return type(lists) is LazyLists

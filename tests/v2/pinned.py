@@ -100,6 +100,18 @@ def split_and_load(block):
     return contents(block.dataloaders(FRAME, **OPTIONS))
 
 
+def label_of(row):
+    return row.label.upper()
+
+
+def with_own_getter():
+    block = data_block()
+    block.getters[1], block.splitter = label_of, stock.ColSplitter("valid")
+    dls = block.dataloaders(FRAME, **OPTIONS)
+    list(dls.valid)
+    return dls
+
+
 def sped_up():
     """Around our tokenizer, since a pickle of spaCy's doesn't outlast spaCy's releases."""
     tokenizer = stock.Tokenizer(v2.FastTokenizer(lang="xx"))
@@ -123,6 +135,7 @@ CASES = {
     "language-model": (lambda: from_df(is_lm=True, backwards=True), contents),
     "hugging-face": (lambda: from_df(released.small_model()), contents),
     "own-code": (with_a_batch_tokenizer_and_a_post_rule, contents),
+    "own-getter": (with_own_getter, contents),
     "stored-corpus": (from_corpus, contents),
     "block": (
         lambda: v2.TextBlock.from_df("text", is_lm=True, tok=v2.FastTokenizer(lang="xx")),

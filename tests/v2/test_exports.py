@@ -89,7 +89,8 @@ class Shouting(stock.SpacyTokenizer):
 
 def with_a_component():
     tok = stock.SpacyTokenizer("xx")
-    tok.pipe.__self__.add_pipe("sentencizer")
+    nlp = tok.pipe.__self__
+    nlp.add_pipe("sentencizer" if hasattr(nlp, "component") else nlp.create_pipe("sentencizer"))
     return tok
 
 

@@ -1,3 +1,5 @@
+import pkgutil
+
 import pytest
 
 from tests import released
@@ -7,6 +9,11 @@ from tests.v2.pinned import CASES
 @pytest.mark.parametrize("file", released.stored_pickles("v2"), ids=released.label)
 def test_a_released_pickle_gives_the_same_answers(file, monkeypatch):
     released.check(file, CASES, monkeypatch)
+
+
+@pytest.mark.parametrize("name", sorted(released.pinned_names("v2")))
+def test_every_stored_name_is_importable_even_if_its_pickle_needs_another_fastai(name):
+    assert callable(pkgutil.resolve_name(name))
 
 
 def test_every_class_that_a_pickle_names_has_a_stored_pickle(monkeypatch):
