@@ -25,7 +25,8 @@ SIDE_BY_SIDE = $(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
 .PHONY: demo test $(SUITES) lint docs api benchmark equality fuzz \
-	test-versions test-lowest test-newest test-legacy test-platforms test-arm test-windows
+	test-versions test-lowest test-newest test-legacy test-platforms test-arm test-windows \
+	test-windows-short
 
 demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
 	$(call with,v1) $(BIN)/python examples/demo.py $(if $(CSV),"$$CSV") $(if $(COLUMN),--text "$$COLUMN")
@@ -94,6 +95,12 @@ test-arm:  ## The kernel, compiled for 64-bit ARM and tested under emulation.
 
 test-windows: $(VENV)/built  ## The five main suites on Windows CPython, under Wine. ONLY="core v2" NUMPY=1
 	tests/windows.sh
+
+test-windows-short: $(VENV)/built  ## What differs most on Windows: integers' sizes, paths and open files.
+	ONLY= tests/windows.sh
+	OVERLAYS="v2 numpy1" .venv-windows/run -m pytest -q tests/v2/test_folds.py \
+		tests/core/test_word_ids.py tests/core/test_choosing_rows.py \
+		tests/storage/test_inputs.py tests/storage/test_open_files.py
 
 $(VENV)/actionlint/bin/actionlint: | $(VENV)/base
 	-micromamba create -qy -p $(CURDIR)/$(VENV)/actionlint --override-channels -c conda-forge actionlint

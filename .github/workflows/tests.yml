@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - uses: mamba-org/setup-micromamba@v2 # which installs actionlint
+      - uses: mamba-org/setup-micromamba@v2 # which installs actionlint, and Python for Windows
         with:
           init-shell: none
       - run: .ci/run
