@@ -84,7 +84,7 @@ def test_the_readmes_figures_are_the_stored_results():
         f"{result('huggingface', 'times ours', 'BERT', tokie):.1f} times as fast as tokie for BERT",
         f"{result('huggingface', 'times ours', 'XLM-R', tokie):.1f} times as fast as tokie for XLM",
         f"{result('huggingface-gigatoken', 'times as fast'):.1f} times as fast as gigatoken",
-        f"{result('words', 'of which construction', publish.OURS):.1f} s with fastai's rules",
+        f"{result('words', 'of which construction', publish.OURS):.2f} s with fastai's rules",
         f"{result('huggingface-making', 'ours, s', 'XLM-R'):.1f} s from XLM-R's",
     ]
     readme = " ".join(prose(README).split())
