@@ -24,6 +24,8 @@ RESULTS = Path(os.environ.get("FASTTOK_RESULTS", ROOT / "benchmarks" / "results"
 # A library that is needed in two versions is installed in separate folders; see the Makefile.
 OVERLAYS = Path(sys.prefix) / "overlays"
 _SCRATCH = "FASTTOK_BENCHMARK_SCRATCH"
+MANY_ROWS = 1_000_000
+PAUSE_SECONDS = 12
 
 
 def has_corpus(name):
@@ -61,14 +63,19 @@ def scratch_file(name):
     return Path(os.environ.get(_SCRATCH) or _scratch_folder().name) / name
 
 
-def measure(work, memory=False, own_time=False):
+def measure(work, memory=False, own_time=False, rows=0):
     """Time `work()`. With `memory`, also give the peak that it adds, worker processes included.
 
-    With `own_time`, also give the CPU time of this thread alone.
+    With `own_time`, also give the CPU time of this thread alone. Work on very many `rows` starts
+    after a pause.
     """
     gc.collect()
     if memory:
         _release_free_memory()
+    if rows >= MANY_ROWS:
+        # A virtual machine takes seconds to return freed memory to its host. Until then it is many
+        # times cheaper to fill, which would favour a run that follows a larger one.
+        time.sleep(PAUSE_SECONDS)
     before = peak = _megabytes() if memory else 0
     finished = threading.Event()
 

@@ -100,7 +100,7 @@ def time_case(case, rows, n_cpus):
     def work():
         return getattr(FastTokenizer(n_cpus=n_cpus, **options), method)(column, **arguments)
 
-    return measure(work)[1]
+    return measure(work, rows=len(column))[1]
 
 
 def compare(rows):
@@ -108,14 +108,15 @@ def compare(rows):
         return fresh_call(time_case, case, rows, cores, cores=cores)
 
     in_fresh_process(write_vocab, rows)
-    for case in [*CASES, *WITH_VOCAB]:
-        repeat = 1 if case in SLOW else 5
-        runs = in_turns(*(call(name, 2) for name in dict.fromkeys([PLAIN, case])), repeat=repeat)
-        plain, two = runs[0]["seconds"], runs[-1]["seconds"]
+    cases = [*CASES, *WITH_VOCAB]
+    quick = [case for case in cases if case not in SLOW]
+    runs = dict(zip(quick, in_turns(*(call(case, 2) for case in quick), repeat=5), strict=True))
+    runs |= {case: call(case, 2)() for case in SLOW}
+    for case in cases:
+        plain, two = runs[PLAIN]["seconds"], runs[case]["seconds"]
         yield {
             "with": case,
             "two cores, s": two,
-            "plain beside it, s": plain,
             "times plain": two / plain,
             "one core, s": None if "protect" in case else call(case, 1)()["seconds"],
         }

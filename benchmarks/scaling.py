@@ -33,7 +33,7 @@ def time_arrow(corpus, rows, copies):
         texts = pa.array(column, pa.large_string())
         return compute.list_flatten(compute.utf8_split_whitespace(texts)).dictionary_encode()
 
-    return {**measure(work)[1], "rows": len(column)}
+    return {**measure(work, rows=len(column))[1], "rows": len(column)}
 
 
 def time_floor(corpus, rows, copies):
@@ -52,7 +52,11 @@ def time_encode(corpus, rows, copies, fastai, n_cpus):
     from fastai_fasttok import FastTokenizer
 
     column = read_table(corpus, rows, copies).text
-    return measure(lambda: FastTokenizer(fastai=fastai, n_cpus=n_cpus).encode(column))[1]
+
+    def work():
+        return FastTokenizer(fastai=fastai, n_cpus=n_cpus).encode(column)
+
+    return measure(work, rows=len(column))[1]
 
 
 def time_v1(kind, rows):
@@ -65,7 +69,7 @@ def time_v1(kind, rows):
     from_df = (TextLMDataBunch if kind == "language model" else TextClasDataBunch).from_df
     columns = {"text_cols": "text", "label_cols": "label"}
     return time_batches(
-        lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns).train_dl
+        lambda: from_df(".", *frames, tokenizer=FastTokenizer(), **columns).train_dl, len(table)
     )
 
 
@@ -94,16 +98,16 @@ def time_v2(kind, rows):
         ),
         "DataBlock": from_block,
     }[kind]
-    return time_batches(lambda: work().train)
+    return time_batches(lambda: work().train, len(table))
 
 
-def time_batches(make_loader):
+def time_batches(make_loader, rows):
     def first_batch():
         batches = iter(loader := make_loader())
         next(batches)
         return loader, batches
 
-    (loader, batches), figures = measure(first_batch, memory=True, own_time=True)
+    (loader, batches), figures = measure(first_batch, memory=True, own_time=True, rows=rows)
     count = min(BATCHES, len(loader) - 1)
     later = measure(lambda: list(itertools.islice(batches, count)))[1]["seconds"]
     return figures | {"later batch": later / count}

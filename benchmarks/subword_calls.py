@@ -133,7 +133,7 @@ def time_windows(maker, folder):
 
 def _time_call(maker, arguments, columns):
     import_for(maker)
-    encode, making = measure(lambda: globals()[maker](*arguments))
+    encode, making = measure(lambda: globals()[maker](*arguments), rows=len(columns[0]))
     result, call = measure(lambda: encode(*columns))
     return result, {"seconds": making["seconds"] + call["seconds"], "call": call["seconds"]}
 
