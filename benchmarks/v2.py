@@ -25,6 +25,7 @@ BASELINES = {
     "attrgetter as get_x and get_y": "ColReader",
     "mid-level Datasets with pad_input": "ColReader",
     "language model, get_x=lambda row: row.text": "language model, ColReader",
+    "language model, get_x=lambda row: row.text[::-1]": "language model, ColReader",
     "test_dl of paths": "test_dl of their texts",
     "test_dl of paths, beside reading them too": "read_text, then test_dl",
 }
@@ -94,6 +95,7 @@ def classifier_loaders(way, table):
         "get_x=lambda row: row.text": {"get_x": lambda row: row.text},
         "get_y=lambda row: row.label.upper()": {"get_y": lambda row: row.label.upper()},
         "get_x=lambda row: row.text[:200]": {"get_x": lambda row: row.text[:200]},
+        "get_x=lambda row: row.text[::-1]": {"get_x": lambda row: row.text[::-1]},
         "attrgetter as get_x and get_y": {
             "get_x": attrgetter("text"),
             "get_y": attrgetter("label"),
