@@ -9,8 +9,8 @@ from benchmarks.harness import in_fresh_process, measure, read_table, read_texts
 from benchmarks.scaling import COPIES
 from benchmarks.storage import beside_baseline
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.storage import stored
-from fastai_fasttok.storage.fingerprint import result_key
+from fastai_fasttok.core import stored_corpus as stored
+from fastai_fasttok.store.fingerprint import result_key
 from fastai_fasttok.texts import Texts
 
 SHARDS = 1000

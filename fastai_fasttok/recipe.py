@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
 
 # Version 2 adds the key "fastai". Without that key, 1 is written, so older releases can read it.
@@ -21,6 +22,7 @@ FORMAT_VERSION = 2
 _V1_PACKAGE = "fastai_fasttok.v1"
 
 
+@_pickles.named
 @dataclass(frozen=True)
 class Recipe:
     """`settings` is JSON data, whose keys and types the engine of this `kind` declares.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import InputError, InputTypeError, warn
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.threads import Threads
@@ -23,6 +24,7 @@ _ROWS_FOR_A_THREAD = 1 << 15
 Column = Any
 
 
+@_pickles.named
 class Markers(NamedTuple):
     """Which of fastai's `xxbos`, `xxeos` and `xxfld` are added to a row."""
 

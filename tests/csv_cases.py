@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from fastai_fasttok import FastTokWarning
-from fastai_fasttok.fastai_data.csv_files import PANDAS_GUESSES
+from fastai_fasttok.files.csv_frames import PANDAS_GUESSES
 
 OTHERS = ["plain", "dull; too long", "good film", "bad"] * 5
 # With no header: the first line, its text, the other texts, and whether pandas would cut them.

@@ -3,12 +3,12 @@
 import contextlib
 import inspect
 
+from fastai_fasttok.core.pipeline import EncodingPipeline
+from fastai_fasttok.core.tokenizer import tokenizer_for
 from fastai_fasttok.engines import masks
 from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.protect import ProtectingEngine
-from fastai_fasttok.pipeline import EncodingPipeline
-from fastai_fasttok.tokenizer import tokenizer_for
 
 
 def from_recipe(recipe):

@@ -15,12 +15,14 @@ import pickle
 import pickletools
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy
 import pytest
 
 TESTS = Path(__file__).parent
+NAMED_MODULES = {f"fastai_fasttok{end}" for end in ("", ".v1", ".v2", ".errors", "._pickles")}
 needs_numpy_2 = pytest.mark.skipif(
     numpy.__version__.startswith("1."), reason="numpy 1 can't open numpy 2's pickles"
 )
@@ -71,6 +73,10 @@ def names_in(pickled):
                 names.add(".".join(strings[-2:]))
             elif operation.name == "GLOBAL":
                 names.add(value.replace(" ", "."))
+            elif isinstance(value, bytes) and value.startswith(b"PK\x03\x04"):  # from torch.save
+                archive = zipfile.ZipFile(io.BytesIO(value))
+                [inner] = (name for name in archive.namelist() if name.endswith("data.pkl"))
+                names |= names_in(archive.read(inner))
             elif isinstance(value, bytes) and re.match(rb"\x80[\x02-\x05][\x8a\x95]", value):
                 names |= names_in(value)
             if operation.name not in ("MEMOIZE", "FRAME"):
@@ -84,14 +90,14 @@ def pinned_names(suite):
     return set().union(*map(names_in, stored))
 
 
-def unpinned_names(suite, cases):
-    """The names in today's pickles of `cases` that none of the suite's stored pickles has."""
-    fresh = (pickle.dumps(make(), protocol=4) for make, _ in cases.values())
-    return set().union(*map(names_in, fresh)) - pinned_names(suite)
+def private_names(cases):
+    """The names in today's pickles of `cases` that would keep a module from moving."""
+    names = set().union(*(names_in(pickle.dumps(make(), protocol=4)) for make, _ in cases.values()))
+    return {name for name in names if name.rpartition(".")[0] not in NAMED_MODULES}
 
 
 def stored_corpus():
-    from fastai_fasttok.storage.stored import Store, StoredCorpus
+    from fastai_fasttok.core.stored_corpus import Store, StoredCorpus
 
     return StoredCorpus(Store(Path("storage/stored/corpus-1")))
 

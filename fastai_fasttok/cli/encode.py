@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import joblib
 
 from fastai_fasttok.cli.inputs import add_input, positive, reading_options
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines import rules
 from fastai_fasttok.errors import InputError, WorkerError
-from fastai_fasttok.tokenizer import FastTokenizer
 
 SUMMARY = "tokenize files of any size into a stored corpus"
 USAGE = "%(prog)s INPUT... --text COLUMN -o DIR [options]"
@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastai_fasttok.ingest.streaming import encode_files
+    from fastai_fasttok.files.streaming import encode_files
 
     start = time.perf_counter()
     cubert = arguments.cubert or arguments.cubert_vocab is not None

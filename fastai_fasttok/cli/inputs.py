@@ -81,8 +81,8 @@ def read_blocks(
     inputs: Sequence[str], wanted: Sequence[str], reading: dict[str, Any], at_most: int = 0
 ) -> Iterator[tuple[str, list[list[str]]]]:
     """Each block's location and `wanted` columns. `at_most` samples that many blocks evenly."""
-    from fastai_fasttok.ingest import readers, shard_inputs  # pyarrow is slow to import
-    from fastai_fasttok.ingest.readers.common import InputOptions, InputWarnings
+    from fastai_fasttok.files import readers, shard_inputs  # pyarrow is slow to import
+    from fastai_fasttok.files.readers.common import InputOptions, InputWarnings
 
     paths, input_warnings = readers.folders.input_paths(inputs), InputWarnings()
     parts = readers.find_parts(paths, InputOptions(tuple(wanted), **reading))

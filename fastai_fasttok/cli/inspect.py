@@ -8,13 +8,13 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.engines.rules import STAGES, adds_bos
 from fastai_fasttok.engines.rules import of as rules_of
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.inspection import display
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.reports import display
 
 SUMMARY = "show a stored corpus's size, first rows, coverage and tokenizer"
 USAGE = "%(prog)s DIR [--vocab FILE]"
@@ -112,7 +112,7 @@ def _as_table(values: Mapping[str, Any]) -> display.Table:
 
 def _read_vocabulary(path: Path) -> list[str]:
     """The file's tokens. A file of word vectors, which may take gigabytes, gives an empty list."""
-    from fastai_fasttok.ingest.readers.charsets import TextFile, windows_1252_warnings
+    from fastai_fasttok.files.readers.charsets import TextFile, windows_1252_warnings
 
     with open(path, "rb") as raw:
         if (start := raw.read(32)).startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):

@@ -7,9 +7,9 @@ import time
 from typing import Any
 
 from fastai_fasttok.cli import inputs
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import FastTokError, InputError
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.tokenizer import FastTokenizer
 
 SUMMARY = "check on your own data that the tokens are the same as stock fastai's"
 USAGE = "%(prog)s INPUT... --text COLUMN [options]"

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from fastai_fasttok.corpus import Ids, Offsets
+from fastai_fasttok.native.id_arrays import Ids, Offsets
+from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 
 
@@ -111,3 +112,20 @@ class Engine(ABC):
 
     def describe_faults(self, count: int, first_row: int) -> str:
         return f"{count:,} row(s) could not be tokenized; the first is row {first_row}."
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltRecipe:
+    """A recipe, the engine that was built from it, and the version of fastai that it follows."""
+
+    recipe: Recipe
+    engine: Engine
+    fastai: int = 1
+
+    @property
+    def is_natural_language(self) -> bool:
+        return self.engine.splitter is not None
+
+    @property
+    def vocabulary(self) -> ModelVocabulary | None:
+        return self.engine.vocabulary

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 
 Counts = NDArray[np.int64]
 SPECIAL = -1

@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, Phase
 from fastai_fasttok.engines.model_rows import SPECIAL, Located, Spans, Template, Truncation
 from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 from fastai_fasttok.texts import Texts
 
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.errors import InputTypeError, RuleError
 from fastai_fasttok.recipe import Recipe, name_of
@@ -22,6 +23,7 @@ _PROBE = (
 )
 
 
+@_pickles.named
 class EachToken:
     """One of fastai 2's post-rules, which take one token, as a rule for a list of them."""
 

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from fastai_fasttok import _pickles
+
 _REPLACEMENTS = (
     ("#39;", "'"),
     ("amp;", "&"),
@@ -26,14 +28,17 @@ V1_REPLACEMENTS = (*_REPLACEMENTS, (" @,@ ", ","), ("\\", " \\ "))
 V2_REPLACEMENTS = (*_REPLACEMENTS, ("...", " …"))
 
 
+@_pickles.named
 def fix_html(text: str) -> str:
     return rm_useless_spaces(_fix_html(text, V1_REPLACEMENTS))
 
 
+@_pickles.named
 def replace_rep(text: str) -> str:
     return _replace_rep(text, at_least=4)
 
 
+@_pickles.named
 def replace_wrep(text: str) -> str:
     def counted(run: re.Match[str]) -> str:
         unit = run["unit"]
@@ -42,14 +47,17 @@ def replace_wrep(text: str) -> str:
     return re.sub(r"\b(?P<unit>\w+\W+)(?P=unit){3,}", counted, text)
 
 
+@_pickles.named
 def spec_add_spaces(text: str) -> str:
     return _spec_add_spaces(text, "/#\n")
 
 
+@_pickles.named
 def rm_useless_spaces(text: str) -> str:
     return re.sub("(?<= ) +", "", text)
 
 
+@_pickles.named
 def replace_all_caps(tokens: Iterable[str]) -> list[str]:
     def marked(token: str) -> tuple[str, ...]:
         return ("xxup", token.lower()) if len(token) > 1 and token.isupper() else (token,)
@@ -57,6 +65,7 @@ def replace_all_caps(tokens: Iterable[str]) -> list[str]:
     return [piece for token in tokens for piece in marked(token)]
 
 
+@_pickles.named
 def deal_caps(tokens: Iterable[str]) -> list[str]:
     def marked(token: str) -> tuple[str, ...]:
         capitalized = token[0].isupper() and token[1:].islower()
@@ -65,14 +74,17 @@ def deal_caps(tokens: Iterable[str]) -> list[str]:
     return [piece for token in tokens if token for piece in marked(token)]
 
 
+@_pickles.named
 def v2_fix_html(text: str) -> str:
     return _fix_html(text, V2_REPLACEMENTS)
 
 
+@_pickles.named
 def v2_replace_rep(text: str) -> str:
     return _replace_rep(text, at_least=3)
 
 
+@_pickles.named
 def v2_replace_wrep(text: str) -> str:
     def counted(run: re.Match[str]) -> str:
         return f" xxwrep {len(run['words'].split())} {run['word']} {run['after']}"
@@ -81,22 +93,27 @@ def v2_replace_wrep(text: str) -> str:
     return re.sub(pattern, counted, text)
 
 
+@_pickles.named
 def v2_spec_add_spaces(text: str) -> str:
     return _spec_add_spaces(text, "/#\\")
 
 
+@_pickles.named
 def v2_replace_all_caps(text: str) -> str:
     return _replace_all_caps_or_maj(text, "xxup", without="a-z")
 
 
+@_pickles.named
 def v2_replace_maj(text: str) -> str:
     return _replace_all_caps_or_maj(text, "xxmaj", without="A-Z")
 
 
+@_pickles.named
 def v2_lowercase(text: str) -> str:
     return "xxbos " + text.lower().strip()
 
 
+@_pickles.named
 def v2_replace_space(tokens: Iterable[str]) -> list[str]:
     return [token.replace(" ", "▁") for token in tokens]
 

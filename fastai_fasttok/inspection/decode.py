@@ -11,10 +11,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastai_fasttok.checks import row_of_ids
-from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.engines.base import BuiltRecipe, Engine
 from fastai_fasttok.engines.cubert.settings import NEWLINE, SENTINEL
 from fastai_fasttok.errors import InputError, InputTypeError
-from fastai_fasttok.pipeline import EncodingPipeline
 
 # A language model may generate any count after `xxrep`, however large.
 _MOST_REPEATS = 1000
@@ -37,7 +36,7 @@ _CUBERT_INDENT = "___INDENT___"
 _detokenizers: WeakKeyDictionary[Engine, dict[int, "_Detokenizer"]] = WeakKeyDictionary()
 
 
-def decode(pipeline: EncodingPipeline, tokens: Any, skip_special_tokens: bool) -> str | list[str]:
+def decode(built: BuiltRecipe, tokens: Any, skip_special_tokens: bool) -> str | list[str]:
     is_table = getattr(tokens, "ndim", None) == 2
     if hasattr(tokens, "tolist"):
         tokens = tokens.tolist()
@@ -46,11 +45,11 @@ def decode(pipeline: EncodingPipeline, tokens: Any, skip_special_tokens: bool) -
     elif _is_row(tokens) and not hasattr(tokens, "text"):
         tokens = list(tokens)
     if not (is_table or (isinstance(tokens, list) and tokens and _is_row(tokens[0]))):
-        return _decode_row(pipeline, tokens, skip_special_tokens)
+        return _decode_row(built, tokens, skip_special_tokens)
     texts: list[str] = []
     try:
         for row in tokens:
-            texts.append(_decode_row(pipeline, row, skip_special_tokens))
+            texts.append(_decode_row(built, row, skip_special_tokens))
     except (InputError, InputTypeError) as error:
         raise type(error)(f"Row {len(texts)} can't be decoded. {error}") from None
     return texts
@@ -63,15 +62,15 @@ def _is_row(value: Any) -> bool:
     )
 
 
-def _decode_row(pipeline: EncodingPipeline, tokens: Any, skip_special_tokens: bool) -> str:
-    if model := pipeline.vocabulary:
-        return decode_ids(pipeline, row_of_ids(tokens, len(model.itos)), skip_special_tokens)
-    if not pipeline.is_natural_language:
+def _decode_row(built: BuiltRecipe, tokens: Any, skip_special_tokens: bool) -> str:
+    if model := built.vocabulary:
+        return decode_ids(built, row_of_ids(tokens, len(model.itos)), skip_special_tokens)
+    if not built.is_natural_language:
         raise InputError(
             "Source code can be decoded only from a model's ids. Pass vocab= to from_cubert()."
         )
-    splitter, by_version = pipeline.engine.splitter, _detokenizers.setdefault(pipeline.engine, {})
-    if (fastai := pipeline.fastai) not in by_version:
+    splitter, by_version = built.engine.splitter, _detokenizers.setdefault(built.engine, {})
+    if (fastai := built.fastai) not in by_version:
         by_version[fastai] = _Detokenizer(
             splitter.settings.get("exceptions", {}), splitter.lang, fastai
         )
@@ -94,16 +93,16 @@ def _strings_of(tokens: Any) -> list[str]:
     return list(map(str, strings))
 
 
-def decode_ids(pipeline: EncodingPipeline, ids: list[int], skip_special: bool = False) -> str:
+def decode_ids(built: BuiltRecipe, ids: list[int], skip_special: bool = False) -> str:
     """The text of one row of a model's ids."""
-    engine: Any = pipeline.engine
-    if pipeline.recipe.kind == "huggingface":
+    engine: Any = built.engine
+    if built.recipe.kind == "huggingface":
         decoder = engine.backend.load()
         return str(decoder.decode(list(map(int, ids)), skip_special_tokens=skip_special))
     model = engine.vocabulary
     special = {model.pad_id, model.cls_id, model.sep_id, model.mask_id} if skip_special else ()
     subwords = (model.itos[i] for i in row_of_ids(ids, len(model.itos)) if i not in special)
-    return _as_code(join_pieces(join_subwords(subwords), pipeline.recipe.settings["mappings"]))
+    return _as_code(join_pieces(join_subwords(subwords), built.recipe.settings["mappings"]))
 
 
 @dataclass

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.engines.cubert.settings import SENTINEL
@@ -18,9 +19,8 @@ from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.inspection.decode import join_pieces, join_subwords
-from fastai_fasttok.pipeline import EncodingPipeline
+from fastai_fasttok.inspection.explanation import Explanation, Step, Token, Word
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.reports.explanation import Explanation, Step, Token, Word
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, Vocabulary
 

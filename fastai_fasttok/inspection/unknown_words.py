@@ -14,13 +14,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import BLOCK, KeptTexts, TokenizedCorpus
+from fastai_fasttok.core.corpus import KeptTexts, TokenizedCorpus
+from fastai_fasttok.core.padding.inputs import encode_padded
+from fastai_fasttok.core.padding.options import Options
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules
 from fastai_fasttok.errors import InputError, MissingDependency
-from fastai_fasttok.pipeline import EncodingPipeline
-from fastai_fasttok.pipeline.padding import encode_padded
-from fastai_fasttok.pipeline.padding.options import Options
-from fastai_fasttok.reports.coverage import TOKENS_AROUND, UNKNOWN_SHOWN, Coverage, Unknown, measure
+from fastai_fasttok.inspection.coverage import (
+    TOKENS_AROUND,
+    UNKNOWN_SHOWN,
+    Coverage,
+    Unknown,
+    measure,
+)
+from fastai_fasttok.native.id_arrays import BLOCK
 from fastai_fasttok.texts import Column, Texts
 
 # Offsets take 16 bytes a token, so a large corpus is traced a part at a time.

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fastai_fasttok.storage.arrays import load_arrays, save_arrays
-from fastai_fasttok.storage.cache import cached_corpus
-from fastai_fasttok.storage.stored import load_corpus, save_corpus
+from fastai_fasttok.core.cache import cached_corpus
+from fastai_fasttok.core.stored_corpus import load_corpus, save_corpus
+from fastai_fasttok.store.arrays import load_arrays, save_arrays
 
 if TYPE_CHECKING:
-    from fastai_fasttok.ingest.streaming import encode_files
+    from fastai_fasttok.files.streaming import encode_files
 
 __all__ = [
     "cached_corpus",
@@ -22,7 +22,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # `encode_files` is imported lazily: pyarrow's readers take longer to load than a corpus does.
     if name == "encode_files":
-        from fastai_fasttok.ingest.streaming import encode_files
+        from fastai_fasttok.files.streaming import encode_files
 
         return encode_files
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,8 +4,8 @@ from fastai_fasttok.v1.repairs import import_repaired_fastai
 
 import_repaired_fastai()
 
-from fastai_fasttok.hf_model import HFModel  # noqa: E402
-from fastai_fasttok.tokenizer import FastTokenizer  # noqa: E402
+from fastai_fasttok.core.tokenizer import FastTokenizer  # noqa: E402
+from fastai_fasttok.training.hf_model import HFModel  # noqa: E402
 from fastai_fasttok.v1 import hooks  # noqa: E402
 from fastai_fasttok.v1.bunches import databunch_from_corpus  # noqa: E402
 from fastai_fasttok.v1.exports import speed_up  # noqa: E402

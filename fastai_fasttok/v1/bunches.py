@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.corpus import TokenizedCorpus, first_seen
+from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import InputTypeError
-from fastai_fasttok.fastai_data.corpora import (
+from fastai_fasttok.training.corpora import (
     NumberedRows,
     has_written_bos,
     label_frame,
+    require_like_training,
     tokenizer_of,
-    warn_if_unlike_training,
 )
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v1.factories import with_fast_lists
 from fastai_fasttok.v1.processor import FastProcessor
 from fastai_fasttok.v1.vocab import count_vocab, lookup_for, numericalize_each
@@ -73,7 +73,7 @@ def databunch_from_corpus(
     is_written = has_written_bos(train, tokenizer)
     markers = train.markers._replace(bos=True) if is_written else train.markers
     for name, corpus in list(corpora.items())[1:]:
-        warn_if_unlike_training(corpus, name, tokenizer, markers, fastai=1)
+        require_like_training(corpus, name, tokenizer, markers, fastai=1)
     processor = FastProcessor(None, tokenizer, vocab, max_vocab=max_vocab, min_freq=min_freq)
     processor.include_bos, processor.include_eos, processor.mark_fields = markers
     processor.takes_written_bos = is_written

@@ -10,9 +10,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from fastai_fasttok.checks import require_learner
+from fastai_fasttok.core.processes import available_cpus
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import FastTokError, FastTokWarning, InputTypeError, warn
-from fastai_fasttok.pipeline.processes import available_cpus
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.processor import has_fast_tokenizer
 from fastai_fasttok.v1.rows import FlatRows, returns_rows_unchanged

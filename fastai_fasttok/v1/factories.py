@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok.core.progress import progress_bar
+from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputError, InputTypeError
-from fastai_fasttok.pipeline.progress import progress_bar
 from fastai_fasttok.texts import warn_of_missing
-from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.frames import FrameTexts, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, has_fast_tokenizer, processor_of

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from fastai_fasttok import hf_model
 from fastai_fasttok.errors import warn
-from fastai_fasttok.hf_model import HFModel, batch_formats, checks, hf_model_in, parameter_groups
+from fastai_fasttok.training import batch_formats, checks, hf_model, parameter_groups
+from fastai_fasttok.training.hf_model import HFModel, hf_model_in
 from fastai_fasttok.v1.processor import processor_of
 from fastai_fasttok.v1.wrapping import Call
 

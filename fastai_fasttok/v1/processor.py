@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import TokenizedCorpus
-from fastai_fasttok.tokenizer import FastTokenizer, as_tokenizer, attributes
+from fastai_fasttok.core import attributes
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.v1 import lazy, steps
 from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, model_vocab
 
@@ -37,6 +38,8 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         include_bos: Whether each row starts with `xxbos`.
         include_eos: Whether each row ends with `xxeos`, or with a pretrained model's end token.
     """
+
+    __module__ = "fastai_fasttok.v1"
 
     chunksize = 10000  # for version 1 of the pickle, which lacks it
     # Whether any row may be a pair of texts. This default is for pickles that lack the attribute.

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets, TokenizedCorpus, offsets_of
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.fastai_data.corpora import NumberedRows
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
+from fastai_fasttok.training.corpora import NumberedRows
 from fastai_fasttok.v1.lazy import ROW_NUMBER, LazyItems, peek
 from fastai_fasttok.v1.wrapping import has_stock_methods
 
@@ -60,10 +62,11 @@ class FlatRows(LazyItems):
         return row_views(ids, self._offsets)
 
     def _pickled(self) -> tuple[Any, ...]:
-        return _unpickle, (PICKLE_VERSION, narrowed(self._ids), self.lengths, self._widens)
+        return unpickle_rows, (PICKLE_VERSION, narrowed(self._ids), self.lengths, self._widens)
 
 
-def _unpickle(version: int, *fields: Any) -> FlatRows:
+@_pickles.named
+def unpickle_rows(version: int, *fields: Any) -> FlatRows:
     require_version("This saved data", version, PICKLE_VERSION)
     ids, lengths, widens = fields
     return FlatRows(ids.astype(np.int32), offsets_of(lengths), widens)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.corpus import Offsets
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
+from fastai_fasttok.native.id_arrays import Offsets
 from fastai_fasttok.v1.rows import returns_rows_unchanged, row_lengths
 from fastai_fasttok.v1.wrapping import has_stock_methods
 
@@ -17,6 +18,7 @@ PICKLE_VERSION = 1
 _BATCHES_SORTED_TOGETHER = 50
 
 
+@_pickles.named
 class RowLength:
     """The sort key of fastai's sampler, which fetches a row from the dataset to measure it."""
 
@@ -45,6 +47,7 @@ class RowLength:
         self.dataset = state["dataset"]
 
 
+@_pickles.named
 class SortishSampler(data.SortishSampler):  # type: ignore[misc]
     """Gives the same order as fastai's sampler from the same random draws, but sorts in numpy."""
 

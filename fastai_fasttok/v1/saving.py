@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import offsets_of
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.v1.lazy import peek
 from fastai_fasttok.v1.processor import has_fast_tokenizer
 from fastai_fasttok.v1.rows import narrowed, row_views
@@ -39,7 +40,11 @@ def save(call: Call) -> None:
         def reducer_override(self, value: Any) -> Any:
             if any(value is items for items in rows):
                 lengths = np.fromiter(map(len, value), np.int64, len(value))
-                return _unpack, (PICKLE_VERSION, narrowed(np.concatenate(value.tolist())), lengths)
+                return unpack_rows, (
+                    PICKLE_VERSION,
+                    narrowed(np.concatenate(value.tolist())),
+                    lengths,
+                )
             if any(value is items for items in no_labels):
                 return np.zeros, (len(value), object)
             return NotImplemented
@@ -64,7 +69,8 @@ def _holds_rows_of_ids(items: Any) -> bool:
     return set(map(attrgetter("dtype", "ndim"), items)) == {(np.dtype(np.int32), 1)}
 
 
-def _unpack(version: int, *arrays: Any) -> NDArray[Any]:
+@_pickles.named
+def unpack_rows(version: int, *arrays: Any) -> NDArray[Any]:
     require_version("This saved data", version, PICKLE_VERSION)
     ids, lengths = arrays
     return row_views(ids.astype(np.int32), offsets_of(lengths))

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.corpus import TokenizedCorpus, number_tokens, translate
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer, overrides
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.native.id_arrays import number_tokens, translate
 from fastai_fasttok.texts import Markers, Texts
-from fastai_fasttok.tokenizer import FastTokenizer, overrides
 from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.frames import FrameTexts, as_stock_strings
 from fastai_fasttok.v1.rows import FlatRows, TokenLists
@@ -20,6 +22,7 @@ from fastai.text import data
 from fastai.text.transform import Vocab
 
 
+@_pickles.named
 class StockInputTokenizer(FastTokenizer):
     """The tokenizer of `speed_up`. Like stock, it tokenizes any value's `str`, so NaN is "nan".
 

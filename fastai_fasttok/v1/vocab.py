@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core import attributes
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.inspection.decode import decode_ids
+from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.native.itos import id_lookup
-from fastai_fasttok.tokenizer import FastTokenizer, attributes
 from fastai_fasttok.v1.wrapping import has_stock_methods
 from fastai_fasttok.vocabularies import most_common, with_protected
 
@@ -19,6 +22,7 @@ from fastai.text.transform import Vocab, defaults
 PICKLE_VERSION = 2
 
 
+@_pickles.named
 class ModelVocab(Vocab):  # type: ignore[misc]
     """A pretrained model's tokens in id order. `textify` decodes ids into readable text."""
 

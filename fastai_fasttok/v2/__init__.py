@@ -17,8 +17,8 @@ from fastai_fasttok.checks import require_fastai
 
 require_fastai(2)
 
-from fastai_fasttok.hf_model import HFModel
-from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.core.tokenizer import FastTokenizer
+from fastai_fasttok.training.hf_model import HFModel
 from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders
 from fastai_fasttok.v2.datablock import DataBlock
 from fastai_fasttok.v2.exports import speed_up

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.v2 import overrides
 from fastai_fasttok.v2.collating import LABEL_STEPS
 from fastai_fasttok.v2.compiled_spacy import CompiledSpacy

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.fastai_data.corpora import has_written_bos, tokenizer_of
-from fastai_fasttok.fastai_data.csv_files import read_csv, require_columns
-from fastai_fasttok.tokenizer import FastTokenizer
+from fastai_fasttok.files.csv_frames import read_csv, require_columns
+from fastai_fasttok.training.corpora import has_written_bos, tokenizer_of
 from fastai_fasttok.v2.corpora import DataLoaders, kept_columns
 from fastai_fasttok.v2.datablock import DataBlock
 from fastai_fasttok.v2.factory_kwargs import take_block_kwargs, unknown_kwargs, warn_of_unused
@@ -34,6 +34,8 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
     `tok_tfm` is a `Tokenizer` transform or a `FastTokenizer`. A Hugging Face tokenizer brings its
     model's vocabulary and padding. `kwargs` are `min_freq`, `max_vocab` and `special_toks`.
     """
+
+    __module__ = "fastai_fasttok.v2"
 
     def __init__(
         self,
@@ -103,6 +105,8 @@ class TextDataLoaders(data.TextDataLoaders, DataLoaders):  # type: ignore[misc]
     `max_vocab` and `include_eos`. Other `kwargs`, such as `bs`, go to the loaders. A keyword that
     nothing reads gets a warning, where fastai drops it silently.
     """
+
+    __module__ = "fastai_fasttok.v2"
 
     @classmethod
     def from_folder(

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.pipeline import EncodingPipeline
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.errors import RuleError, require_version
-from fastai_fasttok.pipeline import EncodingPipeline
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.getters import uses_only_data
 from fastai_fasttok.v2.rows import token_rows
 from fastai_fasttok.v2.tok_and_rules import GivenTokenizer, build_tokenizer, plain_nlp
@@ -27,6 +28,7 @@ class _Compiled(NamedTuple):
     given: GivenTokenizer | None
 
 
+@_pickles.named
 class CompiledSpacy:
     """Gives the same tokens as `stock`, a `SpacyTokenizer`, and passes on its attributes.
 

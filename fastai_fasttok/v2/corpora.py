@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.fastai_data.corpora import label_frame, warn_if_unlike_training
+from fastai_fasttok.training.corpora import label_frame, require_like_training
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.getters import columns_read_by
 from fastai_fasttok.v2.lazy_lists import LazyLists, is_lazy
@@ -17,6 +18,7 @@ from fastai_fasttok.v2.tokenizing import tokenizer_in
 from fastai.data import core
 
 
+@_pickles.named
 class DataLoaders(core.DataLoaders):  # type: ignore[misc]
     """fastai's `DataLoaders`, with a `test_dl` that knows corpora. It adds no state."""
 
@@ -65,7 +67,7 @@ def _as_items(corpus: TokenizedCorpus, dataset: Any, with_labels: bool) -> Any:
     assert step is not None
     if len(corpus) == 0:
         raise InputError("This corpus has no rows, and test_dl needs at least one.")
-    warn_if_unlike_training(corpus, "test", step.tok, step.markers, fastai=2)
+    require_like_training(corpus, "test", step.tok, step.markers, fastai=2)
     others = [lists for lists in (*inputs, *targets) if lists is not texts[0]]
     if step.mode == "df" and texts[0].types[0] is pandas.Series:
         return FrameView(_frame_for(corpus, others), None, corpus, step.tok_text_col)

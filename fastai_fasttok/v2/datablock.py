@@ -31,6 +31,8 @@ class DataBlock(block.DataBlock):  # type: ignore[misc]
     much faster, and makes `dls.items` only when you ask. For other data, fastai's code runs.
     """
 
+    __module__ = "fastai_fasttok.v2"
+
     def datasets(self, source: Any, verbose: bool = False) -> Any:
         if not any(isinstance(step, Tokenizer) for step in self.type_tfms.concat()):
             return super().datasets(source, verbose)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from fastai_fasttok.checks import require_learner
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import FastTokError, InputTypeError, warn
 from fastai_fasttok.recipe import name_of
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.blocks import TextDataLoaders
 from fastai_fasttok.v2.compiled_spacy import CompiledSpacy
 from fastai_fasttok.v2.corpora import DataLoaders

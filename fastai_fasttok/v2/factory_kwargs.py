@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import warn
-from fastai_fasttok.tokenizer import FastTokenizer
 
 from fastai.data.core import DataLoaders, FilteredBase
 from fastai.text.data import LMDataLoader, SortedDL

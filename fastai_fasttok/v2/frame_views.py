@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.rows import token_rows
 
@@ -178,6 +179,7 @@ class _RowSource(dict[Any, list[Any]]):
         return self.view.table()
 
 
+@_pickles.named
 class LazyRow(pandas.Series):  # type: ignore[misc]
     """A row for the user's getter. It only looks up cells, and becomes a `Series` for the rest."""
 

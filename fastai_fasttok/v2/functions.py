@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas
 
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.rules import EachToken, Rule
 from fastai_fasttok.engines.stock_rules import v2_replace_space
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts, as_text, check_column, is_missing, warn_of_missing
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.rows import counter_of
 from fastai_fasttok.v2.text_io import (
     column_names,

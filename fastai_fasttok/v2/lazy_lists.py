@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.overrides import is_patched, replaced_method
 from fastai_fasttok.v2.row_order import Indices, LazyIndices, arrays_of, as_array
@@ -21,6 +22,7 @@ from fastai.imports import noop
 _ROWS_AT_ONCE = 4096
 
 
+@_pickles.named
 class LazyLists(TfmdLists):  # type: ignore[misc]
     """Turns into a plain `TfmdLists` as soon as anything needs its `items`."""
 
@@ -108,10 +110,6 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     def __reduce_ex__(self, protocol: Any) -> Any:
         _ = self.items
         return self.__reduce_ex__(protocol)
-
-
-# Under fastai 2.7, a pickled transform names each class that it was given, and this is an old name.
-PendingLists = LazyLists
 
 
 def is_lazy(lists: Any) -> bool:

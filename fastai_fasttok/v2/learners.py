@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from fastai_fasttok import hf_model
-from fastai_fasttok.hf_model import batch_formats, checks, default_groups
-from fastai_fasttok.hf_model.parameter_groups import regroup_torch_state
+from fastai_fasttok import _pickles
+from fastai_fasttok.training import batch_formats, checks, hf_model
+from fastai_fasttok.training.hf_model import default_groups
+from fastai_fasttok.training.parameter_groups import regroup_torch_state
 from fastai_fasttok.v2.collating import ChunkPadding
 from fastai_fasttok.v2.overrides import function_of
 from fastai_fasttok.v2.tokenizing import tokenizer_in
@@ -23,6 +24,7 @@ from fastai.text.models.core import SentenceEncoder
 from fastai.torch_core import trainable_params
 
 
+@_pickles.named
 class AdaptLearner(Callback):  # type: ignore[misc]
     """A default callback that adapts a new `Learner` as needed, and then removes itself."""
 
@@ -45,6 +47,7 @@ class AdaptLearner(Callback):  # type: ignore[misc]
                     module.pad_idx = padding.pad_idx if padding else vocabulary.pad_id
 
 
+@_pickles.named
 class CheckHFModel(Callback):  # type: ignore[misc]
     """Checks each loader against an `HFModel` before its first batch, and then that batch."""
 
@@ -101,6 +104,7 @@ def _pad(loader: Any, rows: list[Any]) -> Any:
     return loader.create_batch(loader.before_batch(samples))[0]
 
 
+@_pickles.named
 class NoActivations(Callback):  # type: ignore[misc]
     """Adds zeros for the LSTM activations that a `TextLearner` expects beside the logits."""
 
@@ -119,6 +123,7 @@ def _use_default_groups(learn: Any) -> None:
         learn.opt_func = partial(make_optimizer, learn.opt_func, learn.model, **keywords)
 
 
+@_pickles.named
 def make_optimizer(opt_func: Any, model: Any, groups: Any, /, **options: Any) -> Any:
     """Call `opt_func`, and let the optimizer also load a state saved with one parameter group."""
     optimizer = opt_func(groups, **options)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas
 import torch
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.v2 import row_order
 from fastai_fasttok.v2.batches import BatchElement, elements_of, per_item_names, run_user_steps
 from fastai_fasttok.v2.collating import ChunkPadding, as_tensor, label_batch
@@ -68,6 +69,8 @@ class SortedDL(_TextLoader, data.SortedDL):  # type: ignore[misc]
     falls back to fastai's per-item code where your transforms or methods need that, and starts
     workers only then, or if your code may be random or slow.
     """
+
+    __module__ = "fastai_fasttok.v2"
 
     def __init__(self, dataset: Any, sort_func: Any = None, res: Any = None, **kwargs: Any) -> None:
         inputs = use_new_items(dataset)
@@ -224,6 +227,8 @@ class LMDataLoader(_TextLoader, data.LMDataLoader):  # type: ignore[misc]
     falls back to fastai's per-item code where your transforms or methods need that.
     """
 
+    __module__ = "fastai_fasttok.v2"
+
     def __init__(
         self,
         dataset: Any,
@@ -324,6 +329,7 @@ class LMDataLoader(_TextLoader, data.LMDataLoader):  # type: ignore[misc]
             self.make_chunks()
 
 
+@_pickles.named
 class _Stream:
     """Only for earlier releases' pickles, which hold a copy of the ids that is now discarded."""
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.v2.frame_views import FrameView, cells_at
@@ -50,6 +51,7 @@ class _Tokenized(NamedTuple):
     corpus: TokenizedCorpus | None
 
 
+@_pickles.named
 class NewItems(TfmdLists):  # type: ignore[misc]
     """A `TfmdLists` whose items stay as the user gave them, but are tokenized all at once.
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.overrides import adopt_additions, is_known
 from fastai_fasttok.v2.pickling import pickled_attributes, restore_attributes
 from fastai_fasttok.v2.rows import TokenRow
@@ -30,6 +30,8 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     After a Hugging Face tokenizer, `vocab` is the model's vocabulary. Otherwise it is fastai's,
     with the strings that the tokenizer protects.
     """
+
+    __module__ = "fastai_fasttok.v2"
 
     vocab: Any
     o2i: Any

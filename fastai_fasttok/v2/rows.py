@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.v2.row_order import Indices
 
 from fastai.text.core import L
@@ -18,6 +20,7 @@ from fastai.text.core import L
 _WHOLE = 0, 1 << 62
 
 
+@_pickles.named
 class TokenRow(L):  # type: ignore[misc]
     """An `L` of tokens that only refers to a row of a corpus, until its list is needed."""
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.corpus import offsets_of
+from fastai_fasttok import _pickles
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.v2.batches import BatchElement, elements_of, per_item_names, run_user_steps
 from fastai_fasttok.v2.collating import as_tensor
 from fastai_fasttok.v2.getters import is_repeatable
@@ -16,6 +17,7 @@ from fastai.text import data
 from fastai.torch_core import Chunks
 
 
+@_pickles.named
 class FlatChunks(Chunks):  # type: ignore[misc]
     """fastai's `Chunks`, which can also cut many sequences at once."""
 
@@ -75,6 +77,3 @@ def texts_of(items: Any, indices: Indices) -> BatchElement:
         raise NoFastPath(f"these transforms have to be called for each item: {names}")
     run_user_steps(elements)
     return elements[0]
-
-
-Stream = FlatChunks  # the name in earlier releases' pickles

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from fastai_fasttok.corpus import TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer, within_fastai_2
 from fastai_fasttok.engines.rules import EachToken as EachToken  # released pickles name it here
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.engines.words.splitters import Splitter, is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.tokenizer import FastTokenizer, within_fastai_2
 
 from fastai.text import core
 
 _SPACY_PATTERNS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
 
 
+@_pickles.named
 class BatchSplitter:
     """Wraps one of fastai 2's tokenizers, which take batches, as a function of one text."""
 

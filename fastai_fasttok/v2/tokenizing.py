@@ -13,13 +13,14 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, TokenizedCorpus, first_seen
+from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
+from fastai_fasttok.core.editing import EditableList
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.engines.stock_rules import PRE_RULES
 from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.texts import Markers, Texts
-from fastai_fasttok.tokenizer import FastTokenizer
-from fastai_fasttok.tokenizer.editing import EditableList
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.getters import columns_read_by, constants_of, uses_only_data
 from fastai_fasttok.v2.lazy_lists import is_lazy
@@ -47,6 +48,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     `rules` replaces fastai's default rules. The attribute `tok` is always a `FastTokenizer`, which
     runs the rules too. As in fastai, the post-rules run only with `from_df` and `from_folder`.
     """
+
+    __module__ = "fastai_fasttok.v2"
 
     def __init__(
         self,

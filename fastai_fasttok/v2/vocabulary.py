@@ -9,11 +9,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas
 
-from fastai_fasttok.corpus import Ids, TokenizedCorpus
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.inspection.decode import decode_ids
+from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.native.itos import id_lookup, is_packed
-from fastai_fasttok.tokenizer import FastTokenizer
 from fastai_fasttok.v2.row_order import Indices
 
 _NOT_LOOKED_UP = -1
@@ -37,6 +39,7 @@ def _clearing_caches(change: Callable[..., Any]) -> Any:
     return method
 
 
+@_pickles.named
 class TokenIds(defaultdict[str, int]):
     """fastai's `o2i`, with a cache for each corpus, which any change to the mapping clears."""
 
@@ -83,6 +86,7 @@ def vocabulary_ids(o2i: Mapping[str, int], corpus: TokenizedCorpus, ids: Ids) ->
     return found.astype(np.int64)
 
 
+@_pickles.named
 class ModelTokens(list[str]):
     """A model's tokens. `index("xxunk")`, which `predict` calls, finds its unknown token."""
 

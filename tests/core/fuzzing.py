@@ -9,8 +9,8 @@ import spacy
 from spacy.tokenizer import Tokenizer
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.rules import STAGES, stock
+from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.awkward import PIECES, random_text

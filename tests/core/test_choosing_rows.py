@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import TokenizedCorpus
+from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.storage import stored
 from fastai_fasttok.texts import Markers
 from tests.storage.helpers import splitter
 

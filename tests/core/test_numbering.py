@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError
+from fastai_fasttok.core.numbering import Numbering
 from fastai_fasttok.engines.base import Encoded
 from fastai_fasttok.engines.rules import stock
 from fastai_fasttok.native.compiled import token_table
 from fastai_fasttok.native.word_cache import WordCache
-from fastai_fasttok.pipeline.numbering import Numbering
 from fastai_fasttok.texts import Texts
 
 TEXTS = [f"Row {i}: w{i * 7919 % 1009} things, (see no.{i % 613})!" for i in range(20_000)]

@@ -1,5 +1,4 @@
 import gzip
-import importlib
 import pickle
 import subprocess
 import sys
@@ -7,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fastai_fasttok import FastTokenizer, FastTokError, old_paths
+from fastai_fasttok import FastTokenizer, FastTokError
 from fastai_fasttok.recipe import Recipe
 from tests.released import needs_numpy_2
 from tests.shared import ROOT
@@ -15,12 +14,6 @@ from tests.shared import ROOT
 STORED = Path(__file__).parent / "stored"
 TEXT = "Don't <ent>STOP</ent> (e.g. now)"
 TOKENS = ["xxmaj", "do", "n't", "<ent>", "xxup", "stop", "</ent>", "(", "e.g.", "now", ")"]
-# The classes that earlier releases had at these paths.
-CLASSES_AT_OLD_PATHS = {
-    "adapters.corpora": ["NumberedRows", "UnreadRow"],
-    "adapters.models": ["HFModel"],
-    "numbered": ["NumberedRows"],
-}
 
 
 def test_a_pickle_does_not_grow_with_use_and_names_no_file(tmp_path):
@@ -85,16 +78,3 @@ def test_a_newer_format_is_refused(tokenizer):
     for newer in ({**state, "version": 9}, {**state, "recipe": {**state["recipe"], "version": 9}}):
         with pytest.raises(FastTokError, match=r"version 9.*Upgrade"):
             FastTokenizer.__new__(FastTokenizer).__setstate__(newer)
-
-
-@pytest.mark.parametrize(
-    ("old", "new"), [pair for pair in old_paths.MOVED.items() if pair[1][:2] not in ("v1", "v2")]
-)
-def test_an_old_module_path_gives_the_same_classes(old, new):
-    """The paths that need fastai are covered by the pinned pickles of its suites."""
-    if new.startswith("hf_model"):
-        pytest.importorskip("torch")
-    before, now = (vars(importlib.import_module(f"fastai_fasttok.{path}")) for path in (old, new))
-    assert all(before[name] is now[name] for name in now if not name.startswith("__"))
-    for name in CLASSES_AT_OLD_PATHS.get(old, ()):
-        assert pickle.loads(f"cfastai_fasttok.{old}\n{name}\n.".encode()) is now[name]

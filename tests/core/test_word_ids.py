@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
+from fastai_fasttok.core.padding import grid
 from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.pipeline.padding import grid
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
 from tests.storage.helpers import assert_same, sentences, splitter, write_table
 

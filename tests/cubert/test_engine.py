@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.cubert.settings import check_settings
+from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import tokenizers
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.rules import STAGES, stock
+from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 from tests.awkward import random_text

@@ -14,9 +14,9 @@ import pytest
 import tqdm
 
 from fastai_fasttok import FastTokenizer
+from fastai_fasttok.core import progress
 from fastai_fasttok.native import threads
 from fastai_fasttok.native.threads import interruptibly
-from fastai_fasttok.pipeline import progress
 from fastai_fasttok.texts import Texts
 from tests import released
 from tests.awkward import SLOW_UNITS

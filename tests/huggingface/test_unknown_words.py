@@ -9,8 +9,8 @@ import pytest
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.cli import main
+from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.inspection import unknown_words
-from fastai_fasttok.storage import stored
 from tests.huggingface.reference import (
     BERT,
     GPT2,

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.storage import files
+from fastai_fasttok.store import files
 from tests.shared import ROOT
 
 

@@ -1,7 +1,7 @@
 """Corpora whose pickles are kept in `stored/pinned-*`. See `tests.released`."""
 
 from fastai_fasttok import TokenizedCorpus
-from fastai_fasttok.corpus import number_tokens
+from fastai_fasttok.native.id_arrays import number_tokens
 from tests.released import stored_corpus
 
 

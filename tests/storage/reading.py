@@ -1,8 +1,8 @@
 """Files as rows, through the readers alone."""
 
-from fastai_fasttok.ingest import readers
-from fastai_fasttok.ingest.readers.common import InputOptions, InputWarnings
-from fastai_fasttok.ingest.shard_inputs import checked_texts
+from fastai_fasttok.files import readers
+from fastai_fasttok.files.readers.common import InputOptions, InputWarnings
+from fastai_fasttok.files.shard_inputs import checked_texts
 from fastai_fasttok.texts import NO_MARKERS
 
 

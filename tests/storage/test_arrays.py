@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
-from fastai_fasttok.storage import arrays, load_arrays, save_arrays
+from fastai_fasttok.storage import load_arrays, save_arrays
+from fastai_fasttok.store import arrays
 from tests import released
 
 STORED = Path(__file__).parent / "stored" / "arrays-1.arrow"

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.storage import fingerprint
-from fastai_fasttok.storage.fingerprint import recipe_key, result_key
+from fastai_fasttok.store import fingerprint
+from fastai_fasttok.store.fingerprint import recipe_key, result_key
 from fastai_fasttok.texts import Markers, Texts
 from tests.storage.helpers import (
     assert_same,

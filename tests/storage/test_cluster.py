@@ -13,7 +13,7 @@ import pytest
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.cli import main
 from fastai_fasttok.errors import InputError, WorkerError
-from fastai_fasttok.ingest import finishing
+from fastai_fasttok.files import finishing
 from fastai_fasttok.storage import encode_files
 from tests.released import small_model
 from tests.storage.helpers import as_csv, assert_same, contents, sentences, splitter, write_table

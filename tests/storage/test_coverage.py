@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.corpus import number_tokens
-from fastai_fasttok.storage import stored
+from fastai_fasttok.core import stored_corpus as stored
+from fastai_fasttok.native.id_arrays import number_tokens
 from tests.released import small_model
 
 TOKENS = st.sampled_from([*"abcdefghijklmnop", "\n", "é"])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastai_fasttok.ingest.readers.dialects import Dialect
+from fastai_fasttok.files.readers.dialects import Dialect
 from fastai_fasttok.native import compiled, fallbacks
 
 pieces = st.sampled_from([*rb"""a bc , , " " "" ' ' \ \ ^""".split(), b" ", b"\n", b"\r", b"\r\n"])

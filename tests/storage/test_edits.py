@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.corpus import offsets_of
-from fastai_fasttok.storage import stored
+from fastai_fasttok.core import stored_corpus as stored
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.texts import Markers
 from tests import released
 from tests.storage import pinned

@@ -11,8 +11,8 @@ import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.ingest import readers
-from fastai_fasttok.ingest.readers.common import InputOptions
+from fastai_fasttok.files import readers
+from fastai_fasttok.files.readers.common import InputOptions
 from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import splitter
 from tests.storage.reading import read, save

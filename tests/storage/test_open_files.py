@@ -13,8 +13,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokWarning, TokenizedCorpus
+from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import FormatError
-from fastai_fasttok.storage import encode_files, files, folder, load_arrays, save_arrays, stored
+from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
+from fastai_fasttok.store import files, folder
 from tests.storage.helpers import contents, flip_byte, splitter, write_table
 
 MAPS = pathlib.Path("/proc/self/maps")

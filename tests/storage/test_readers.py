@@ -14,8 +14,8 @@ import pyarrow.parquet
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning
-from fastai_fasttok.ingest import readers
-from fastai_fasttok.ingest.readers.common import InputOptions
+from fastai_fasttok.files import readers
+from fastai_fasttok.files.readers.common import InputOptions
 from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import as_csv
 from tests.storage.reading import read, save

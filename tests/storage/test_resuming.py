@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.ingest import shard_inputs
-from fastai_fasttok.pipeline import EncodingPipeline
-from fastai_fasttok.storage import encode_files, folder
+from fastai_fasttok.files import shard_inputs
+from fastai_fasttok.storage import encode_files
+from fastai_fasttok.store import folder
 from tests.released import small_model
 from tests.storage.helpers import as_csv, contents, flip_byte, sentences, splitter, write_table
 

@@ -14,11 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.corpus import number_tokens
+from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.native import compiled, fallbacks
+from fastai_fasttok.native.id_arrays import number_tokens
 from fastai_fasttok.native.itos import is_packed
-from fastai_fasttok.storage import encode_files, folder, stored
+from fastai_fasttok.storage import encode_files
+from fastai_fasttok.store import folder
 from fastai_fasttok.texts import Markers, Texts
 from tests.helpers import from_recipe
 from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter

@@ -10,7 +10,8 @@ import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.storage import arrow_files, encode_files
+from fastai_fasttok.storage import encode_files
+from fastai_fasttok.store import arrow_files
 from fastai_fasttok.texts import Markers, Texts
 from tests import shared
 from tests.storage.helpers import (

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
-from fastai_fasttok.pipeline import progress
+from fastai_fasttok.core import progress
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from fastai_fasttok.v1.sampling import sortish_order

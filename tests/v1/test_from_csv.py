@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning
-from fastai_fasttok.fastai_data.csv_files import PANDAS_GUESSES
+from fastai_fasttok.files.csv_frames import PANDAS_GUESSES
 from fastai_fasttok.v1 import FastTokenizer
 from tests import csv_cases
 

@@ -10,6 +10,6 @@ def test_a_released_pickle_gives_the_same_answers(file, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:You are labelling")
-def test_every_class_that_a_pickle_names_has_a_stored_pickle(monkeypatch):
+def test_pickles_name_only_public_modules_and_one_private_module(monkeypatch):
     monkeypatch.chdir(released.TESTS)
-    assert released.unpinned_names("v1", CASES) == set()
+    assert released.private_names(CASES) == set()

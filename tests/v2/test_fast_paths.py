@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from fastai_fasttok import v2
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.pipeline import EncodingPipeline
 from fastai_fasttok.v2.frame_views import FrameView
 from tests.helpers import done_by
 from tests.v2 import edits

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, v2
-from fastai_fasttok.fastai_data.csv_files import PANDAS_GUESSES
+from fastai_fasttok.files.csv_frames import PANDAS_GUESSES
 from tests import csv_cases
 
 from fastai.data.block import RegressionBlock

@@ -7,8 +7,8 @@ import torch
 from transformers.models.auto import modeling_auto
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.hf_model import HFModel, default_groups
-from fastai_fasttok.hf_model.architectures import IGNORE_MASKED_PADDING
+from fastai_fasttok.training.architectures import IGNORE_MASKED_PADDING
+from fastai_fasttok.training.hf_model import HFModel, default_groups
 from tests import model_families as families
 from tests import transformers_models as models
 from tests.model_families import END, TEXTS, assert_as_alone, tiny, tokenizers_for

@@ -16,6 +16,6 @@ def test_every_stored_name_is_importable_even_if_its_pickle_needs_another_fastai
     assert callable(pkgutil.resolve_name(name))
 
 
-def test_every_class_that_a_pickle_names_has_a_stored_pickle(monkeypatch):
+def test_pickles_name_only_public_modules_and_one_private_module(monkeypatch):
     monkeypatch.chdir(released.TESTS)
-    assert released.unpinned_names("v2", CASES) == set()
+    assert released.private_names(CASES) == set()

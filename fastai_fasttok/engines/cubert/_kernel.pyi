@@ -1,5 +1,5 @@
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.cubert.settings import CubertSettings
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable
 from fastai_fasttok.texts import Texts

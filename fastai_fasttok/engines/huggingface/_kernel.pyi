@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.characters import Characters
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.trie import Trie
 from fastai_fasttok.texts import Column

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fastai_fasttok.corpus import Ids, Offsets, offsets_of
 from fastai_fasttok.errors import InputError, MissingDependency
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 from fastai_fasttok.native.threads import interruptibly
 from fastai_fasttok.texts import Texts
 

@@ -4,7 +4,6 @@ import re
 from functools import partial
 from typing import Any, cast
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.files import parse_tokenizer
@@ -24,6 +23,7 @@ from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 

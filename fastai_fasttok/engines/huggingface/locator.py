@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface.backend import Backend, has_offsets, version
 from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.engines.huggingface.stages import Stages
@@ -15,6 +14,7 @@ from fastai_fasttok.engines.huggingface.vocabulary import Tokens
 from fastai_fasttok.engines.model_rows import Located
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.texts import Texts
 
 # An `Encoding` takes about a hundred bytes a token, so `tokenizers` gets few rows at a time.

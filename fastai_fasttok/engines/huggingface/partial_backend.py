@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 import numpy as np
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.huggingface import probes
 from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.stages import Stage, Stages
 from fastai_fasttok.engines.huggingface.vocabulary import Tokens
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 
 if TYPE_CHECKING:
     from fastai_fasttok.engines.huggingface._kernel import ByteLevelBPE, Unigram, WordModel

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.words.patterns import Program
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable

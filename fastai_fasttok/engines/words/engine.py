@@ -6,7 +6,6 @@ from functools import partial
 from itertools import count, groupby, repeat, takewhile
 from typing import Any
 
-from fastai_fasttok.corpus import Ids, Offsets
 from fastai_fasttok.engines.base import Encoded, Engine, Phase
 from fastai_fasttok.engines.rules import Rule, apply_to_row, resolve_rules
 from fastai_fasttok.engines.words import _kernel
@@ -14,6 +13,7 @@ from fastai_fasttok.engines.words.general import not_strings
 from fastai_fasttok.engines.words.patterns import compile_patterns
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable

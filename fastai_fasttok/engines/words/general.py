@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from fastai_fasttok.corpus import offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import RuleError
 from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.texts import Texts
 
 

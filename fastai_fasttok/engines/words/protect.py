@@ -10,9 +10,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastai_fasttok.corpus import offsets_of
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.errors import RuleError
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.texts import Texts
 
 # fastai writes these into texts, sometimes before it calls the tokenizer.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputTypeError
@@ -29,6 +30,7 @@ _ACCEPTED = (
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+@_pickles.named
 class Splitter(NamedTuple):
     """How texts are split into words."""
 

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastai_fasttok.corpus import to_strings
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import apply_rules
 from fastai_fasttok.engines.words.general import finish_rows
 from fastai_fasttok.engines.words.splitters import Splitter, takes_arguments
+from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.texts import Texts
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 
 from fastai_fasttok.errors import warn
-from fastai_fasttok.fastai_data import csv_files
+from fastai_fasttok.files import csv_frames as csv_files
 from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
 
 # The columns that the running `from_csv` will use, for each file that it reads.

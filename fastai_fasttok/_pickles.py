@@ -1,0 +1,113 @@
+"""The names that pickles hold, and the migrations of what earlier releases stored.
+
+A pickle names a class or function by its module. So that code can move, a public class gives its
+public module as its `__module__`, and everything else that is pickled is `named` here. Modules are
+imported only when a pickle asks for one of their names, so any module may import this one.
+"""
+
+import importlib
+import sys
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any, TypeVar
+
+from fastai_fasttok import _pickles_model, _pickles_v1, _pickles_v2
+
+T = TypeVar("T")
+
+_STOCK_RULES = (
+    "deal_caps fix_html replace_all_caps replace_rep replace_wrep rm_useless_spaces "
+    "spec_add_spaces v2_fix_html v2_lowercase v2_replace_all_caps v2_replace_maj v2_replace_rep "
+    "v2_replace_space v2_replace_wrep v2_spec_add_spaces"
+)
+# Where each name is defined today. Update this when you move one.
+HOMES = {
+    "core.corpus": "TokenizedCorpus unpickle_corpus",
+    "core.stored_corpus": "StoredCorpus reopen_corpus",
+    "core.tokenizer": "FastTokenizer",
+    "engines.rules": "EachToken",
+    "engines.stock_rules": _STOCK_RULES,
+    "engines.words.splitters": "Splitter",
+    "inspection.coverage": "Coverage Unknown",
+    "inspection.display": "Table Verbatim",
+    "inspection.explanation": "Explanation Step Token Word",
+    "recipe": "Recipe",
+    "texts": "Markers",
+    "training.corpora": "NumberedRows",
+    **_pickles_model.HOMES,
+    **_pickles_v1.HOMES,
+    **_pickles_v2.HOMES,
+}
+# The names in the pickles of release 0.1.0, by module. `old=new` marks one that has been renamed.
+RELEASED = {
+    "adapters.corpora": "NumberedRows",
+    "corpus": "TokenizedCorpus _unpickle=unpickle_corpus",
+    "engines.rules": "EachToken",
+    "engines.stock_rules": _STOCK_RULES,
+    "engines.words.splitters": "Splitter",
+    "fastai_data.corpora": "NumberedRows",
+    "numbered": "NumberedRows",
+    "recipe": "Recipe",
+    "reports.coverage": "Coverage Unknown",
+    "reports.display": "Table Verbatim",
+    "reports.explanation": "Explanation Step Token Word",
+    "storage.stored": "StoredCorpus _reopen=reopen_corpus",
+    "texts": "Markers",
+    "tokenizer": "FastTokenizer",
+    **_pickles_model.RELEASED,
+    **_pickles_v1.RELEASED,
+    **_pickles_v2.RELEASED,
+}
+_PREFIX = f"{__package__}."
+_HOME_OF = {name: module for module, names in HOMES.items() for name in names.split()}
+_RELEASED_MODULES = {_PREFIX + m for path in RELEASED for m in (path, path.rpartition(".")[0]) if m}
+
+
+def named(definition: T) -> T:
+    """Make pickles name an internal class or function by this module. List it in `HOMES` too."""
+    definition.__module__ = __name__
+    return definition
+
+
+def find(name: str) -> Any:
+    """The class or function that has this name today."""
+    if name in globals():
+        return globals()[name]
+    if name not in _HOME_OF:
+        raise AttributeError(f"This release of fastai_fasttok has no {name!r}. Upgrade it.")
+    return getattr(importlib.import_module(_PREFIX + _HOME_OF[name]), name)
+
+
+__getattr__ = find
+
+
+def _find_released(module: str, name: str) -> Any:
+    for entry in RELEASED.get(module.removeprefix(_PREFIX), "").split():
+        if entry.split("=")[0] == name:
+            return find(entry.split("=")[-1])
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+class _ReleasedModules:
+    """Imports the modules in `RELEASED`, whether or not they still exist, with their old names."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name not in _RELEASED_MODULES:
+            return None
+        spec: Any = PathFinder.find_spec(name, path)
+        if spec is None or spec.loader is None:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        spec.loader.create_module = self.create_module
+        return spec  # type: ignore[no-any-return]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        module = ModuleType(spec.name)
+        vars(module)["__getattr__"] = partial(_find_released, spec.name)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+sys.meta_path.insert(0, _ReleasedModules())

@@ -1,0 +1,50 @@
+"""Writes the chunks of a job into one array of ids."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from fastai_fasttok.core.jobs import Job
+from fastai_fasttok.core.numbering import Numbering, is_sparse, with_own_table
+from fastai_fasttok.native.id_arrays import Ids, Offsets
+
+_MOST_RESERVED = 1 << 28
+MOST_UNFINISHED_WRITES = 256
+
+
+def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:
+    """Join a job's chunks into one array of ids. Without `numbering`, the engine's ids are kept."""
+    ids: Ids = np.empty(0, np.int32)
+    offsets = np.zeros(len(job.texts) + 1, np.int64)
+    size = rows = 0
+    writes: deque[Callable[[], None]] = deque()
+
+    def finish_writes(keep: int = 0) -> None:
+        while len(writes) > keep:
+            writes.popleft()()
+
+    for chunk, new in job.results(None if numbering is None else numbering.find_new):
+        start, size = size, size + len(chunk.ids)
+        first, rows = rows, rows + len(chunk.offsets) - 1
+        np.add(chunk.offsets[1:], start, out=offsets[first + 1 : rows + 1])
+        if size > len(ids):
+            finish_writes()
+            if start == 0:
+                # Growing is slow, and room that is never written to costs no memory.
+                expected = min(int(1.5 * size / job.share_of(rows)), _MOST_RESERVED)
+                ids = np.empty(size if rows == len(job.texts) else max(size, expected), np.int32)
+            else:
+                # Resize in place, since joining arrays at the end would hold every id twice.
+                ids.resize(size + min(size // 8, _MOST_RESERVED // 16), refcheck=False)
+        if numbering is None:
+            writes.append(job.threads.submit(np.copyto, ids[start:size], chunk.ids))
+        else:
+            if rows - first == len(job.texts) and is_sparse(chunk):
+                chunk = with_own_table(chunk)
+            numbers = numbering.number_new(chunk, new)
+            writes.append(job.threads.submit(numbering.write, chunk.ids, numbers, ids[start:size]))
+        finish_writes(keep=MOST_UNFINISHED_WRITES)
+    finish_writes()
+    ids.resize(size, refcheck=False)
+    return ids, offsets

@@ -1,0 +1,101 @@
+"""The stored form of a tokenizer."""
+
+import functools
+import io
+import pickle
+from collections.abc import Mapping
+from dataclasses import replace
+from types import FunctionType, MethodType
+from typing import Any
+
+from fastai_fasttok.core.attributes import add, added_to
+from fastai_fasttok.core.pipeline import EncodingPipeline
+from fastai_fasttok.engines import rules
+from fastai_fasttok.engines.rules import STAGES
+from fastai_fasttok.errors import require_version
+from fastai_fasttok.recipe import Recipe
+
+# Version 2 adds `fastai` and `fastai_rules`. Version 3 keeps every attribute, and lets the recipe's
+# code refer to the tokenizer and to its attributes.
+PICKLE_VERSION = 3
+_TOKENIZER = ""
+_CONSTANTS = (type(None), bool, int, float, str, bytes, tuple, type)
+
+
+def state_of(tokenizer: object, pipeline: EncodingPipeline) -> dict[str, Any]:
+    """The state to pickle. It omits `cache_dir`: an exported learner must not touch a folder."""
+    attributes = added_to(tokenizer)
+    # Attributes with functions are stored after the recipe's code, where lambdas can be pickled.
+    in_code = [name for name, value in attributes.items() if _has_functions(value)]
+    code = (*pipeline.recipe.code, *map(attributes.pop, in_code))
+    dumps = functools.partial(_dumps, {**attributes, _TOKENIZER: tokenizer})
+    return {
+        "version": PICKLE_VERSION,
+        "recipe": replace(pipeline.recipe, code=code).to_state(dumps),
+        **{name: getattr(pipeline, name) for name in ("fastai", "fastai_rules", "n_cpus")},
+        "attributes": attributes,
+        "attributes_in_code": in_code,
+    }
+
+
+def restore(tokenizer: object, state: Mapping[str, Any]) -> EncodingPipeline:
+    """Give `tokenizer` the attributes in `state`, and return its pipeline."""
+    require_version("This pickled tokenizer", state.get("version"), PICKLE_VERSION)
+    attributes, in_code = state.get("attributes", {}), state.get("attributes_in_code", ())
+    add(tokenizer, attributes)
+    loads = functools.partial(_loads, {**attributes, _TOKENIZER: tokenizer})
+    recipe = Recipe.from_state(state["recipe"], loads)
+    end = len(recipe.code) - len(in_code)
+    add(tokenizer, dict(zip(in_code, recipe.code[end:], strict=True)))
+    recipe = replace(recipe, code=recipe.code[:end])
+    if state["version"] > 1:
+        pipeline = EncodingPipeline.of(
+            recipe, fastai=state["fastai"], fastai_rules=state["fastai_rules"]
+        )
+    elif "v2.replace_space" in recipe.settings.get("post_rules", ()):
+        pipeline = EncodingPipeline.recovered(recipe)  # only fastai 2's transforms made these
+    else:
+        spans = {s: range(len(rules.of(recipe, s))) for s in STAGES if s in state["defaulted"]}
+        pipeline = EncodingPipeline.of(recipe, fastai_rules=spans)
+    return replace(pipeline, n_cpus=state["n_cpus"])
+
+
+def _has_functions(value: Any) -> bool:
+    members = value.values() if type(value) is dict else value
+    members = members if type(value) in (dict, list, tuple) else [value]
+    return any(isinstance(member, FunctionType | functools.partial) for member in members)
+
+
+def _dumps(outside: Mapping[str, Any], code: Any) -> bytes:
+    """Pickle `code`, with a name in place of each object that the enclosing pickle holds.
+
+    A rule may be a method of the tokenizer, which would otherwise be pickled without end.
+    """
+    import cloudpickle
+
+    tokenizer = outside[_TOKENIZER]
+    # Python shares equal constants, so a constant in the code would be mistaken for an attribute.
+    names = {id(value): name for name, value in outside.items() if type(value) not in _CONSTANTS}
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> str | None:
+            return names.get(id(value))
+
+        def reducer_override(self, value: Any) -> Any:
+            # Store the tokenizer's methods by name. cloudpickle might copy their whole class.
+            is_method = isinstance(value, MethodType) and value.__self__ is tokenizer
+            if is_method and getattr(type(tokenizer), value.__name__, None) is value.__func__:
+                return getattr, (tokenizer, value.__name__)
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(code)
+    return file.getvalue()
+
+
+def _loads(outside: Mapping[str, Any], code: bytes) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, name: str) -> Any:
+            return outside[name]
+
+    return Unpickler(io.BytesIO(code)).load()

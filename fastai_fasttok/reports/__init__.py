@@ -1,1 +1,0 @@
-"""What `explain` and `coverage` give, as data, as plain text and as HTML."""

@@ -1,0 +1,1 @@
+"""The stored formats and the keys of the cache, on plain arrays."""

@@ -1,0 +1,144 @@
+"""Reads the rows of a stored corpus from its shards, when they are first used."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fastai_fasttok.errors import FormatError
+from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
+from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.store import folder
+from fastai_fasttok.store.arrow_files import Shard, VocabularyFile, lazy
+from fastai_fasttok.texts import Markers
+
+Number = TypeVar("Number", bound=np.generic)
+
+
+class Store:
+    """The files of one stored corpus, which its slices share."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = folder.read_manifest(path)
+        while True:
+            try:
+                self.shards = [Shard(path, entry) for entry in self.manifest["shards"]]
+                self.vocabulary = VocabularyFile(path, self.manifest["vocabulary"])
+                break
+            except (FormatError, PermissionError):
+                # A writer may have replaced the corpus since the manifest was read.
+                stale, self.manifest = self.manifest, folder.read_manifest(path)
+                if self.manifest == stale:
+                    raise
+        self.first_rows = [0, *accumulate(shard.entry["rows"] for shard in self.shards)]
+        self.first_tokens = offsets_of([shard.entry["tokens"] for shard in self.shards])
+        self.markers = Markers(**self.manifest["markers"])
+        state = self.manifest["recipe"]
+        if state is not None and "code" in state:
+            raise FormatError(f"{path / folder.MANIFEST} holds code, which is never run.")
+        self.recipe = state and Recipe.from_state(state)
+
+    def check(self) -> None:
+        for file in (*self.shards, self.vocabulary):
+            file.check()
+
+    def row(self, row: int) -> Ids:
+        number = bisect_right(self.first_rows, row) - 1
+        shard, row = self.shards[number], row - self.first_rows[number]
+        return shard.ids[shard.offsets[row] : shard.offsets[row + 1]]
+
+    def position_of(self, row: int) -> int:
+        """How many tokens come before `row`, which may be one past the last."""
+        number = bisect_right(self.first_rows, row) - 1
+        row -= self.first_rows[number]
+        return int(self.first_tokens[number] + (row and self.shards[number].offsets[row]))
+
+    def take(self, positions: NDArray[np.int64]) -> Ids:
+        """The ids at `positions`, a flat array. Only the shards that hold them are read."""
+        taken = np.empty(len(positions), np.int32)
+        self._sharded_ids.take(positions, taken)
+        return taken
+
+    def copy_rows(self, starts: Offsets, lengths: Offsets, out: Ids, targets: Offsets) -> None:
+        """Copy whole rows to `out` at `targets`. Only the shards that hold them are read."""
+        filled = np.flatnonzero(lengths)
+        order = filled[np.argsort(starts[filled], kind="stable")]
+        by_shard = np.split(order, starts[order].searchsorted(self.first_tokens[1:-1]))
+        for shard, first, rows in zip(self.shards, self.first_tokens[:-1], by_shard, strict=True):
+            if len(rows):
+                compiled.arrays.copy_runs(
+                    shard.ids, starts[rows] - first, lengths[rows], out, targets[rows]
+                )
+
+    @lazy
+    def _sharded_ids(self) -> Any:
+        shards = self.shards  # capturing `self` would make a cycle that keeps the files mapped
+        return compiled.arrays.ShardedIds(self.first_tokens, lambda number: shards[number].ids)
+
+
+class StoredRows:
+    """Consecutive rows of a store, with a corpus's attributes as they were stored."""
+
+    def __init__(self, store: Store, rows: range) -> None:
+        self.store, self.rows = store, rows
+        self.recipe, self.markers = store.recipe, store.markers
+
+    @lazy
+    def ids(self) -> Ids:
+        """A view if the rows lie in one shard. Otherwise a copy, which `parts` avoids."""
+        parts = [ids for ids, _ in self.parts()]
+        return parts[0] if len(parts) == 1 else _read_only(np.concatenate(parts))
+
+    @lazy
+    def offsets(self) -> Offsets:
+        parts = [shard.offsets[start : stop + 1] for shard, start, stop in self._spans()]
+        if len(parts) == 1 and parts[0][0] == 0:
+            return parts[0]
+        return _read_only(offsets_of(np.concatenate([np.diff(offsets) for offsets in parts])))
+
+    @property
+    def itos(self) -> Sequence[str]:
+        return self.store.vocabulary.tokens
+
+    @lazy
+    def columns(self) -> Any:
+        tables = [(shard.columns, start, stop) for shard, start, stop in self._spans()]
+        if tables[0][0] is None:
+            return None
+        return pa.concat_tables(table[start:stop] for table, start, stop in tables)
+
+    @lazy
+    def positions(self) -> range:
+        """The positions of these rows' tokens among all the store's tokens."""
+        return range(*map(self.store.position_of, (self.rows.start, self.rows.stop)))
+
+    def parts(self) -> Iterator[tuple[Ids, Offsets]]:
+        for shard, start, stop in self._spans():
+            offsets = shard.offsets[start : stop + 1]
+            yield shard.ids[offsets[0] : offsets[-1]], offsets - offsets[0] if start else offsets
+
+    def _spans(self) -> Iterator[tuple[Shard, int, int]]:
+        """Each shard with some of the rows, and their range in it. Always yields at least one."""
+        shards, firsts, row = self.store.shards, self.store.first_rows, self.rows.start
+        if not self.rows:
+            yield shards[0], 0, 0
+        while row < self.rows.stop:
+            number = bisect_right(firsts, row) - 1
+            stop = min(self.rows.stop, firsts[number + 1])
+            yield shards[number], row - firsts[number], stop - firsts[number]
+            row = stop
+
+
+def _read_only(array: NDArray[Number]) -> NDArray[Number]:
+    """Make a copy read-only, because rows come from the files and would ignore changes to it."""
+    array.flags.writeable = False
+    return array
