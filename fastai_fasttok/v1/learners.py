@@ -10,15 +10,29 @@ from fastai_fasttok.errors import warn
 from fastai_fasttok.training import batch_formats, checks, hf_model, parameter_groups
 from fastai_fasttok.training.hf_model import HFModel, hf_model_in
 from fastai_fasttok.v1.processor import processor_of
-from fastai_fasttok.v1.wrapping import Call
+from fastai_fasttok.v1.wrapping import Call, wrap
 
 from fastai.basic_data import DatasetType
-from fastai.basic_train import LearnerCallback
+from fastai.basic_train import Learner, LearnerCallback
 from fastai.callbacks.rnn import RNNTrainer
 from fastai.core import listify
 from fastai.text.data import LanguageModelPreLoader, SortishSampler, SortSampler
-from fastai.text.learner import MultiBatchEncoder, RNNLearner
+from fastai.text.learner import LanguageLearner, MultiBatchEncoder, RNNLearner
 from fastai.torch_core import ParameterModule, flatten_model, split_no_wd_params
+
+
+def install() -> None:
+    # An HFModel gets layer groups, learns how its batches are padded and is checked against them.
+    wrap(Learner, "__post_init__", instead=init, when=has_hf_model)
+    wrap(Learner, "create_opt", after=accept_ungrouped_state, when=has_hf_model)
+    wrap(Learner, "fit", before=check_fit, when=has_hf_model)
+    wrap(Learner, "get_preds", before=check_get_preds, when=has_hf_model)
+    wrap(Learner, "pred_batch", before=check_inference, when=has_hf_model)
+    wrap(Learner, "validate", before=check_inference, when=has_hf_model)
+
+    # The text learners assume an LSTM and fastai's ids. These let them take a pretrained model's.
+    wrap(RNNLearner, "__init__", after=adapt_text_learner)
+    wrap(LanguageLearner, "predict", instead=continue_prompt)
 
 
 def has_hf_model(call: Call) -> bool:
