@@ -6,15 +6,12 @@ stay the same. A hook without `when=` decides for itself whether it applies.
 
 from fastai_fasttok.v1 import exports, factories, labels, lazy, learners, loaders, saving, steps
 from fastai_fasttok.v1.factories import is_fast_list, passes_fast_tokenizer
-from fastai_fasttok.v1.learners import has_hf_model
 from fastai_fasttok.v1.wrapping import wrap
 
 from fastai.basic_data import DataBunch, DeviceDataLoader
-from fastai.basic_train import Learner
 from fastai.data_block import ItemList, LabelList
 from fastai.text import data
 from fastai.text.data import LanguageModelPreLoader, TextClasDataBunch, TextDataBunch, TextList
-from fastai.text.learner import LanguageLearner, RNNLearner
 from fastai.text.transform import Tokenizer
 
 
@@ -52,14 +49,4 @@ def install() -> None:
     wrap(LanguageModelPreLoader, "on_epoch_begin", instead=loaders.bisect, when=loaders.can_bisect)
     wrap(DeviceDataLoader, "__iter__", instead=exports.iterate, when=exports.can_pad_directly)
 
-    # An HFModel gets layer groups, learns how its batches are padded and is checked against them.
-    wrap(Learner, "__post_init__", instead=learners.init, when=has_hf_model)
-    wrap(Learner, "create_opt", after=learners.accept_ungrouped_state, when=has_hf_model)
-    wrap(Learner, "fit", before=learners.check_fit, when=has_hf_model)
-    wrap(Learner, "get_preds", before=learners.check_get_preds, when=has_hf_model)
-    wrap(Learner, "pred_batch", before=learners.check_inference, when=has_hf_model)
-    wrap(Learner, "validate", before=learners.check_inference, when=has_hf_model)
-
-    # The text learners assume an LSTM and fastai's ids. These let them take a pretrained model's.
-    wrap(RNNLearner, "__init__", after=learners.adapt_text_learner)
-    wrap(LanguageLearner, "predict", instead=learners.continue_prompt)
+    learners.install()
