@@ -23,7 +23,7 @@ if [ ! -e "$root/ready" ]; then
         --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 \
         --python-version "$("$python" -c 'import platform; print(platform.python_version())')" \
         hypothesis pandas pytest setuptools 'tokenizers<1' \
-        cloudpickle filelock joblib msgspec pyarrow spacy tqdm xopen xxhash
+        cloudpickle filelock joblib msgspec platformdirs pyarrow spacy tqdm xopen xxhash
     # This machine's Cython, so that what it has generated is used again.
     ln -sf "$PWD"/.venv/lib/*/site-packages/{Cython,cython.py} "$PYTHONPATH"
     touch "$root/ready"

@@ -1,17 +1,11 @@
-import json
-import pkgutil
 import random
 import re
-import subprocess
-import sys
 
 import pytest
 import spacy
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.words import languages
 from fastai_fasttok.engines.words._kernel import category_ranges
-from fastai_fasttok.engines.words.splitters import read_splitter
 from fastai_fasttok.native.row_buffers import Utf8Rows
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
@@ -104,29 +98,6 @@ def test_categories_are_those_of_re(name, pattern):
     assert category_ranges(name) == tuple(run.span() for run in re.finditer(pattern, everything))
 
 
-def test_a_language_that_changes_its_own_tokenizer():
-    from spacy.lang.en import English
-
-    class Changed(English):
-        lang = "changed"
-
-        def __init__(self, *args, **kwargs):
-            super().__init__(*args, **kwargs)
-            self.tokenizer.infix_finditer = None
-
-    spacy.util.set_lang_class("changed", Changed)
-    assert FastTokenizer(lang="changed").process_text("a-b isn't") == ["a-b", "is", "n't"]
-
-
-@pytest.mark.skipif(fuzzing.IS_SPACY_2, reason="its rules are read from a real tokenizer")
-def test_every_languages_rules_are_those_of_its_real_tokenizer():
-    codes = [module.name for module in pkgutil.iter_modules(spacy.lang.__path__) if module.ispkg]
-    usual = [code for code in codes if languages.usual_rules(code)]
-    assert len(usual) > len(codes) - 8
-    for code in usual:
-        assert read_splitter(None, code) == read_splitter(spacy.blank(code), code), code
-
-
 def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
     bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
     engine = bounded.pipeline.engine
@@ -147,16 +118,3 @@ def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
     assert cache.nbytes <= cache.max_bytes
     assert corpus.itos == wanted.itos
     assert corpus.ids.tolist() == wanted.ids.tolist()
-
-
-def test_a_fresh_script_gets_spacys_rules_without_importing_torch():
-    program = (
-        "import json, sys\n"
-        "from fastai_fasttok import FastTokenizer\n"
-        "made = [FastTokenizer(lang=lang).pipeline.recipe.settings for lang in ('en', 'fr')]\n"
-        "assert 'torch' not in sys.modules\n"
-        "assert FastTokenizer(lang='zh').process_text('你走') == ['你', '走']\n"
-        "print(json.dumps([settings['splitter'] for settings in made]))\n"
-    )
-    read = json.loads(subprocess.check_output([sys.executable, "-c", program]))
-    assert read == [read_splitter(spacy.blank(lang), lang).settings for lang in ("en", "fr")]

@@ -1,17 +1,28 @@
 """Reads a language's tokenizer rules from the installed spaCy, by the quickest safe means."""
 
+import contextlib
 import functools
 import json
 import re
 import subprocess
 import sys
+import zlib
+from importlib.metadata import entry_points
 from importlib.util import find_spec
+from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple, cast
 
+import platformdirs
+import xxhash
+
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputError, MissingDependency
+from fastai_fasttok.version import __version__
 
+_CACHE_VERSION = 1
+# The entry points by which another package can give spaCy a language's rules.
+_PLUG_INS = {"spacy_languages", "spacy_tokenizers"}
 _USUAL_TOKENIZER = "spacy.Tokenizer.v1"
 _COMPILERS = ("compile_prefix_regex", "compile_suffix_regex", "compile_infix_regex")
 _HOOKS = ("before_creation", "after_creation", "after_pipeline_creation")
@@ -22,35 +33,57 @@ lang, *sys.path = sys.argv[1:]
 import json, os, spacy
 from fastai_fasttok.engines.words.splitters import read_splitter
 splitter = read_splitter(None, lang)
-print(json.dumps(splitter.settings), flush=True)
+print("\\n" + json.dumps(splitter.settings), flush=True)
 os._exit(0)
 """
 
 
 def read_without_torch(lang: str) -> SplitterSettings | None:
-    """The language's rules, read by a child process. None if this process should import spaCy.
+    """The language's rules without importing spaCy. None if this process has to import it.
 
-    spaCy imports torch if it can, which takes seconds and doesn't affect the tokens. Hiding torch
-    in this process would spoil spaCy for the rest of the user's program.
+    They come from the user's cache folder, or else from a child process. Only a child's answer is
+    stored, since no program can have changed its spaCy. The child also keeps spaCy from importing
+    torch, which takes seconds. Doing that here would spoil spaCy for the rest of the program.
     """
     # Once spaCy is imported, the user may have changed it. A frozen program would start itself.
-    if "spacy" in sys.modules or "torch" in sys.modules or hasattr(sys, "frozen"):
+    if "spacy" in sys.modules or hasattr(sys, "frozen"):
         return None
     try:
-        answer = _ask_child(lang, *map(str, sys.path)) if find_spec("torch") else "null"
-        settings = cast(SplitterSettings | None, json.loads(answer))
-    except (OSError, TypeError, ValueError, subprocess.SubprocessError):
+        settings = cast(SplitterSettings, json.loads(_rules_as_json(lang, *map(str, sys.path))))
+    except (OSError, RuntimeError, TypeError, ValueError, subprocess.SubprocessError):
         return None  # If `lang` is wrong, this process will raise the error for that.
-    is_plain_data = settings and settings["type"] == "spacy" and not settings["has_code"]
-    return settings if is_plain_data else None
+    return settings if settings["type"] == "spacy" and not settings["has_code"] else None
 
 
 @functools.cache
-def _ask_child(*arguments: str) -> str:
-    command = [sys.executable, "-c", _CHILD_PROGRAM, *arguments]
-    return subprocess.check_output(
-        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
+def _rules_as_json(lang: str, *import_path: str) -> bytes:
+    file = _cache_file(lang)
+    if file:
+        # zlib's checksum fails for a file that is damaged, or that another process is writing.
+        with contextlib.suppress(OSError, zlib.error):
+            return zlib.decompress(file.read_bytes())
+    command = [sys.executable, "-c", _CHILD_PROGRAM, lang, *import_path]
+    output = subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    rules = output.rstrip().rpartition(b"\n")[2]  # a plug-in may have printed something
+    if file and json.loads(rules):
+        with contextlib.suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(zlib.compress(rules))
+    return rules
+
+
+def _cache_file(lang: str) -> Path | None:
+    """A file that is named after all that the rules depend on, or None if that can't be known."""
+    spec = find_spec("spacy")
+    if not spec or not spec.origin or _PLUG_INS & entry_points().groups:
+        return None
+    spacy = Path(spec.origin).parent
+    sources = sorted([*spacy.glob("*.py"), *spacy.glob("lang/*.py"), *spacy.glob("lang/*/*.py")])
+    edits = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, sources)]
+    key = repr((__version__, lang, spec.origin, (spacy / "about.py").read_bytes(), edits))
+    folder = platformdirs.user_cache_path("fastai_fasttok", appauthor=False)
+    name = f"spacy-{_CACHE_VERSION}-{xxhash.xxh3_128_hexdigest(key.encode())}.json.zlib"
+    return folder / name if folder.is_absolute() else None  # a user may have no home
 
 
 def blank(lang: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.errors import RuleError
+from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.texts import Texts
 
@@ -20,6 +20,19 @@ _MARKER = re.compile(r"(?<!\S)xx(?:bos|eos|fld [0-9]{1,9})(?!\S)")
 _LONGEST_MARKER = 16
 # The search first looks for this many leading characters of a protected string.
 _HEAD = 4
+# A search may read this far at every position of a text, only to find no match.
+_LONGEST_STRING = 1000
+
+
+def check_lengths(protected: list[str]) -> list[str]:
+    for string in protected:
+        if len(string) > _LONGEST_STRING:
+            raise InputError(
+                f"protect takes strings of up to {_LONGEST_STRING:,} characters, but "
+                f"{string[:30]!r}... has {len(string):,}. Replace it with a short marker before "
+                "you tokenize, and protect the marker."
+            )
+    return protected
 
 
 class StringFinder:
