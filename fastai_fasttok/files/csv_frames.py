@@ -36,6 +36,26 @@ def require_columns(df: Any, columns: Iterable[Any]) -> None:
             raise MissingColumn(f"There is no column {name!r}. The columns are {list(df.columns)}.")
 
 
+def read_frame(
+    file: Path,
+    texts: Sequence[Any],
+    others: Sequence[Any] = (),
+    *,
+    header: Any = "infer",
+    delimiter: str | None = None,
+    quoting: int = csv.QUOTE_MINIMAL,
+    encoding: str | None = None,
+) -> Any:
+    """The DataFrame of a CSV file. `texts` and `others` are the columns that will be used."""
+    if encoding is None:
+        df = read_csv(file, delimiter, header, quoting, [*texts, *others])
+    else:
+        options = {"header": header, "quoting": quoting, "encoding": encoding}
+        df = pandas.read_csv(file, delimiter=delimiter or ",", **options)
+    require_columns(df, [*texts, *others])
+    return df
+
+
 def read_csv(
     file: Path,
     delimiter: str | None = None,
