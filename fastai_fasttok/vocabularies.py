@@ -1,5 +1,6 @@
 """Vocabularies of words: reading the one that a user gives, and building one as fastai does."""
 
+import functools
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.native import compiled
 from fastai_fasttok.native.itos import id_lookup
 
 # The usual names of the token that stands in for unknown ones, and of the one that pads rows.
@@ -24,8 +26,10 @@ SPECIAL_TOKENS = {
 # A corpus's `itos` has an entry for every id up to the highest, whether a token has it or not.
 _MOST_UNUSED_IDS = 10_000_000
 
-# The last list that was read, and its dict. A loader passes the same list with every batch.
-_last_read: tuple[list[str], dict[str, int]] = ([], {})
+# A server or a loader passes the same vocabulary with every call, or two of them to translate.
+_REMEMBERED = 2
+# The lists that were read last, each with its dict.
+_last_lists: list[tuple[list[str], dict[str, int]]] = []
 
 
 class Vocabulary:
@@ -39,17 +43,22 @@ class Vocabulary:
         self._dict_name = "vocab.key_to_index" if hasattr(vocab, "key_to_index") else "vocab"
         if isinstance(source, Mapping):
             self.stoi: Mapping[str, int] = source
-        elif not isinstance(source, list):
-            raise _not_a_vocabulary(vocab)
-        elif isinstance(own, Mapping):
-            self.stoi, self._itos = own, list(source)
+        elif isinstance(source, list | tuple):
+            self._itos, stoi = _read_list(source)
+            self.stoi = own if isinstance(own, Mapping) else stoi
         else:
-            self._itos, self.stoi = _read_list(source)
+            raise _not_a_vocabulary(vocab)
 
     def itos(self) -> list[str]:
         """The tokens in id order, which must not be edited. An unused id has `xxfake`."""
         if self._itos is not None:
             return self._itos
+        itos = _slot_for_itos(compiled.arrays.version_of(self.stoi))
+        if not itos:
+            itos[:] = self._tokens_by_id()
+        return itos
+
+    def _tokens_by_id(self) -> list[str]:
         tokens = _strings(list(self.stoi))
         ids = self.ids_of(tokens, 0)
         if (size := int(ids.max(initial=-1)) + 1) > len(ids) + _MOST_UNUSED_IDS:
@@ -61,8 +70,7 @@ class Vocabulary:
         named = dict(zip(reversed(ids.tolist()), reversed(tokens), strict=True))
         if (unknown := self.find(UNKNOWN_TOKENS)) is not None:
             named[int(self.stoi[unknown])] = unknown
-        self._itos = [named.get(number, "xxfake") for number in range(size)]
-        return self._itos
+        return [named.get(number, "xxfake") for number in range(size)]
 
     def find(self, names: Sequence[str]) -> str | None:
         """The one of `names` with the lowest id. The others may be ordinary words of a text."""
@@ -88,6 +96,10 @@ class Vocabulary:
             self._id_of(token)
         raise _not_a_vocabulary(self.stoi)
 
+    def one_row(self, tokens: list[str]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """The ids and the offsets of a corpus whose only row has these tokens."""
+        return self.ids_of(tokens, self.unknown_id()), np.array([0, len(tokens)], np.int64)
+
     def _special_id(self, names: Sequence[str], role: str) -> int:
         if (name := self.find(names)) is not None:
             return self._id_of(name)
@@ -104,7 +116,7 @@ class Vocabulary:
 
     def _id_of(self, token: str) -> int:
         number: Any = self.stoi[token]
-        if not (isinstance(number, Integral) and 0 <= int(number) < 2**31):
+        if not (isinstance(number, (int, Integral)) and 0 <= int(number) < 2**31):
             raise InputTypeError(
                 f"vocab must give each token an id, a whole number from 0, but {token!r} has "
                 f"{number!r:.40}. For a dict of word vectors, pass "
@@ -176,24 +188,31 @@ def as_fastai_builds(
 def _unwrapped(vocab: Any) -> Any:
     """The list, dict or set of tokens within one of fastai's or gensim's objects."""
     holders = (getattr(vocab, name, None) for name in ("itos", "key_to_index", "vocab"))
-    source = next((held for held in holders if isinstance(held, Iterable)), vocab)
-    if not isinstance(source, Iterable) or isinstance(source, str | Mapping | set | frozenset):
-        return source
-    tokens = source if type(source) is list else list(source)
+    source = next((it for it in holders if it is not None and isinstance(it, Iterable)), vocab)
+    if type(source) not in (list, tuple):
+        if not isinstance(source, Iterable) or isinstance(source, str | Mapping | set | frozenset):
+            return source
+        source = list(source)
     # A fastai 2 classifier's `dls.vocab` has the tokens first, and then the classes.
-    return tokens[0] if tokens and isinstance(tokens[0], list) else tokens
+    return source[0] if source and isinstance(source[0], list) else source
 
 
-def _read_list(tokens: list[Any]) -> tuple[list[str], dict[str, int]]:
-    global _last_read
-    last = _last_read
-    if tokens != last[0]:
-        itos = _strings(tokens)
-        _last_read = last = itos, dict(zip(itos, range(len(itos)), strict=True))
-    return last
+def _read_list(tokens: Sequence[Any]) -> tuple[list[str], dict[str, int]]:
+    for read in _last_lists:
+        if compiled.arrays.has_items(tokens, read[0]):
+            return read
+    itos = _strings(tokens)
+    read = itos, dict(zip(itos, range(len(itos)), strict=True))
+    _last_lists[:] = [read, *_last_lists][:_REMEMBERED]
+    return read
 
 
-def _strings(tokens: list[Any]) -> list[str]:
+@functools.lru_cache(_REMEMBERED)
+def _slot_for_itos(version_of_dict: object) -> list[str]:
+    return []
+
+
+def _strings(tokens: Sequence[Any]) -> list[str]:
     if not all(issubclass(kind, str) for kind in set(map(type, tokens))):
         other = next(token for token in tokens if not isinstance(token, str))
         raise InputTypeError(

@@ -8,9 +8,17 @@ import numpy as np
 from fastai_fasttok.core.jobs import Job
 from fastai_fasttok.core.numbering import Numbering, is_sparse, with_own_table
 from fastai_fasttok.native.id_arrays import Ids, Offsets
+from fastai_fasttok.texts import Texts
 
 _MOST_RESERVED = 1 << 28
 MOST_UNFINISHED_WRITES = 256
+_SHORT_TEXT = 2000  # characters
+
+
+def is_one_short_text(texts: Texts) -> bool:
+    """Whether looking its tokens up as strings costs less than a job, and numbering them, would."""
+    column = texts.columns[0]
+    return type(column) is list and len(column) == 1 and len(column[0]) <= _SHORT_TEXT
 
 
 def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:

@@ -12,6 +12,8 @@ from libc.string cimport memcpy
 from fastai_fasttok.native.support cimport Array, load_relaxed, prefetch, store_release
 from fastai_fasttok.native.tokens cimport TokenTable
 
+include "edits.pxi"
+
 cdef extern from "Python.h":
     void PyObject_GC_Track(void* container)
     void PyObject_GC_UnTrack(void* container)

@@ -18,6 +18,14 @@ Flags = NDArray[np.uint8]
 _BLOCK = 1 << 20
 
 
+def version_of(mapping: object) -> object:
+    return object()
+
+
+def has_items(items: Sequence[Any], copy: list[Any]) -> bool:
+    return copy == list(items)
+
+
 def add_counts(ids: Ids, counts: Integers) -> None:
     for start in range(0, len(ids), _BLOCK):
         counts += np.bincount(ids[start : start + _BLOCK], minlength=len(counts))
