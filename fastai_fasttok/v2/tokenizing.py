@@ -171,6 +171,10 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self._use(self._with_rules(tok, self.rules))
         self._given = GivenTokenizer.of(tok)
 
+    @property
+    def fast_tokenizer(self) -> FastTokenizer:
+        return self.tok
+
     def _with_rules(self, tok: Any, rules: Any) -> FastTokenizer:
         return build_tokenizer(tok, rules, self._tok.pipeline.outer_rules("post_rules"))
 
