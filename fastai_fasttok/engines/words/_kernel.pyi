@@ -32,6 +32,26 @@ class RowEncoder:
     ) -> None: ...
     def encode(self, rows: Utf8Rows) -> tuple[Ids, Offsets]: ...
 
+class PieceModel:
+    def __init__(
+        self, scores: dict[str, float], is_bpe: bool, has_byte_fallback: bool, keeps_ascii: bool
+    ) -> None: ...
+
+class PieceEncoder(RowEncoder):
+    def __init__(
+        self,
+        model: PieceModel | None,
+        library: object,
+        pre_rules: PreRules,
+        case_rules: PreRules,
+        word_rules: Sequence[str] | None,
+        post_rules: Sequence[str],
+        cache: IdMap,
+        tokens: TokenTable,
+    ) -> None: ...
+
+def strip_spaces(rows: Utf8Rows) -> Utf8Rows: ...
+
 class TokenRewriter:
     def __init__(self, post_rules: Sequence[str], cache: IdMap, tokens: TokenTable) -> None: ...
     def rewrite(self, ids: Ids, offsets: Offsets) -> tuple[Ids, Offsets]: ...
@@ -44,7 +64,7 @@ class Pieces:
     texts: Utf8Rows
     def row_of(self, piece: int) -> int: ...
     def join(
-        self, ids: Ids, offsets: Offsets, table: TokenTable, adds_bos: bool, adds_eos: bool
+        self, ids: Ids, offsets: Offsets, table: TokenTable, adds_bos: int, adds_eos: int
     ) -> tuple[Ids, Offsets]: ...
 
 def call_on_rows(

@@ -37,6 +37,7 @@ include "kernel/matcher.pxi"
 include "kernel/splitting.pxi"
 include "kernel/protect.pxi"
 include "kernel/later_rules.pxi"
+include "kernel/sentencepiece.pxi"
 
 
 @cython.final

@@ -11,6 +11,7 @@ from fastai_fasttok.engines.rules import Rule, apply_to_row, resolve_rules
 from fastai_fasttok.engines.words import _kernel
 from fastai_fasttok.engines.words.general import not_strings
 from fastai_fasttok.engines.words.patterns import compile_patterns
+from fastai_fasttok.engines.words.protect import count_added_tokens
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.native.id_arrays import Ids, Offsets
@@ -69,15 +70,10 @@ class WordEngine(Engine):
     name = "words"
 
     def __init__(self, settings: WordSettings, code: tuple[Any, ...], splitter: Splitter) -> None:
-        self._language = _kernel.LanguageRules(
-            _kernel.Patterns(compile_patterns(splitter.settings["patterns"])),
-            splitter.exceptions(settings["special_cases"]),
-            spacy2=splitter.settings["algorithm"] == 2,
-            every_phrase=not splitter.settings["faster_heuristics"],
-        )
+        self._compile(settings, splitter)
         self.cache = WordCache()
         self._protected = _kernel.ProtectedStrings(p) if (p := settings["protect"]) else None
-        self._tokens_of_empty_text: set[str] | None = None
+        self._added: tuple[int, int] | None = None
         # The main loop runs the stock pre-rules that come last and the post-rules that come first.
         pre_rules, last_rules = _split_off_last_stock(settings["pre_rules"])
         self._pre_rules, self._case_rules = _kernel.split_off_case_rules(last_rules)
@@ -91,6 +87,18 @@ class WordEngine(Engine):
         else:
             self.reason = "the rules and spaCy's patterns are all compiled"
             self.concurrency = "threads"
+
+    def _compile(self, settings: WordSettings, splitter: Splitter) -> None:
+        self._language = _kernel.LanguageRules(
+            _kernel.Patterns(compile_patterns(splitter.settings["patterns"])),
+            splitter.exceptions(settings["special_cases"]),
+            spacy2=splitter.settings["algorithm"] == 2,
+            every_phrase=not splitter.settings["faster_heuristics"],
+        )
+
+    def _row_encoder(self, chunk: _Chunk) -> _kernel.RowEncoder:
+        rules = self._pre_rules, self._case_rules, self._post_rules
+        return _kernel.RowEncoder(self._language, *rules, chunk.words, chunk.tokens)
 
     def _plan(self, earlier_rules: Sequence[Any], code: Sequence[Any]) -> list[_Step]:
         steps: list[_Step] = []
@@ -148,10 +156,8 @@ class WordEngine(Engine):
         return chunk
 
     def _tokenize(self, chunk: _Chunk) -> _Chunk:
-        rules = self._pre_rules, self._case_rules, self._post_rules
         with self.cache.use() as (chunk.words, chunk.tokens):
-            encoder = _kernel.RowEncoder(self._language, *rules, chunk.words, chunk.tokens)
-            chunk.arrays = encoder.encode(chunk.utf8())
+            chunk.arrays = self._row_encoder(chunk).encode(chunk.utf8())
         return chunk
 
     def _call_later_rules(self, chunk: _Chunk) -> _Chunk:
@@ -178,16 +184,9 @@ class WordEngine(Engine):
     def _join(self, chunk: _Chunk) -> _Chunk:
         if chunk.pieces is None:
             return chunk
-        if self._tokens_of_empty_text is None:
-            # fastai 2's rule `lowercase` adds these to every text, and so to every piece.
-            empty = self.encode(Texts([[""]]))
-            self._tokens_of_empty_text = {empty.itos[i] for i in empty.ids}
-        adds_bos, adds_eos = (
-            "xxbos" in self._tokens_of_empty_text,
-            "xxeos" in self._tokens_of_empty_text,
-        )
+        self._added = self._added or count_added_tokens(self)
         with chunk.tokens:
-            chunk.arrays = chunk.pieces.join(*chunk.arrays, chunk.tokens, adds_bos, adds_eos)
+            chunk.arrays = chunk.pieces.join(*chunk.arrays, chunk.tokens, *self._added)
         return chunk
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
+from fastai_fasttok.engines.words import sentencepiece_model
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import RuleError
@@ -30,6 +31,8 @@ class GeneralEngine(Engine):
         self._runs_a_class = splitter.settings["type"] == "class"
         if "spacy_version" in splitter.settings:
             self.versions = (importlib.import_module("spacy").__version__,)
+        elif "model" in splitter.settings:
+            self.versions = (sentencepiece_model.library().__version__,)
         # One splitter per thread, since nothing says that the user's class is safe to share.
         self._local = threading.local()
         self._local.split = self._make_splitter()

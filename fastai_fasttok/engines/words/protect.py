@@ -74,6 +74,18 @@ def _cuts_marker(text: str, start: int, stop: int) -> bool:
     return any(left < edge < right for left, right in spans for edge in (start, stop))
 
 
+def count_added_tokens(engine: Engine) -> tuple[int, int]:
+    """How many tokens the rules add to every text for `xxbos`, and for `xxeos`.
+
+    fastai 2's rule `lowercase` adds them, and a SentencePiece model may split them.
+    """
+    empty = engine.encode(Texts([[""]]))
+    line = "".join(f"{empty.itos[i]} " for i in empty.ids)
+    found = (re.search(rf"(?<!\S)(▁ ?)?{' ?'.join(word)} ", line) for word in ("xxbos", "xxeos"))
+    bos, eos = (match[0].count(" ") if match else 0 for match in found)
+    return bos, eos
+
+
 class ProtectingEngine(Engine):
     """The text between protected strings is tokenized as if a word stood on either side."""
 
@@ -81,7 +93,7 @@ class ProtectingEngine(Engine):
         self.name, self.reason, self.versions = inner.name, inner.reason, inner.versions
         self._inner = inner
         self._cut = StringFinder(protected).cut
-        self._tokens_of_empty_text: set[str] | None = None
+        self._added: tuple[int, int] | None = None
 
     def renew(self) -> None:
         self._inner.renew()
@@ -102,15 +114,8 @@ class ProtectingEngine(Engine):
         return self._reassemble(rows, encoded)
 
     def _reassemble(self, rows: list[list[str]], encoded: Encoded) -> Encoded:
-        if self._tokens_of_empty_text is None:
-            # fastai 2's rule `lowercase` adds these to every text, and so to every piece.
-            empty = self._inner.encode(Texts([[""]]))
-            self._tokens_of_empty_text = {empty.itos[i] for i in empty.ids}
+        adds_bos, adds_eos = self._added = self._added or count_added_tokens(self._inner)
         ids, itos = encoded.ids, cast(Any, encoded.itos)
-        adds_bos, adds_eos = (
-            "xxbos" in self._tokens_of_empty_text,
-            "xxeos" in self._tokens_of_empty_text,
-        )
         pieces = pairwise(encoded.offsets.tolist())
         keep = np.zeros(len(ids), bool)
         positions: list[int] = []
@@ -120,8 +125,8 @@ class ProtectingEngine(Engine):
             length = 0
             for index in range(0, len(parts), 2):
                 start, stop = first, _ = next(pieces)
-                if adds_eos and index + 1 < len(parts):
-                    stop -= 1
+                if index + 1 < len(parts):
+                    stop -= adds_eos
                 if index:
                     start += adds_bos
                     new_tokens = [parts[index - 1]]

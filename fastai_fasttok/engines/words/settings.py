@@ -7,11 +7,15 @@ from fastai_fasttok.engines.rules import RuleEntry
 
 class SplitterSettings(TypedDict, total=False):
     # In order: spaCy's rule-based tokenizer; another tokenizer that returns a `Doc`; a class or
-    # factory like fastai's `BaseTokenizer`; and a function from a text to its tokens.
-    type: Literal["spacy", "segmenter", "class", "function"]
+    # factory like fastai's `BaseTokenizer`; a function from a text to its tokens; and a model.
+    type: Literal["spacy", "segmenter", "class", "function", "sentencepiece"]
     lang: str
     has_code: bool
     spacy_version: str
+    # For "sentencepiece": the model's bytes in base64, and whether the rules run as in fastai 1's
+    # `SPProcessor`, whose post-rules change the words that the model then splits.
+    model: str
+    post_rules_first: bool
     # The rest is for "spacy" only. Each pattern is its source and its flags.
     algorithm: int | None
     faster_heuristics: bool

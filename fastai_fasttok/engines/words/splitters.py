@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 from fastai_fasttok import _pickles
-from fastai_fasttok.engines.words import languages
+from fastai_fasttok.engines.words import languages, sentencepiece_model, subwords
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
@@ -25,7 +25,8 @@ PATTERN_METHODS = {
 }
 _ACCEPTED = (
     "tok_func takes a fastai BaseTokenizer class, a spaCy Language, a spaCy tokenizer, a Hugging "
-    "Face fast tokenizer, or a function from a text to its tokens"
+    "Face fast tokenizer, a trained SentencePiece tokenizer, or a function from a text to its "
+    "tokens"
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -41,17 +42,29 @@ class Splitter(NamedTuple):
     def of_function(function: Split, lang: str = "en") -> "Splitter":
         return _splitter("function", lang, function)
 
+    @staticmethod
+    def of_sentencepiece(model: str, lang: str = "en") -> "Splitter":
+        return _splitter("sentencepiece", lang, None, model=model)
+
     @property
     def lang(self) -> str:
         return self.settings["lang"]
 
     def __repr__(self) -> str:
+        if self.settings["type"] == "sentencepiece":
+            return "SentencePiece"
         if self.settings["type"] == "spacy" or self.code is None:
             return f"spaCy {self.settings['spacy_version']} ({self.lang})"
         return name_of(self.code)
 
+    def __call__(self, lang: str) -> Any:
+        """This is the `tok_func` of an unpickled tokenizer, so it can be called as stock's can."""
+        return read_splitter(self, lang).base_tokenizer(())
+
     def obstacle(self) -> str | None:
         """The reason why the word engine can't run this splitter, or None if it can."""
+        if self.settings["type"] == "sentencepiece":
+            return None
         if self.settings["type"] != "spacy":
             return f"{self!r} is not spaCy's rule-based tokenizer"
         if self.code:
@@ -67,6 +80,8 @@ class Splitter(NamedTuple):
         kind = self.settings["type"]
         if kind == "spacy":
             return _texts_of(self._spacy_tokenizer(special_cases))
+        if kind == "sentencepiece":
+            return sentencepiece_model.load(self.settings["model"]).split_one
         if kind == "segmenter":
             return _keeping_whole(
                 special_cases, _texts_of(self.code or languages.blank(self.lang).tokenizer)
@@ -81,7 +96,14 @@ class Splitter(NamedTuple):
         if self.settings["type"] == "class":
             return _instantiate(self.code, self.lang, special_cases)
         if self.settings["type"] != "spacy":
-            return SimpleNamespace(tokenizer=self.build(special_cases))
+            tok, known = SimpleNamespace(), list(special_cases)
+
+            def rebuild(cases: Sequence[str]) -> None:
+                known.extend(cases)
+                tok.tokenizer, tok.add_special_cases = self.build(known), rebuild
+
+            rebuild(())
+            return tok
         nlp = languages.blank(self.lang)
         nlp.tokenizer = self._spacy_tokenizer(special_cases, nlp.vocab)
 
@@ -119,7 +141,11 @@ class Splitter(NamedTuple):
 
 def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitter:
     """Describe `tok_func`. With `keep_class`, a class is not reduced to its spaCy patterns."""
+    if subwords.stock_class_of(tok_func):
+        return Splitter.of_sentencepiece(subwords.stored_model_of(tok_func), lang)
     if isinstance(tok_func, Splitter):
+        if tok_func.settings["type"] == "sentencepiece":
+            return Splitter.of_sentencepiece(tok_func.settings["model"], lang)
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:

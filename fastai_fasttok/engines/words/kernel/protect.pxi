@@ -182,7 +182,7 @@ cdef class Pieces:
 
     def join(
         self, const int32_t[::1] ids, const int64_t[::1] offsets, TokenTable table not None,
-        bint adds_bos, bint adds_eos,
+        int adds_bos, int adds_eos,
     ):
         """The ids and offsets of the rows, from those of the pieces."""
         cdef IdRows out = IdRows()
@@ -205,7 +205,7 @@ cdef class Pieces:
             for piece in range(count):
                 tick(&steps, 1)
                 ends_row = piece + 1 == count or self.rows[piece + 1] != self.rows[piece]
-                start, stop = offsets[piece], offsets[piece + 1] - (adds_eos and not ends_row)
+                start, stop = offsets[piece], offsets[piece + 1] - (0 if ends_row else adds_eos)
                 if piece and self.rows[piece] == self.rows[piece - 1]:
                     protected = spans[piece - 1].data + spans[piece - 1].size
                     out.ids.push(table.intern(protected, spans[piece].data - protected))
