@@ -9,7 +9,7 @@ from benchmarks.harness import in_fresh_process, measure, read_table, read_texts
 from benchmarks.scaling import COPIES
 from benchmarks.storage import beside_baseline
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.core import stored_corpus as stored
+from fastai_fasttok.store import saving
 from fastai_fasttok.store.fingerprint import result_key
 from fastai_fasttok.texts import Texts
 
@@ -49,7 +49,7 @@ def store_baselines(folder):
     def work():
         corpus = FastTokenizer(cache_dir=Path(folder, "cache")).encode(read_texts("comments"))
         corpus.save(Path(folder, "one"))
-        stored.SHARD_TOKENS = len(corpus.ids) // SHARDS + 1
+        saving.SHARD_TOKENS = len(corpus.ids) // SHARDS + 1
         corpus.save(Path(folder, "many"))
 
     return measure(work)[1]

@@ -24,7 +24,6 @@ _STOCK_RULES = (
 # Where each name is defined today. Update this when you move one.
 HOMES = {
     "core.corpus": "TokenizedCorpus unpickle_corpus",
-    "core.stored_corpus": "StoredCorpus reopen_corpus",
     "core.tokenizer": "FastTokenizer",
     "engines.rules": "EachToken",
     "engines.stock_rules": _STOCK_RULES,
@@ -33,6 +32,7 @@ HOMES = {
     "inspection.display": "Table Verbatim",
     "inspection.explanation": "Explanation Step Token Word",
     "recipe": "Recipe",
+    "store.rows": "StoredRows reopen_store",
     "texts": "Markers",
     "training.corpora": "NumberedRows",
     **_pickles_model.HOMES,
@@ -42,7 +42,7 @@ HOMES = {
 # The names in the pickles of release 0.1.0, by module. `old=new` marks one that has been renamed.
 RELEASED = {
     "adapters.corpora": "NumberedRows",
-    "corpus": "TokenizedCorpus _unpickle=unpickle_corpus",
+    "corpus": "TokenizedCorpus _unpickle=corpus_2",
     "engines.rules": "EachToken",
     "engines.stock_rules": _STOCK_RULES,
     "engines.words.splitters": "Splitter",
@@ -52,7 +52,7 @@ RELEASED = {
     "reports.coverage": "Coverage Unknown",
     "reports.display": "Table Verbatim",
     "reports.explanation": "Explanation Step Token Word",
-    "storage.stored": "StoredCorpus _reopen=reopen_corpus",
+    "storage.stored": "StoredCorpus=TokenizedCorpus _reopen=stored_corpus_2",
     "texts": "Markers",
     "tokenizer": "FastTokenizer",
     **_pickles_model.RELEASED,
@@ -111,3 +111,37 @@ class _ReleasedModules:
 
 
 sys.meta_path.insert(0, _ReleasedModules())
+
+
+# The migrations. Each takes what any version stored, and gives what today's code stores.
+
+
+def current_settings(recipe: dict[str, Any]) -> Any:
+    settings = recipe["settings"]
+    if recipe["kind"] == "huggingface" and settings.get("version") == 1:
+        return {**settings, "version": 2, "source": "tokenizer.json, as it stands"}
+    return settings
+
+
+def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {"origin": dict.fromkeys(["text_columns", "has_vocab", "outline"]), **manifest}
+
+
+def corpus_2(version: int, *values: Any) -> Any:
+    ids, offsets, itos, recipe, columns, markers, *kind = values
+    fields = {"rows": (ids, offsets), "itos": itos, "recipe": recipe, "columns": columns}
+    kind = kind or [find("TokenizedCorpus")]
+    return find("unpickle_corpus")(version, *kind, {**fields, "markers": markers})
+
+
+def stored_corpus_2(
+    version: int, path: str, checksum: str, start: int, stop: int, *more: Any
+) -> Any:
+    kind, assigned = more or (find("TokenizedCorpus"), {})
+    store = find("reopen_store")(path, checksum)
+    rows = find("StoredRows")(store, range(start, stop))
+    fields = {name.removeprefix("_"): value for name, value in assigned.items()}
+    if "ids" in fields or "offsets" in fields:
+        fields["rows"] = [fields.get(name, getattr(rows, name)) for name in ("ids", "offsets")]
+    fields |= {"stored": rows, "is_part": len(rows) < store.manifest["rows"]}
+    return find("unpickle_corpus")(version, kind, fields)

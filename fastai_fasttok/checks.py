@@ -87,12 +87,16 @@ def require_learner(learn: object, learner_class: type) -> None:
         )
 
 
-def require_fastai(version: int) -> None:
-    """Check which version of fastai is installed, without importing it."""
+def installed_fastai() -> int | None:
+    """The installed version of fastai, 1 or 2, found without importing it."""
     spec = importlib.util.find_spec("fastai")
-    found = None
-    if spec is not None and spec.origin is not None:
-        found = 1 if Path(spec.origin).with_name("basic_train.py").exists() else 2
+    if spec is None or spec.origin is None:
+        return None
+    return 1 if Path(spec.origin).with_name("basic_train.py").exists() else 2
+
+
+def require_fastai(version: int) -> None:
+    found = installed_fastai()
     if found != version:
         wanted = "fastai==1.0.61" if version == 1 else "fastai>=2.7.19"
         other = f"Import fastai_fasttok.v{found} instead, or run" if found else "Run"

@@ -11,13 +11,13 @@ import importlib
 import pickle
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
 
-# Version 2 adds the key "fastai". Without that key, 1 is written, so older releases can read it.
+# Version 2 adds the key "fastai".
 FORMAT_VERSION = 2
 _V1_PACKAGE = "fastai_fasttok.v1"
 
@@ -44,11 +44,19 @@ class Recipe:
         entries = [*self.settings.get("pre_rules", ()), *self.settings.get("post_rules", ())]
         return max((int(entry[1]) for entry in entries if isinstance(entry, str)), default=None)
 
+    @property
+    def fastai_version(self) -> int:
+        return self.fastai or self.rules_version or 1
+
+    @property
+    def is_for_a_model(self) -> bool:
+        """Whether the ids are a pretrained model's."""
+        return self.kind == "huggingface" or bool(self.settings.get("vocabulary"))
+
     def to_state(self, dumps: Callable[[Any], bytes] | None = None) -> dict[str, Any]:
         """The stored form: built-in types only, and JSON too when there is no `code`."""
-        state = {"version": 1, "kind": self.kind, "settings": self.settings}
-        if self.fastai:
-            state |= {"version": FORMAT_VERSION, "fastai": self.fastai}
+        state = {"version": FORMAT_VERSION, "kind": self.kind, "settings": self.settings}
+        state["fastai"] = self.fastai
         if self.code:
             import cloudpickle
 
@@ -69,7 +77,32 @@ class Recipe:
             for module in state.get("imports", ()):
                 importlib.import_module(module)
             code = loads(state["code"])
-        return cls(state["kind"], state["settings"], code, state.get("fastai"))
+        return cls(state["kind"], _pickles.current_settings(state), code, state.get("fastai"))
+
+
+class Origin(NamedTuple):
+    """What is recorded of how a corpus was made, beside its recipe. None means unknown."""
+
+    # Each text column's name, or None for a column that has no name.
+    text_columns: tuple[str | None, ...] | None = None
+    # Whether `itos` is a model's or the user's vocabulary, and not a list of the texts' tokens.
+    has_vocab: bool | None = None
+    # The recipe with a name in place of each piece of code, for a corpus stored without its code.
+    outline: Recipe | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        """The stored form, as JSON data."""
+        return self._asdict() | {"outline": self.outline and dict(vars(self.outline))}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Origin:
+        columns, outline = state["text_columns"], state["outline"]
+        outline = outline and Recipe(**{**outline, "code": tuple(outline["code"])})
+        return cls(columns and tuple(columns), state["has_vocab"], outline)
+
+
+def outline_of(recipe: Recipe) -> Recipe:
+    return replace(recipe, code=tuple(map(name_of, recipe.code)))
 
 
 def name_of(function: object) -> str:

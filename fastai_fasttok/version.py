@@ -1,3 +1,3 @@
 __version__ = "0.2.0"
 # Part of every cached result's key. Raise it with any change that corrects a token.
-TOKEN_REVISION = 4
+TOKEN_REVISION = 5

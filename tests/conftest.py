@@ -1,9 +1,16 @@
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+# spaCy's patterns are remembered in the user's cache folder, which the tests leave alone.
+_CACHE = Path(__file__).parents[1] / "build" / "cache"
+_USERS_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+os.environ.setdefault("HF_HOME", str(_USERS_CACHE / "huggingface"))
+os.environ["XDG_CACHE_HOME"] = os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = str(_CACHE)
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

@@ -78,3 +78,12 @@ def inputs_from_ids(engine, ids):
     mask = masks.attention_mask(ids, engine.vocabulary, single)
     found = {"token_type_ids": masks.token_types(ids, mask, single, pair), "attention_mask": mask}
     return {"input_ids": ids} | {name: found[name] for name in found if name in engine.input_names}
+
+
+def use_small_shards(monkeypatch, tokens):
+    monkeypatch.setattr("fastai_fasttok.store.saving.SHARD_TOKENS", tokens)
+
+
+def treat_corpora_as_large(monkeypatch):
+    """Makes `load` leave each shard's checksum until the shard is used."""
+    monkeypatch.setattr("fastai_fasttok.core.corpus.CHECK_AT_ONCE_BYTES", 0)

@@ -97,9 +97,9 @@ def private_names(cases):
 
 
 def stored_corpus():
-    from fastai_fasttok.core.stored_corpus import Store, StoredCorpus
+    from fastai_fasttok import TokenizedCorpus
 
-    return StoredCorpus(Store(Path("storage/stored/corpus-1")))
+    return TokenizedCorpus.load(TESTS / "storage/stored/corpus-1")
 
 
 def small_model():

@@ -1,16 +1,16 @@
 """`cache_dir`: each result is a stored corpus, in a folder named after its key."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from fastai_fasttok.core.corpus import TokenizedCorpus
-from fastai_fasttok.core.stored_corpus import StoredCorpus, save_corpus
+import joblib
+
+from fastai_fasttok.core.corpus import TokenizedCorpus, open_corpus
 from fastai_fasttok.errors import FormatError, InputError, warn
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.store.files import absolute
 from fastai_fasttok.store.fingerprint import NoFingerprint, recipe_key, result_key
-from fastai_fasttok.store.rows import Store
 from fastai_fasttok.texts import Texts
 
 
@@ -29,36 +29,30 @@ def cached_corpus(
         return compute()
     entry = absolute(cache_dir) / result_key(key, texts)
     try:
-        stored = _checked(entry)
+        stored = open_corpus(entry, check_up_to=math.inf)
     except FormatError:
         warn(f"The cache entry {entry} is damaged, so it is being rebuilt.")
     except (InputError, OSError):
         pass  # not stored yet
     else:
-        # A plain corpus, so that no pickle of it depends on the cache.
         arrays = stored.ids, stored.offsets
         for array in arrays:
             array.flags.writeable = array.flags.owndata  # only a copy of the files is writable
         return TokenizedCorpus(*arrays, stored.lazy_itos, recipe, None, texts.markers)
-    corpus = compute()
+    # The key describes the user's code in this process, and joblib's workers may have other code.
+    with joblib.parallel_config(backend="sequential", n_jobs=1):
+        corpus = compute()
     try:
         if recipe.code and recipe_key(recipe, versions) != key:
             # Reusing this result would skip the change, on which later results may depend.
             raise NoFingerprint("a rule changes its own state as it runs")
         # Leave out the recipe: it may take megabytes, and any reader of the entry has it already.
-        save_corpus(TokenizedCorpus(corpus.ids, corpus.offsets, corpus.lazy_itos), entry)
+        TokenizedCorpus(corpus.ids, corpus.offsets, corpus.lazy_itos).save(entry)
     except NoFingerprint as error:
         _warn_of_no_cache(error)
     except (InputError, OSError) as error:
         warn(f"The tokens could not be kept in {cache_dir}: {error}")
     return corpus
-
-
-def _checked(entry: Path) -> StoredCorpus:
-    """Open and check `entry`. As a separate function, it unmaps a damaged entry on return."""
-    store = Store(entry)
-    store.check()
-    return StoredCorpus(store)
 
 
 def _warn_of_no_cache(cause: NoFingerprint) -> None:

@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import operator
 import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, starmap
-from typing import Any, NamedTuple, overload
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, overload
 
 import numpy as np
+from joblib.externals.loky.backend import reduction as loky
 from numpy.typing import NDArray
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.checks import row_numbers, whole_number
-from fastai_fasttok.errors import InputError, require_version, warn
+from fastai_fasttok.errors import InputError, require_version
 from fastai_fasttok.inspection import display
 from fastai_fasttok.inspection.coverage import Coverage, measure
-from fastai_fasttok.native import compiled
-from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, to_strings
+from fastai_fasttok.inspection.unknown_words import KeptTexts, model_coverage
+from fastai_fasttok.native.id_arrays import Ids, Offsets, to_strings
 from fastai_fasttok.native.itos import BorrowedTokens, is_packed
-from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import NO_MARKERS, Column, Markers
-from fastai_fasttok.vocabularies import as_fastai_builds, known_tokens, most_common
+from fastai_fasttok.recipe import Origin, Recipe
+from fastai_fasttok.store.files import absolute
+from fastai_fasttok.store.flat_rows import Rows
+from fastai_fasttok.texts import NO_MARKERS, Markers
+from fastai_fasttok.vocabularies import (
+    PAD_TOKENS,
+    UNKNOWN_TOKENS,
+    as_fastai_builds,
+    known_tokens,
+    most_common,
+)
 
-# Version 2 adds the class. For `TokenizedCorpus` itself, 1 is written.
-PICKLE_VERSION = 2
-# The attributes that every corpus has.
-FIELDS = frozenset({"ids", "offsets", "_itos", "recipe", "columns", "markers"})
-
-
-class KeptTexts(NamedTuple):
-    """The texts of some rows of a corpus. `indices` has each row's index in `texts`, or -1."""
-
-    indices: Ids
-    texts: Column
+PICKLE_VERSION = 3
+# Where a corpus doesn't record whether its `itos` is a vocabulary, one with both of these is.
+_VOCAB_TOKENS = UNKNOWN_TOKENS, PAD_TOKENS
+# Checking this much takes a few hundredths of a second. A larger corpus is checked as it is used.
+CHECK_AT_ONCE_BYTES = 128 << 20
+# The attributes that are the corpus's own, and not a subclass's or the user's.
+_OWN = {"_rows", "_stored", "_itos", "_columns", "recipe", "markers", "_origin", "_is_part"}
+_OWN |= {"_strings_made", "_kept_texts"}
 
 
 class TokenizedCorpus:
@@ -56,10 +64,22 @@ class TokenizedCorpus:
 
     __module__ = "fastai_fasttok"
 
+    _rows = Rows(np.empty(0, np.int32), np.zeros(1, np.int64))
+    # A loaded corpus's rows as they were stored. They supply `_itos` and `_columns` on first use.
+    _stored: Any = None
+    _itos: Any = ...
+    _columns: Any = ...
+    _origin = Origin()
+    # Whether these rows were chosen from a corpus whose other rows' tokens are still in `itos`.
+    _is_part = False
     # How many tokens have been made into strings one at a time.
     _strings_made = 0
     # For a model's corpus, the texts of the rows with an unknown token. They are never stored.
     _kept_texts: KeptTexts | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _keep_ids_for_workers(cls)
 
     def __init__(
         self,
@@ -70,17 +90,38 @@ class TokenizedCorpus:
         columns: Any = None,
         markers: Markers = NO_MARKERS,
     ) -> None:
-        self.ids = ids
-        self.offsets = offsets
-        self._itos: Any = itos
-        self.recipe = recipe
-        self.columns = columns
-        self.markers = markers
+        self._rows, self._itos, self._columns = Rows(ids, offsets), itos, columns
+        self.recipe, self.markers = recipe, markers
+
+    @property
+    def ids(self) -> Ids:
+        return self._rows.ids
+
+    @ids.setter
+    def ids(self, ids: Ids) -> None:
+        self._rows = Rows(ids, self.offsets)
+
+    @property
+    def offsets(self) -> Offsets:
+        return self._rows.offsets
+
+    @offsets.setter
+    def offsets(self, offsets: Offsets) -> None:
+        self._rows = Rows(self.ids, offsets)
+
+    @property
+    def columns(self) -> Any:
+        return self._stored.columns if self._columns is ... else self._columns
+
+    @columns.setter
+    def columns(self, columns: Any) -> None:
+        self._columns = columns
 
     @property
     def itos(self) -> list[str]:
-        is_lazy = is_packed(self._itos) or type(self._itos) is BorrowedTokens
-        return self._itos.as_list() if is_lazy else self._itos  # type: ignore[no-any-return]
+        tokens = self._tokens()
+        is_lazy = is_packed(tokens) or type(tokens) is BorrowedTokens
+        return tokens.as_list() if is_lazy else tokens  # type: ignore[no-any-return]
 
     @itos.setter
     def itos(self, itos: list[str]) -> None:
@@ -89,13 +130,13 @@ class TokenizedCorpus:
     @property
     def lazy_itos(self) -> Sequence[str]:
         """`itos` for internal use. Its tokens stay packed as bytes until the user reads `itos`."""
-        packed = getattr(self, "_itos", None)
-        if type(packed) is BorrowedTokens:
-            return packed.tokens
-        return packed if is_packed(packed) and packed.strings is None else self.itos  # type: ignore[return-value, union-attr]
+        tokens = self._tokens()
+        if type(tokens) is BorrowedTokens:
+            return tokens.tokens
+        return tokens if is_packed(tokens) and tokens.strings is None else self.itos
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self._rows)
 
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Ids: ...
@@ -112,7 +153,7 @@ class TokenizedCorpus:
                 corpus with a copy of those rows in memory.
         """
         if isinstance(index, int | np.integer) or getattr(index, "ndim", None) == 0:
-            return self._row(self._position(index))
+            return self._rows.row(self._position(index))
         if not isinstance(index, slice):
             return self._select(row_numbers(index, len(self)))
         start, stop, step = index.indices(len(self))
@@ -134,9 +175,7 @@ class TokenizedCorpus:
 
         A corpus in memory has one pair, and a stored corpus has one for each shard.
         """
-        start, stop = self.offsets[0], self.offsets[-1]
-        # The user may have cut `offsets` short, which leaves some ids in no row.
-        yield self.ids[start:stop], self.offsets - start if start else self.offsets
+        return self._rows.parts()
 
     @property
     def lengths(self) -> Offsets:
@@ -149,7 +188,7 @@ class TokenizedCorpus:
         Args:
             positions: An array of indices into `ids`. To choose rows, use `corpus[rows]` instead.
         """
-        positions, size = np.asarray(positions), self._size()
+        positions, size = np.asarray(positions), self._rows.size
         if positions.size == 0:
             return np.empty(positions.shape, np.int32)
         if positions.dtype.kind not in "iu":
@@ -159,7 +198,7 @@ class TokenizedCorpus:
             position = least if least < -size else most
             raise IndexError(f"Position {position} is out of range for {size:,} tokens.")
         flat = positions.astype(np.int64, copy=False).ravel()
-        return self._take(flat % size if least < 0 else flat).reshape(positions.shape)
+        return self._rows.take(flat % size if least < 0 else flat).reshape(positions.shape)
 
     def tokens(self, row: int) -> list[str]:
         """The tokens of row number `row`, as strings."""
@@ -168,7 +207,7 @@ class TokenizedCorpus:
 
     def to_lists(self) -> list[list[str]]:
         """The tokens of every row, as strings. Equal tokens share one string, to save memory."""
-        itos = self._itos_for(self._size())
+        itos = self._itos_for(self._rows.size)
         if is_packed(itos):
             token = functools.cache(itos.__getitem__)
             return [list(map(token, row.tolist())) for row in self]
@@ -176,10 +215,7 @@ class TokenizedCorpus:
 
     def counts(self) -> NDArray[np.int64]:
         """How often each token of `itos` occurs, as an array in the order of `itos`."""
-        counts = np.zeros(len(self.lazy_itos), np.int64)
-        for ids, _ in self.parts():
-            compiled.arrays.add_counts(ids, counts)
-        return counts
+        return self._rows.counts(len(self.lazy_itos))
 
     def vocab(self, max_vocab: int = 60000, min_freq: int | None = None) -> list[str]:
         """The vocabulary that fastai would build from these rows, as a list of tokens in id order.
@@ -192,24 +228,21 @@ class TokenizedCorpus:
             min_freq: Leave out tokens that occur fewer times than this. The default is 2 for
                 fastai 1 and 3 for fastai 2, as in their `from_df`.
         """
-        recipe = self.recipe
-        if recipe is None:
-            warn(
-                "This corpus doesn't hold its tokenizer's settings, so its vocabulary is built as "
-                "fastai 1 builds it, with no protected strings. To follow your tokenizer, first "
-                "assign corpus.recipe = tokenizer.encode([]).recipe."
+        if (recipe := recorded_recipe(self)) is None:
+            raise InputError(
+                "This corpus doesn't record its version of fastai or its protected strings, which "
+                "decide the vocabulary. First assign corpus.recipe = tokenizer.encode([]).recipe."
             )
-        elif recipe.kind == "huggingface" or recipe.settings.get("vocabulary"):
+        if recipe.is_for_a_model:
             raise InputError(
                 "This corpus has a pretrained model's ids, so it needs no new vocabulary. "
                 "The model's vocabulary is corpus.itos."
             )
-        fastai = (recipe and (recipe.fastai or recipe.rules_version)) or 1
+        fastai = recipe.fastai_version
         limit = whole_number("max_vocab", max_vocab, 1)
         least = {1: 2, 2: 3}[fastai] if min_freq is None else whole_number("min_freq", min_freq, 0)
         ranked = most_common(self.lazy_itos, self.counts(), limit, least, first_seen(self))
-        protected = recipe.settings.get("protect", ()) if recipe else ()
-        return as_fastai_builds(ranked, limit, fastai, protected)
+        return as_fastai_builds(ranked, limit, fastai, recipe.settings.get("protect", ()))
 
     def coverage(self, vocab: Any = None) -> Coverage:
         """Measure how many of the corpus's tokens are in a vocabulary, and list those that aren't.
@@ -223,9 +256,7 @@ class TokenizedCorpus:
                 lists the words or characters that became the model's unknown token.
         """
         if vocab is None and self.recipe and self.recipe.kind == "huggingface":
-            from fastai_fasttok.inspection.unknown_words import model_coverage
-
-            return model_coverage(self)
+            return model_coverage(self, self._kept_texts)
         itos = self.lazy_itos
         known = itos if vocab is None else known_tokens(vocab)
         return measure(itos, self.counts(), self.lengths, self.parts, known)
@@ -233,21 +264,33 @@ class TokenizedCorpus:
     def save(self, path: str | os.PathLike[str], columns: Any = None) -> None:
         """Store the corpus on disk, for `TokenizedCorpus.load` to open.
 
+        Rows that were chosen from a larger corpus are stored with their own tokens only, and so
+        with new ids, unless their ids are those of a model or of a `vocab`.
+
         Args:
             path: The folder to write. A corpus that is stored there already is replaced.
             columns: Labels to store with the rows, as a DataFrame, a dict of columns or a
                 `pyarrow.Table`. The default is the corpus's `columns`.
         """
-        from fastai_fasttok.storage import save_corpus
+        from fastai_fasttok.store import saving, tables  # they load pyarrow
 
-        save_corpus(self, path, columns)
+        table = tables.as_table(self.columns if columns is None else columns, len(self))
+        parts, itos, counts = self.parts(), self.lazy_itos, self.counts()
+        if renumbering := self._renumbering():
+            kept, lookup = renumbering
+            parts = ((lookup[ids], offsets) for ids, offsets in parts)
+            itos, counts = [itos[i] for i in kept.tolist()], counts[kept]
+        table = None if table is None else tables.with_own_values(table)
+        about = self.recipe, self.markers, self._origin
+        saving.write_corpus(absolute(path), parts, itos, counts, table, *about)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> TokenizedCorpus:
         """Open the corpus stored in the folder `path`. Its ids are memory-mapped."""
-        from fastai_fasttok.storage import load_corpus
+        return open_corpus(path, CHECK_AT_ONCE_BYTES)
 
-        return load_corpus(path)
+    def _tokens(self) -> Any:
+        return self._stored.store.vocabulary.tokens if self._itos is ... else self._itos
 
     def _position(self, index: int) -> int:
         row = operator.index(index)
@@ -263,47 +306,85 @@ class TokenizedCorpus:
         self._strings_made += count
         return tokens if self._strings_made < len(tokens) else self.itos
 
-    def _size(self) -> int:
-        return len(self.ids)
-
-    def _take(self, positions: NDArray[np.int64]) -> Ids:
-        return self.ids[positions]
-
-    def _row(self, row: int) -> Ids:
-        return self.ids[self.offsets[row] : self.offsets[row + 1]]
-
     def _slice(self, start: int, stop: int) -> TokenizedCorpus:
-        offsets = self.offsets[start : stop + 1]
-        columns = None if self.columns is None else self.columns.slice(start, stop - start)
-        ids = self.ids[offsets[0] : offsets[-1]]
-        return self._with_rows(slice(start, stop), ids, offsets - offsets[0], columns)
-
-    def _select(self, rows: NDArray[np.int64]) -> TokenizedCorpus:
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        ids = np.empty(offsets[-1], np.int32)
-        self._copy_runs(starts, lengths, ids, offsets[:-1])
-        columns = None if self.columns is None else self.columns.take(rows)
-        return self._with_rows(rows, ids, offsets, columns)
-
-    def _with_rows(self, rows: Any, ids: Ids, offsets: Offsets, columns: Any) -> TokenizedCorpus:
-        """A corpus of these `rows`, whose ids, offsets and columns are given."""
-        part = TokenizedCorpus(ids, offsets, self._itos, self.recipe, columns, self.markers)
-        # The user may have assigned new offsets, which the kept texts no longer match.
-        if (kept := self._kept_texts) and len(kept.indices) == len(self):
-            part._kept_texts = kept._replace(indices=kept.indices[rows])
+        part = self._part(self._rows.slice(start, stop), slice(start, stop))
+        if part._stored is not None and self._columns is ...:
+            part._columns = ...
+        elif self.columns is not None:
+            part._columns = self.columns.slice(start, stop - start)
         return part
 
-    def _copy_runs(self, starts: Offsets, lengths: Offsets, out: Ids, places: Offsets) -> None:
-        compiled.arrays.copy_runs(self.ids, starts, lengths, out, places)
+    def _select(self, rows: NDArray[np.int64]) -> TokenizedCorpus:
+        part = self._part(self._rows.select(rows), rows)
+        if self.columns is not None:
+            from fastai_fasttok.store.tables import choose_rows
+
+            part._columns = choose_rows(self.columns, rows)
+        return part
+
+    def _part(self, rows: Rows, index: Any) -> TokenizedCorpus:
+        """A corpus of these `rows`, which are `self[index]`, without columns."""
+        part = object.__new__(TokenizedCorpus)
+        part._rows, part._columns = rows, None
+        if type(rows) is Rows:
+            part._itos = self._tokens()
+        else:
+            part._stored, part._itos = rows, self._itos
+        part.recipe, part.markers, part._origin = self.recipe, self.markers, self._origin
+        part._is_part = self._is_part or not isinstance(index, slice) or len(rows) < len(self)
+        # The user may have assigned new offsets, which the kept texts no longer match.
+        if (kept := self._kept_texts) and len(kept.indices) == len(self):
+            part._kept_texts = kept._replace(indices=kept.indices[index])
+        return part
+
+    def _renumbering(self) -> tuple[Ids, Ids] | None:
+        """The ids to keep and each old id's new one, if `itos` would give other rows away."""
+        recipe, has_vocab = recorded_recipe(self), self._origin.has_vocab
+        if not self._is_part or has_vocab or (recipe and recipe.is_for_a_model):
+            return None
+        if has_vocab is None and all(map(set(self.itos).intersection, _VOCAB_TOKENS)):
+            return None
+        kept = first_seen(self)
+        lookup = np.zeros(len(self.lazy_itos), np.int32)
+        lookup[kept] = np.arange(len(kept), dtype=np.int32)
+        return kept, lookup
 
     def __reduce__(self) -> tuple[Any, ...]:
-        recipe = self.recipe and self.recipe.to_state()
-        fields = self.ids, self.offsets, self.itos, recipe, self.columns, tuple(self.markers)
-        if type(self) is TokenizedCorpus:
-            return unpickle_corpus, (1, *fields), self._state()
-        return unpickle_corpus, (PICKLE_VERSION, *fields, type(self)), self._state()
+        ids, itos, columns = self.ids, self.lazy_itos, self.columns
+        if renumbering := self._renumbering():
+            kept, lookup = renumbering
+            ids, itos = lookup[ids], [itos[i] for i in kept.tolist()]
+        if hasattr(columns, "combine_chunks"):
+            from fastai_fasttok.store.tables import with_own_values
+
+            columns = with_own_values(columns)
+        return self._reduce(rows=(ids, self.offsets), itos=list(itos), columns=columns)
+
+    def _reduce_exactly(self) -> tuple[Any, ...]:
+        """For a worker process or a copy, which needs the same ids and may map the same files."""
+        fields: dict[str, Any] = {"is_part": self._is_part}
+        if self._rows is not self._stored:
+            fields |= {"rows": (self.ids, self.offsets), "itos": self.itos, "columns": self.columns}
+            return self._reduce(**fields)
+        if self._itos is not ... or self._stored.store.vocabulary.is_edited():
+            fields["itos"] = self.itos
+        if self._columns is not ...:
+            fields["columns"] = self._columns
+        return self._reduce(stored=self._stored, **fields)
+
+    def _reduce(self, **fields: Any) -> tuple[Any, ...]:
+        fields["recipe"] = self.recipe and self.recipe.to_state()
+        fields |= {"markers": tuple(self.markers), "origin": self._origin.to_state()}
+        return unpickle_corpus, (PICKLE_VERSION, type(self), fields), self._added_state()
+
+    def __copy__(self) -> TokenizedCorpus:
+        return copy._reconstruct(self, None, *self._reduce_exactly())  # type: ignore[attr-defined, no-any-return]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> TokenizedCorpus:
+        twin = copy._reconstruct(self, memo, *self._reduce_exactly())  # type: ignore[attr-defined]
+        if twin._itos is ...:
+            twin._itos = list(twin.lazy_itos)  # the files' list is shared
+        return twin  # type: ignore[no-any-return]
 
     def __getstate__(self) -> Any:
         """What `object` gives from Python 3.11 on: the attributes, and any slots beside them."""
@@ -311,22 +392,21 @@ class TokenizedCorpus:
         slots = {name: getattr(self, name) for name, _ in members if hasattr(self, name)}
         return (dict(vars(self)), slots) if slots else dict(vars(self))
 
-    def _state(self, *private: str) -> Any:
+    def _added_state(self) -> Any:
         """What `__getstate__` gives, without the attributes that `__reduce__` deals with itself."""
-        handled = FIELDS | {"_strings_made", "_kept_texts", *private}
 
-        def without_handled(state: Any) -> Any:
+        def without_own(state: Any) -> Any:
             if type(state) is dict:
-                return {name: value for name, value in state.items() if name not in handled}
-            return tuple(map(without_handled, state)) if type(state) is tuple else state
+                return {name: value for name, value in state.items() if name not in _OWN}
+            return tuple(map(without_own, state)) if type(state) is tuple else state
 
-        state = without_handled(self.__getstate__())
+        state = without_own(self.__getstate__())
         # A subclass's `__setstate__` is called even if there is nothing to set.
         return None if state == {} and not hasattr(self, "__setstate__") else state
 
     def __repr__(self) -> str:
         return (
-            f"TokenizedCorpus({len(self):,} rows, {self._size():,} tokens, "
+            f"TokenizedCorpus({len(self):,} rows, {self._rows.size:,} tokens, "
             f"{len(self.lazy_itos):,} in itos)"
         )
 
@@ -336,16 +416,66 @@ class TokenizedCorpus:
         return display.token_table(repr(self), starts, [len(self[row]) for row in shown], len(self))
 
 
+def _keep_ids_for_workers(kind: type[TokenizedCorpus]) -> None:
+    # A subclass that says how it is pickled is sent to workers that way.
+    if kind.__reduce__ is TokenizedCorpus.__reduce__:
+        for register in (ForkingPickler.register, loky.register):
+            register(kind, TokenizedCorpus._reduce_exactly)
+
+
+_keep_ids_for_workers(TokenizedCorpus)
+
+
 @_pickles.named
-def unpickle_corpus(version: int, *fields: Any) -> TokenizedCorpus:
+def unpickle_corpus(version: int, kind: type, fields: dict[str, Any]) -> TokenizedCorpus:
     require_version("This pickled corpus", version, PICKLE_VERSION)
-    ids, offsets, itos, recipe, columns, markers = fields[:6]
-    kind = fields[6] if version > 1 else TokenizedCorpus
-    recipe = recipe and Recipe.from_state(recipe)
     # A subclass's constructor may take other arguments.
     corpus: TokenizedCorpus = object.__new__(kind)
-    TokenizedCorpus.__init__(corpus, ids, offsets, itos, recipe, columns, Markers(*markers))
+    if (stored := fields.get("stored")) is not None:
+        _attach(corpus, stored)
+    if "rows" in fields:
+        corpus._rows = Rows(*fields["rows"])
+    corpus._itos, corpus._columns = fields.get("itos", ...), fields.get("columns", ...)
+    corpus._is_part = fields.get("is_part", False)
+    if "recipe" in fields:
+        corpus.recipe = fields["recipe"] and Recipe.from_state(fields["recipe"])
+    if "markers" in fields:
+        corpus.markers = Markers(*fields["markers"])
+    if "origin" in fields:
+        corpus._origin = Origin.from_state(fields["origin"])
     return corpus
+
+
+def open_corpus(path: str | os.PathLike[str], check_up_to: float) -> TokenizedCorpus:
+    """Open a stored corpus, and verify its checksums now unless it has more bytes than this."""
+    from fastai_fasttok.store.rows import Store, StoredRows  # they load pyarrow
+
+    store = Store(absolute(path))
+    if store.nbytes <= check_up_to:
+        store.check()
+    return _attach(object.__new__(TokenizedCorpus), StoredRows(store))
+
+
+def _attach(corpus: TokenizedCorpus, rows: Any) -> TokenizedCorpus:
+    corpus._rows = corpus._stored = rows
+    store = rows.store
+    corpus.recipe, corpus.markers, corpus._origin = store.recipe, store.markers, store.origin
+    return corpus
+
+
+def with_origin(corpus: TokenizedCorpus, columns: int, has_vocab: bool) -> TokenizedCorpus:
+    """Record that `corpus` was just made of this many text columns, which have no names."""
+    corpus._origin = Origin((None,) * columns, has_vocab)
+    return corpus
+
+
+def recorded_text_columns(corpus: TokenizedCorpus) -> tuple[str | None, ...] | None:
+    return corpus._origin.text_columns
+
+
+def recorded_recipe(corpus: TokenizedCorpus) -> Recipe | None:
+    """The corpus's recipe or, if it was stored without its code, that recipe's outline."""
+    return corpus.recipe or corpus._origin.outline
 
 
 def first_seen(corpus: TokenizedCorpus) -> Ids:
@@ -353,7 +483,4 @@ def first_seen(corpus: TokenizedCorpus) -> Ids:
 
     Rows chosen from a larger corpus keep its `itos`, so the order of `itos` can't be used.
     """
-    is_seen = np.zeros(len(corpus.lazy_itos), np.uint8)
-    parts = (np.ascontiguousarray(part, np.int32) for part, _ in corpus.parts())
-    new = (compiled.arrays.mark_numbered(part, is_seen) for part in parts)
-    return np.frombuffer(b"".join(new), np.int32)
+    return corpus._rows.first_seen(len(corpus.lazy_itos))

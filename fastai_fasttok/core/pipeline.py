@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastai_fasttok.core.corpus import TokenizedCorpus
-from fastai_fasttok.core.id_output import build_arrays
+from fastai_fasttok.core.corpus import TokenizedCorpus, with_origin
+from fastai_fasttok.core.id_output import build_arrays, is_one_short_text
 from fastai_fasttok.core.jobs import open_job
 from fastai_fasttok.core.numbering import Numbering
 from fastai_fasttok.core.padding.inputs import encode_padded
@@ -59,7 +59,7 @@ class EncodingPipeline(BuiltRecipe):
     @classmethod
     def recovered(cls, recipe: Recipe) -> EncodingPipeline:
         """The pipeline for a recipe that was stored without its tokenizer, as in a corpus."""
-        fastai = recipe.rules_version or 1
+        fastai = recipe.fastai_version
         stock = {stage: rules.stock(fastai, stage) for stage in STAGES}
         spans = rules.spans_of(stock, {stage: rules.of(recipe, stage) for stage in STAGES})
         return cls.of(recipe, fastai=fastai, fastai_rules=spans)
@@ -189,15 +189,17 @@ class EncodingPipeline(BuiltRecipe):
     def encode(self, texts: Texts) -> TokenizedCorpus:
         if self.cache_dir is None or len(texts) == 0:
             return self.compute(texts)
-        from fastai_fasttok.storage import cached_corpus
+        from fastai_fasttok.core.cache import cached_corpus
 
         self.engine.renew()  # the key describes the user's code as it is now
-        return cached_corpus(
-            self.cache_dir, self.recipe, texts, lambda: self.compute(texts), self.engine.versions
-        )
+        compute = partial(self.compute, texts)
+        corpus = cached_corpus(self.cache_dir, self.recipe, texts, compute, self.engine.versions)
+        return with_origin(corpus, len(texts.columns), bool(self.vocabulary))
 
     def encode_with(self, texts: Texts, vocab: Vocabulary) -> tuple[Ids, Offsets]:
         """Encode with the ids of `vocab`. The cached result is the same for every vocabulary."""
+        if self.cache_dir is None and is_one_short_text(texts):
+            return vocab.one_row(self.to_lists(texts)[0])
         unknown, cores = vocab.unknown_id(), self.cores
         corpus = self.encode(texts)
         ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
@@ -229,7 +231,8 @@ class EncodingPipeline(BuiltRecipe):
         if model and faulty_rows is None:
             self.engine.warn_of_rows_like_padding(ids, offsets)
         itos = BorrowedTokens(model.itos) if model else numbering.tokens() if is_own else []
-        return TokenizedCorpus(ids, offsets, itos, self.recipe, None, texts.markers)
+        corpus = TokenizedCorpus(ids, offsets, itos, self.recipe, None, texts.markers)
+        return with_origin(corpus, len(texts.columns), bool(model))
 
     def to_lists(self, texts: Texts, n_cpus: int | None = None) -> list[list[str]]:
         if len(texts) == 1:

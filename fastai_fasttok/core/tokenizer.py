@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, ClassVar, NoReturn
 
 from fastai_fasttok.core import attributes, pickling
-from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus, with_origin
 from fastai_fasttok.core.editing import (
     EditableSettings,
     SettingAttribute,
@@ -222,7 +222,8 @@ class FastTokenizer:
         checked = Texts.check([texts], cores=self.n_cpus)
         if given and not pipeline.vocabulary:
             itos = BorrowedTokens(given.itos())
-            return TokenizedCorpus(*pipeline.encode_with(checked, given), itos, pipeline.recipe)
+            corpus = TokenizedCorpus(*pipeline.encode_with(checked, given), itos, pipeline.recipe)
+            return with_origin(corpus, 1, has_vocab=True)
         corpus = pipeline.encode(checked)
         if pipeline.vocabulary:
             pipeline.warn_of_long_rows(corpus.lengths)
@@ -243,6 +244,8 @@ class FastTokenizer:
         add_special_tokens: bool = True,
         is_split_into_words: bool = False,
         pad_to_multiple_of: int | None = None,
+        return_attention_mask: bool | None = None,
+        return_token_type_ids: bool | None = None,
         return_special_tokens_mask: bool = False,
         return_word_ids: bool = False,
         return_sequence_ids: bool = False,
@@ -261,19 +264,23 @@ class FastTokenizer:
             texts: One text for each row.
             pairs: A second text for each row (models only).
             max_length: The length to truncate or pad to. The default is the tokenizer's
-                `max_length`, or else the longest input that the model takes.
+                `max_length`, or else the longest input that the model takes. A row that is longer
+                and isn't truncated is an error. transformers' `int(1e30)` means no limit.
             padding: True or "longest", "max_length", or False or "do_not_pad".
             truncation: True or "longest_first", "only_first", "only_second", or False or
                 "do_not_truncate". By default rows are truncated if the tokenizer has a
-                `max_length`, or if you pass `max_length` with `padding=False`.
-            stride: How many tokens consecutive windows of a long row share.
+                `max_length`, or if you pass `max_length` without `padding="max_length"`.
+            stride: How many tokens consecutive windows of a long row share. It needs
+                `return_overflowing_tokens`.
             return_overflowing_tokens: Return every window of a truncated row, and add
                 `overflow_to_sample_mapping`, which gives each window's row.
             return_offsets_mapping: Add `offset_mapping`, the start and end of each token in its
-                text (models only).
+                text (models only). It is an error if a pre-rule changes a text.
             add_special_tokens: Whether to add tokens such as `[CLS]` and `[SEP]` (models only).
             is_split_into_words: Whether each row is a list of words, not a text (models only).
             pad_to_multiple_of: Round the padded length up to a multiple of this number.
+            return_attention_mask: Whether to add `attention_mask`. By default, if a model takes it.
+            return_token_type_ids: The same for `token_type_ids` (models only).
             return_special_tokens_mask: Add `special_tokens_mask` (models only).
             return_word_ids: Add `word_ids`, the index of each token's word, or -1 (models only).
             return_sequence_ids: Add `sequence_ids`: 0 for a token of `texts`, 1 for a token of

@@ -9,9 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules
-from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.engines.base import BuiltRecipe, Engine
 from fastai_fasttok.engines.cubert.settings import SENTINEL
 from fastai_fasttok.engines.words import splitting_engine
 from fastai_fasttok.engines.words.protect import StringFinder
@@ -20,6 +19,7 @@ from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.inspection.decode import join_pieces, join_subwords
 from fastai_fasttok.inspection.explanation import Explanation, Step, Token, Word
+from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, Vocabulary
@@ -44,20 +44,18 @@ _CUT_CHARACTER = "[part of a character]"
 _tracers: WeakKeyDictionary[Engine, "_WordTracer"] = WeakKeyDictionary()
 
 
-def explain(pipeline: EncodingPipeline, text: str, vocab: Any) -> Explanation:
-    engine, model = pipeline.engine, pipeline.vocabulary
+def explain(built: BuiltRecipe, text: str, vocab: Any) -> Explanation:
+    engine, model = built.engine, built.vocabulary
     texts = Texts.check([[text]])
-    [text], [tokens] = texts.strings(), pipeline.to_lists(texts)
-    if pipeline.is_natural_language:
+    [text], [tokens] = texts.strings(), to_strings([engine.encode(texts)[:3]])
+    if built.is_natural_language:
         if engine not in _tracers:
-            _tracers[engine] = _WordTracer(pipeline.recipe, engine.splitter)
+            _tracers[engine] = _WordTracer(built.recipe, engine.splitter)
         steps, words = _tracers[engine].trace(text)
     else:
-        trace = _trace_cubert if pipeline.recipe.kind == "cubert" else _trace_huggingface
-        steps, words = trace(pipeline, text)
-    words = _reconcile(
-        words, tokens, "your own code" if pipeline.is_natural_language else "boundary"
-    )
+        trace = _trace_cubert if built.recipe.kind == "cubert" else _trace_huggingface
+        steps, words = trace(built, text)
+    words = _reconcile(words, tokens, "your own code" if built.is_natural_language else "boundary")
     if model or vocab is not None:
         given = Vocabulary(model.itos if model and vocab is None else vocab)
         itos, unknown = given.itos(), given.find(UNKNOWN_TOKENS)
@@ -71,7 +69,7 @@ def explain(pipeline: EncodingPipeline, text: str, vocab: Any) -> Explanation:
             has_one = model.unk_id not in (None, model.eos_id)
             unknown = itos[model.unknown_or_pad_id] if has_one else None
         words = _with_ids(words, given.stoi, unknown)
-    if pipeline.recipe.kind != "huggingface":
+    if built.recipe.kind != "huggingface":
         return Explanation(text, steps, words)
     readable = list(_as_readable(cast(Any, engine).token_bytes(tokens)))
     return Explanation(text, steps, words, () if readable == tokens else tuple(readable))
@@ -181,10 +179,10 @@ def _after(rule: rules.Rule, word: Word) -> Word:
     return Word(word.text, tokens)
 
 
-def _trace_huggingface(pipeline: EncodingPipeline, text: str) -> Trace:
-    engine: Any = pipeline.engine
+def _trace_huggingface(built: BuiltRecipe, text: str) -> Trace:
+    engine: Any = built.engine
     steps = []
-    for rule in rules.of(pipeline.recipe, "pre_rules"):
+    for rule in rules.of(built.recipe, "pre_rules"):
         if (changed := rules.apply_rules([rule], [text], 0, str)[0]) != text:
             steps.append(Step(rules.label_of(rule), text := changed))
     column = Texts([[text]])
@@ -202,11 +200,11 @@ def _trace_huggingface(pipeline: EncodingPipeline, text: str) -> Trace:
     return steps, words
 
 
-def _trace_cubert(pipeline: EncodingPipeline, text: str) -> Trace:
+def _trace_cubert(built: BuiltRecipe, text: str) -> Trace:
     # A model's `encoder` adds no special tokens, and doesn't truncate.
-    encoder = getattr(pipeline.engine, "encoder", pipeline.engine)
+    encoder = getattr(built.engine, "encoder", built.engine)
     ids, _, itos, _ = encoder.encode(Texts([[text]]))
-    has_subwords = pipeline.vocabulary is not None
+    has_subwords = built.vocabulary is not None
     # A token ends with this if the next token belongs to the same word.
     continued = SENTINEL + "_" * has_subwords
     words, tokens = [], []
@@ -215,7 +213,7 @@ def _trace_cubert(pipeline: EncodingPipeline, text: str) -> Trace:
         if "".join(tokens[-2:]).endswith(continued) or (has_subwords and token[-1:] != "_"):
             continue
         pieces = join_subwords(tokens) if has_subwords else tokens
-        word = "".join(chain(*join_pieces(pieces, pipeline.recipe.settings["mappings"])))
+        word = "".join(chain(*join_pieces(pieces, built.recipe.settings["mappings"])))
         reason = ("subword" if has_subwords else "piece") * (len(tokens) > 1)
         words.append(Word(word, [Token(each, reason) for each in tokens]))
         tokens = []

@@ -8,17 +8,14 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
-from typing import Any
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok.core.corpus import KeptTexts, TokenizedCorpus
-from fastai_fasttok.core.padding.inputs import encode_padded
-from fastai_fasttok.core.padding.options import Options
-from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.engines import rules
+from fastai_fasttok.engines import build_engine, rules
+from fastai_fasttok.engines.base import BuiltRecipe
 from fastai_fasttok.errors import InputError, MissingDependency
 from fastai_fasttok.inspection.coverage import (
     TOKENS_AROUND,
@@ -27,19 +24,25 @@ from fastai_fasttok.inspection.coverage import (
     Unknown,
     measure,
 )
-from fastai_fasttok.native.id_arrays import BLOCK
+from fastai_fasttok.native.id_arrays import BLOCK, Ids
 from fastai_fasttok.texts import Column, Texts
 
 # Offsets take 16 bytes a token, so a large corpus is traced a part at a time.
 _ROWS_AT_ONCE = 1 << 15
-_WITH_OFFSETS = Options(padding=False, return_offsets_mapping=True)
+# A `TokenizedCorpus`, whose class is defined above this module.
+Corpus = Any
 
 
-def keep_texts(
-    pipeline: EncodingPipeline, corpus: TokenizedCorpus, column: Column
-) -> KeptTexts | None:
+class KeptTexts(NamedTuple):
+    """The texts of some rows of a corpus. `indices` has each row's index in `texts`, or -1."""
+
+    indices: Ids
+    texts: Column
+
+
+def keep_texts(built: BuiltRecipe, corpus: Corpus, column: Column) -> KeptTexts | None:
     """The texts of the rows that have the unknown token, which `coverage` will need."""
-    unknown = _unknown_id(pipeline)
+    unknown = _unknown_id(built)
     if unknown is None or not (is_kept := _has_id(corpus, unknown)).any():
         return None
     indices = np.where(is_kept, is_kept.cumsum() - 1, -1).astype(np.int32)
@@ -53,16 +56,16 @@ def keep_texts(
     return KeptTexts(indices, column.filter(mask))
 
 
-def model_coverage(corpus: TokenizedCorpus) -> Coverage:
+def model_coverage(corpus: Corpus, kept: KeptTexts | None) -> Coverage:
     """The coverage of a Hugging Face model's own vocabulary."""
-    assert corpus.recipe is not None
-    itos, pipeline = corpus.lazy_itos, None
+    itos, built = corpus.lazy_itos, None
     with contextlib.suppress(MissingDependency):  # a stored corpus opens without `tokenizers`
-        pipeline = EncodingPipeline.of(rules.replaced(corpus.recipe, {"pre_rules": []}))
+        recipe = rules.replaced(corpus.recipe, {"pre_rules": []})
+        built = BuiltRecipe(recipe, build_engine(recipe))
     figures = itos, corpus.counts(), corpus.lengths, corpus.parts, itos
-    if pipeline is None:
+    if built is None:
         return measure(*figures)
-    if (unknown := _unknown_id(pipeline)) is None:
+    if (unknown := _unknown_id(built)) is None:
         return measure(*figures, unknown_tokens=())
     coverage = measure(*figures, unknown_tokens=[itos[unknown]])
     if coverage.known_tokens == coverage.tokens:
@@ -73,7 +76,11 @@ def model_coverage(corpus: TokenizedCorpus) -> Coverage:
     for start in range(0, len(corpus), _ROWS_AT_ONCE):
         part = corpus[start : start + _ROWS_AT_ONCE]
         rows = np.flatnonzero(_has_id(part, unknown))
-        for word, row, index in _trace(pipeline, part[rows], unknown) if len(rows) else ():
+        if len(rows) == 0:
+            continue
+        chosen = part[rows]
+        candidates = _possible_texts(chosen, kept, start + rows, len(corpus))
+        for word, row, index in _trace(built.engine, chosen, candidates, unknown):
             counts[word] += 1
             if word not in first_seen:
                 first_seen[word] = start + int(rows[row]), index
@@ -96,14 +103,14 @@ def model_coverage(corpus: TokenizedCorpus) -> Coverage:
     )
 
 
-def _unknown_id(pipeline: EncodingPipeline) -> int | None:
-    model = pipeline.vocabulary
+def _unknown_id(built: BuiltRecipe) -> int | None:
+    model = built.vocabulary
     # GPT-2 lists its end token as its unknown token, but never uses it as one.
-    is_real = model and pipeline.recipe.kind == "huggingface" and model.unk_id != model.eos_id
+    is_real = model and built.recipe.kind == "huggingface" and model.unk_id != model.eos_id
     return model.unk_id if model and is_real else None
 
 
-def _has_id(corpus: TokenizedCorpus, number: int) -> NDArray[np.bool_]:
+def _has_id(corpus: Corpus, number: int) -> NDArray[np.bool_]:
     """For each row, whether it has this id."""
     found, first_row = np.zeros(len(corpus), bool), 0
     for ids, offsets in corpus.parts():
@@ -115,43 +122,51 @@ def _has_id(corpus: TokenizedCorpus, number: int) -> NDArray[np.bool_]:
 
 
 def _trace(
-    pipeline: EncodingPipeline, corpus: TokenizedCorpus, unknown: int
+    engine: Any, corpus: Corpus, candidates: Iterator[list[str]], unknown: int
 ) -> Iterator[tuple[str | None, int, int]]:
     """For each unknown token: its text or else None, its row, and its index in the row."""
-    assert corpus.recipe is not None
-    texts: list[str] = []
-    spans: list[Any] = [None] * len(corpus)
+    words: list[list[str]] = [[]] * len(corpus)
     pre_rules = rules.of(corpus.recipe, "pre_rules")
-    for candidate in _possible_texts(corpus):
+    for candidate in candidates:
         texts = rules.apply_rules(pre_rules, candidate, 0, str)
-        again = pipeline.compute(Texts([texts]), faulty_rows=[])
+        again = engine.encode(Texts([texts]))
         if np.array_equal(again.offsets, corpus.offsets) and np.array_equal(again.ids, corpus.ids):
-            spans = _offsets_of(pipeline, texts)
+            words = _unknown_words(engine, texts, unknown)
             break
-    positions = np.flatnonzero(corpus.ids == unknown)
-    rows = corpus.offsets.searchsorted(positions, "right") - 1
-    for row, index in zip(rows.tolist(), (positions - corpus.offsets[rows]).tolist(), strict=True):
-        word = "" if spans[row] is None else texts[row][slice(*spans[row][index].tolist())]
-        yield word.strip(" ") or word or None, row, index
+    for row, (ids, found) in enumerate(zip(corpus, words, strict=True)):
+        indices = np.flatnonzero(ids == unknown).tolist()
+        # The row may have been truncated, at either end.
+        found = found if engine.truncation_side == "right" else found[-len(indices) :]
+        for index, word in zip(indices, chain(found, repeat("")), strict=False):
+            yield word.strip(" ") or word or None, row, index
 
 
-def _possible_texts(corpus: TokenizedCorpus) -> Iterator[list[str]]:
-    """The texts that `encode` kept, and then each column of strings."""
-    kept = corpus._kept_texts  # noqa: SLF001
-    if kept and kept.indices.min() >= 0:
-        first, stop = int(kept.indices.min()), int(kept.indices.max()) + 1
+def _possible_texts(
+    part: Corpus, kept: KeptTexts | None, rows: NDArray[Any], total: int
+) -> Iterator[list[str]]:
+    """The texts that `encode` kept for these `rows`, and then each column of strings."""
+    if kept and len(kept.indices) == total and (indices := kept.indices[rows]).min() >= 0:
+        first, stop = int(indices.min()), int(indices.max()) + 1
         strings = Texts([kept.texts[first:stop]]).strings()
-        yield [strings[index - first] for index in kept.indices.tolist()]
-    for column in () if corpus.columns is None else corpus.columns.columns:
+        yield [strings[index - first] for index in indices.tolist()]
+    for column in () if part.columns is None else part.columns.columns:
         if "string" in str(column.type) and set(map(type, values := column.to_pylist())) == {str}:
             yield values
 
 
-def _offsets_of(pipeline: EncodingPipeline, texts: list[str]) -> list[Any]:
-    """Each row's `offset_mapping`, or None if this version of `tokenizers` can't give it."""
+def _unknown_words(engine: Any, texts: list[str], unknown: int) -> list[list[str]]:
+    """Each text's unknown words, or none if this version of `tokenizers` can't locate them."""
     try:
-        return list(encode_padded(pipeline, Texts([texts]), _WITH_OFFSETS)["offset_mapping"])
+        ids, offsets, *_ = engine.encoder.encode(Texts([texts]))
+        spans = engine.locate(Texts([texts]), ids, offsets, False).spans
     except InputError:
         if not (half := len(texts) // 2):
-            return [None]
-    return _offsets_of(pipeline, texts[:half]) + _offsets_of(pipeline, texts[half:])
+            return [[]]
+        halves = texts[:half], texts[half:]
+        return [words for each in halves for words in _unknown_words(engine, each, unknown)]
+    words: list[list[str]] = [[] for _ in texts]
+    positions = np.flatnonzero(ids == unknown)
+    rows = offsets.searchsorted(positions, "right") - 1
+    for row, (start, stop) in zip(rows.tolist(), spans[positions].tolist(), strict=True):
+        words[row].append(texts[row][start:stop])
+    return words

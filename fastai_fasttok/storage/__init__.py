@@ -2,21 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fastai_fasttok.core.cache import cached_corpus
 from fastai_fasttok.core.stored_corpus import load_corpus, save_corpus
 from fastai_fasttok.store.arrays import load_arrays, save_arrays
 
 if TYPE_CHECKING:
     from fastai_fasttok.files.streaming import encode_files
 
-__all__ = [
-    "cached_corpus",
-    "encode_files",
-    "load_arrays",
-    "load_corpus",
-    "save_arrays",
-    "save_corpus",
-]
+__all__ = ["encode_files", "load_arrays", "load_corpus", "save_arrays", "save_corpus"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,25 +9,28 @@ import errno
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from fastai_fasttok.errors import FormatError, InputError, require_version
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok import _pickles
+from fastai_fasttok.errors import FormatError, InputError, require_version, warn
+from fastai_fasttok.recipe import Origin, Recipe, outline_of
 from fastai_fasttok.store import files
 from fastai_fasttok.texts import Markers
 
 FORMAT = "fastai_fasttok corpus"
-FORMAT_VERSION = 1
+# Version 2 adds "origin".
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 # Files wait here until all are written.
 UNFINISHED = ".fasttok-unfinished"
 
 _CORPUS_MARKER = ".fasttok"
 _LOCK = ".fasttok-lock"
+_SILENT_WAIT_SECONDS = 5
 _DATA_FILE = re.compile(r"(shard-\d+|vocabulary)-[0-9a-f]{16}\.arrow")
 
 
@@ -73,19 +76,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"There is no stored corpus in {folder}: it has no {MANIFEST}.") from None
     if not all(map(_DATA_FILE.fullmatch, _files_of(manifest))):
         raise FormatError(f"{folder / MANIFEST} lists a file that doesn't belong to a corpus.")
-    return manifest
+    return _pickles.current_manifest(manifest)
 
 
 @contextlib.contextmanager
 def writing(folder: Path) -> Iterator[Path]:
     """Lock `folder` against other writers, and yield the subfolder for unfinished files."""
-    import filelock  # slow to import, and readers don't need it
-
     require_corpus_folder(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _CORPUS_MARKER).touch()
-        with filelock.FileLock(folder / _LOCK):
+        with _locked(folder):
             (folder / UNFINISHED).mkdir(exist_ok=True)
             found = set(os.listdir(folder))
             try:
@@ -100,6 +101,24 @@ def writing(folder: Path) -> Iterator[Path]:
             f"There is no room to store {folder} ({os.strerror(error.errno)}). Free some space or "
             "choose a folder on another disk, and run this again.",
         ) from error
+
+
+def _locked(folder: Path) -> Any:
+    import filelock  # slow to import, and readers don't need it
+
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        return lock.acquire(timeout=_SILENT_WAIT_SECONDS)
+    except filelock.Timeout:
+        # Where the file system has no locks, the lock is the file itself, which outlives a writer.
+        if isinstance(lock, filelock.SoftFileLock):
+            raise InputError(
+                f"{folder} is locked by the file {lock.lock_file}, and its file system can't tell "
+                "whether that writer still runs. If no other job is writing there, delete the "
+                "file and run this again."
+            ) from None
+    warn(f"Waiting for another process that is writing to {folder} and holds {lock.lock_file}.")
+    return lock.acquire()
 
 
 def _remove_unlisted(folder: Path, found: set[str]) -> None:
@@ -137,8 +156,17 @@ def commit(
     vocabulary: dict[str, Any],
     recipe: Recipe | None,
     markers: Markers,
+    text_columns: Sequence[str | None] | None = None,
+    origin: Origin | None = None,
 ) -> None:
-    """Make the files in `written` the corpus of `folder`. Call it inside `writing(folder)`."""
+    """Make the files in `written` the corpus of `folder`. Call it inside `writing(folder)`.
+
+    `text_columns` is for rows that have just been tokenized, and `origin` for an existing corpus.
+    """
+    if origin is None:
+        origin = Origin(text_columns and tuple(text_columns), recipe and recipe.is_for_a_model)  # type: ignore[arg-type]
+    if recipe is not None:
+        origin = origin._replace(outline=outline_of(recipe) if recipe.code else None)
     manifest = {
         "rows": sum(shard["rows"] for shard in shards),
         "tokens": sum(shard["tokens"] for shard in shards),
@@ -147,6 +175,7 @@ def commit(
         "vocabulary": vocabulary,
         # The user's code could only be stored as a pickle, and loading must run none.
         "recipe": None if recipe is None or recipe.code else recipe.to_state(),
+        "origin": origin.to_state(),
     }
     # Write the manifest before moving any file, so that a rerun finds them if the disk fills up.
     write_json(written / MANIFEST, manifest, written)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,12 +12,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.recipe import Origin, Recipe
 from fastai_fasttok.store import folder
 from fastai_fasttok.store.arrow_files import Shard, VocabularyFile, lazy
+from fastai_fasttok.store.flat_rows import Rows
 from fastai_fasttok.texts import Markers
 
 Number = TypeVar("Number", bound=np.generic)
@@ -46,6 +48,18 @@ class Store:
         if state is not None and "code" in state:
             raise FormatError(f"{path / folder.MANIFEST} holds code, which is never run.")
         self.recipe = state and Recipe.from_state(state)
+        self.origin = Origin.from_state(self.manifest["origin"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only a worker process gets this pickle. It maps the shards instead of copying them.
+        return reopen_store, (str(self.path), self.manifest["checksum"])
+
+    def __deepcopy__(self, memo: object) -> Store:
+        return self
+
+    @property
+    def nbytes(self) -> int:
+        return sum(file.entry["bytes"] for file in (*self.shards, self.vocabulary))
 
     def check(self) -> None:
         for file in (*self.shards, self.vocabulary):
@@ -85,29 +99,61 @@ class Store:
         return compiled.arrays.ShardedIds(self.first_tokens, lambda number: shards[number].ids)
 
 
-class StoredRows:
-    """Consecutive rows of a store, with a corpus's attributes as they were stored."""
+@_pickles.named
+def reopen_store(path: str, checksum: str) -> Store:
+    store = Store(Path(path))
+    if store.manifest["checksum"] != checksum:
+        raise FormatError(f"The corpus in {path} was replaced after pickling. Load it again.")
+    return store
 
-    def __init__(self, store: Store, rows: range) -> None:
-        self.store, self.rows = store, rows
-        self.recipe, self.markers = store.recipe, store.markers
+
+@_pickles.named
+class StoredRows(Rows):
+    """Consecutive rows of a store. Their arrays are read-only, and made when first used."""
+
+    def __init__(self, store: Store, rows: range | None = None) -> None:
+        self.store, self.rows = store, range(store.first_rows[-1]) if rows is None else rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredRows, (self.store, self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def size(self) -> int:
+        return len(self.positions)
+
+    def row(self, row: int) -> Ids:
+        return self.store.row(self.rows[row])
+
+    def slice(self, start: int, stop: int) -> StoredRows:
+        return StoredRows(self.store, self.rows[start:stop])
+
+    def take(self, positions: NDArray[np.int64]) -> Ids:
+        return self.store.take(positions + self.positions.start)
+
+    def copy_runs(self, starts: Offsets, lengths: Offsets, out: Ids, targets: Offsets) -> None:
+        self.store.copy_rows(starts + self.positions.start, lengths, out, targets)
+
+    def counts(self, size: int) -> NDArray[np.int64]:
+        is_whole = len(self) == self.store.first_rows[-1]
+        if is_whole and size == len(stored := self.store.vocabulary.counts):
+            return stored.copy()
+        return super().counts(size)
 
     @lazy
-    def ids(self) -> Ids:
+    def ids(self) -> Ids:  # type: ignore[override]
         """A view if the rows lie in one shard. Otherwise a copy, which `parts` avoids."""
         parts = [ids for ids, _ in self.parts()]
         return parts[0] if len(parts) == 1 else _read_only(np.concatenate(parts))
 
     @lazy
-    def offsets(self) -> Offsets:
+    def offsets(self) -> Offsets:  # type: ignore[override]
         parts = [shard.offsets[start : stop + 1] for shard, start, stop in self._spans()]
         if len(parts) == 1 and parts[0][0] == 0:
             return parts[0]
         return _read_only(offsets_of(np.concatenate([np.diff(offsets) for offsets in parts])))
-
-    @property
-    def itos(self) -> Sequence[str]:
-        return self.store.vocabulary.tokens
 
     @lazy
     def columns(self) -> Any:

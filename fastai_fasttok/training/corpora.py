@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok import _pickles
-from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_recipe, recorded_text_columns
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, tokenizer_for
-from fastai_fasttok.engines import rules
+from fastai_fasttok.engines import build_engine, rules
+from fastai_fasttok.engines.model_rows import SPECIAL
 from fastai_fasttok.errors import InputError, require_version, warn
 from fastai_fasttok.native.id_arrays import Ids, Offsets
-from fastai_fasttok.recipe import Recipe, name_of
+from fastai_fasttok.recipe import Recipe, name_of, outline_of
 from fastai_fasttok.texts import Markers
 
 PICKLE_VERSION = 1
@@ -88,37 +89,72 @@ def tokenizer_of(corpus: TokenizedCorpus, given: Any, fastai: int) -> FastTokeni
     recipe = corpus.recipe
     if given is not None:
         tokenizer = as_tokenizer(given)
-    elif recipe is not None:
-        tokenizer = tokenizer_for(EncodingPipeline.recovered(recipe))
-    else:
+        if recorded_recipe(corpus) and _has_other_tokenizer(corpus, tokenizer):
+            raise InputError(
+                "tokenizer= is not the one that made this corpus, so new texts would get other "
+                "tokens than its rows did. "
+                + ("Leave tokenizer= out." if recipe else "Pass the one that made it.")
+            )
+    elif recipe is None:
         raise InputError(
             "This corpus doesn't store its tokenizer, because that tokenizer runs your own code. "
             "Pass the FastTokenizer that made the corpus as tokenizer=."
         )
-    if (
-        recipe is not None
-        and not recipe.code
-        and _settings(recipe) != _settings(tokenizer.pipeline.recipe)
-    ):
-        warn(
-            "tokenizer= is not the one that made this corpus, so new texts may get other tokens "
-            "than its rows did. Leave tokenizer= out."
-        )
-    made_for = (recipe or tokenizer.pipeline.recipe).rules_version
-    lacks_bos = _has_bos(corpus, tokenizer) is False
-    if made_for not in (None, fastai) and tokenizer.pipeline.is_natural_language:
-        warn(
+    elif (made_for := recipe.rules_version) not in (None, fastai) and recipe.kind == "words":
+        raise InputError(
             f"This corpus has fastai {made_for}'s tokens, which differ from those that fastai "
-            f"{fastai}'s pretrained models know. Make it again with fastai={fastai} "
-            f"(--fastai {fastai})."
-            + (f" Its rows also lack xxbos. {_HOW_TO_ADD_BOS[fastai]}" if lacks_bos else "")
+            f"{fastai}'s pretrained models know. Make it again with fastai={fastai} (--fastai "
+            f"{fastai}). To train on these tokens, pass the tokenizer that made them as tokenizer=."
         )
-    elif lacks_bos:
+    else:
+        tokenizer = tokenizer_for(EncodingPipeline.recovered(recipe))
+    if _has_bos(corpus, tokenizer) is False:
         warn(
-            "This corpus's rows lack xxbos, which from_df puts first in each row and fastai's "
-            f"pretrained models expect there. {_HOW_TO_ADD_BOS[fastai]}"
+            "This corpus's rows lack xxbos, so new texts get none either. fastai's pretrained "
+            f"models expect it. {_HOW_TO_ADD_BOS[fastai]}"
         )
     return tokenizer
+
+
+def text_columns_of(
+    corpus: TokenizedCorpus, given: Any, keyword: str
+) -> tuple[str | None, ...] | None:
+    """The name of each text column that made `corpus`, or None for a column without one.
+
+    `given` is the value of the user's `keyword`. The result is None if the corpus doesn't record
+    its columns, the user hasn't named them, and training doesn't depend on them.
+    """
+    recorded = recorded_text_columns(corpus)
+    if given is None:
+        if recorded is None and _may_hold_pairs(corpus):
+            ask_for_text_columns(keyword)
+        return recorded
+    names = (given,) if isinstance(given, str) or np.ndim(given) == 0 else tuple(given)
+    if recorded is not None and len(recorded) != len(names):
+        raise InputError(
+            f"{keyword.rstrip('=')}= names {len(names)} text column(s), but this corpus was made "
+            f"of {len(recorded)}. Name that many, or leave it out."
+        )
+    return names
+
+
+def ask_for_text_columns(keyword: str) -> NoReturn:
+    raise InputError(
+        "This corpus doesn't record which text columns it was made of. Name them when you make the "
+        f"data from it, as in {keyword.rstrip('=')}=['title', 'text'], or encode the texts again."
+    )
+
+
+def _may_hold_pairs(corpus: TokenizedCorpus) -> bool:
+    """Whether the first row has as many of the model's separators as a pair has."""
+    if corpus.recipe is None or not corpus.recipe.is_for_a_model or len(corpus) == 0:
+        return False
+    engine: Any = build_engine(corpus.recipe)
+    single, pair = (
+        [i for i, c in zip(t.ids, t.columns, strict=True) if c == SPECIAL]
+        for t in map(engine.special_tokens, (1, 2))
+    )
+    return len(pair) > len(single) and int(np.isin(corpus[0], pair).sum()) >= len(pair)
 
 
 def has_written_bos(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool:
@@ -130,33 +166,43 @@ def has_written_bos(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool:
 
 
 def require_like_training(
-    corpus: TokenizedCorpus, name: str, tokenizer: FastTokenizer, markers: Markers, fastai: int
+    corpus: TokenizedCorpus,
+    name: str,
+    tokenizer: FastTokenizer,
+    markers: Markers,
+    fastai: int,
+    text_columns: int | None = None,
 ) -> None:
-    """Check a validation or test corpus against the training rows' `tokenizer` and `markers`."""
-    recipe, training = corpus.recipe, tokenizer.pipeline.recipe
-    wants_bos = markers.bos or rules.adds_bos(rules.of(training, "pre_rules"))
-    if wants_bos and _has_bos(corpus, tokenizer) is False:
-        warn(
+    """Check a validation or test corpus against how the training rows were made."""
+    wants_bos = markers.bos or rules.adds_bos(rules.of(tokenizer.pipeline.recipe, "pre_rules"))
+    columns = recorded_text_columns(corpus)
+    if _has_other_tokenizer(corpus, tokenizer):
+        problem = "was made with another tokenizer than the training rows"
+    elif wants_bos and _has_bos(corpus, tokenizer) is False:
+        raise InputError(
             f"The {name} corpus's rows lack xxbos, which the training rows start with. "
             f"{_HOW_TO_ADD_BOS[fastai]}"
         )
-    elif (
-        (corpus.markers.bos and not wants_bos)
-        or corpus.markers.eos != markers.eos
-        or corpus.markers.fields != markers.fields
-        or _has_other_rules(recipe, training)
-    ):
-        warn(
-            f"The {name} corpus was made with another tokenizer than the training rows, or differs "
-            "from them in xxbos, xxeos or xxfld. Make both with the same tokenizer and options."
-        )
+    elif (corpus.markers.bos and not wants_bos) or corpus.markers[1:] != markers[1:]:
+        problem = "differs from the training rows in xxbos, xxeos or xxfld"
+    elif columns and text_columns and len(columns) != text_columns:
+        problem = f"was made of {len(columns)} text column(s), and the training rows {text_columns}"
+    else:
+        return
+    raise InputError(f"The {name} corpus {problem}. Make both with the same tokenizer and options.")
 
 
-def _has_other_rules(recipe: Recipe | None, training: Recipe) -> bool:
+def _has_other_tokenizer(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool:
+    recipe, other = recorded_recipe(corpus), tokenizer.pipeline.recipe
     if recipe is None:
-        # A corpus is stored without its recipe if that holds the user's code.
-        return not training.code
-    return _settings(recipe) != _settings(training) or _code_of(recipe) != _code_of(training)
+        # Only a corpus that was made with the user's code can lack its recipe.
+        model = tokenizer.pipeline.vocabulary
+        return not other.code or bool(model and list(corpus.lazy_itos) != model.itos)
+    if _settings(recipe) != _settings(other):
+        return True
+    if corpus.recipe is None:
+        return recipe.code != outline_of(other).code
+    return recipe.code != other.code and _code_of(recipe) != _code_of(other)
 
 
 def _code_of(recipe: Recipe) -> Any:
@@ -181,15 +227,15 @@ def _has_bos(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool | None:
     return all("xxbos" in start for start in starts) if starts else None
 
 
-def _settings(recipe: Recipe) -> dict[str, Any]:
-    """A recipe's settings, without differences that come only from which fastai was imported."""
-    settings = rules.replaced(recipe, {}).settings
-    splitter, cases = settings.get("splitter", {}), set(settings.get("special_cases", ()))
+def _settings(recipe: Recipe) -> Any:
+    """The settings that decide the tokens, whichever fastai was imported and wherever stored."""
+    settings = dict(rules.replaced(recipe, {}).settings)
+    splitter, cases = dict(settings.pop("splitter", {})), settings.pop("special_cases", ())
     if "exceptions" in splitter:
         # fastai 2's `SpacyTokenizer` has already added the special cases to spaCy's exceptions.
-        exceptions = {**splitter["exceptions"], **{case: [case] for case in cases}}
-        return {**settings, "splitter": {**splitter, "exceptions": exceptions}, "special_cases": ()}
-    return {**settings, "special_cases": cases}
+        splitter["exceptions"] = {**splitter["exceptions"], **{case: [case] for case in cases}}
+        splitter["spacy_version"], cases = None, ()
+    return recipe.kind, settings, splitter, set(cases)
 
 
 def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import TokenizedCorpus
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.texts import Markers
+from tests.helpers import use_small_shards
 from tests.storage.helpers import splitter
 
 TEXTS = ["", "a b a", "", "c a d e f b", "g", "", "a g", "h h h h", ""]
@@ -31,7 +31,7 @@ def corpus(request, tmp_path_factory):
         return corpus
     path = tmp_path_factory.mktemp("corpus")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stored, "SHARD_TOKENS", 3)
+        use_small_shards(patch, 3)
         corpus.save(path)
     return TokenizedCorpus.load(path)[len(before) :]
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from fastai_fasttok.recipe import Recipe
 from tests.released import needs_numpy_2
 from tests.shared import ROOT
 
@@ -58,19 +57,6 @@ def test_a_corpus_with_a_recipe_of_version_2_builds_fastai_2s_vocabulary():
     assert corpus.to_lists() == [["a", "b", "a", "b", "a"]]
     # fastai 1 would put "xxmaj" before "xxrep", and keep "b", which occurs twice.
     assert corpus.vocab()[5:] == ["xxrep", "xxwrep", "xxup", "xxmaj", "a", *["xxfake"] * 6]
-
-
-@pytest.mark.parametrize(
-    ("options", "version"),
-    [({}, 1), ({"fastai": 2}, 1), ({"fastai": 2, "pre_rules": [], "post_rules": []}, 2)],
-)
-def test_a_recipe_has_version_2_only_if_it_names_its_fastai(options, version):
-    recipe = FastTokenizer(str.split, **options).pipeline.recipe
-    state = recipe.to_state()
-    assert (state["version"], "fastai" in state) == (version, version == 2)
-    # Some releases wrote the key under version 1.
-    for stored in (state, {**state, "version": 1}):
-        assert Recipe.from_state(stored).fastai == recipe.fastai
 
 
 def test_a_newer_format_is_refused(tokenizer):

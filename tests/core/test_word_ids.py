@@ -204,15 +204,13 @@ def test_a_corpus_remembers_its_version_of_fastai_without_its_rules(tmp_path):
         assert each.vocab() == expected
 
 
-def test_a_stored_corpus_without_its_tokenizer_says_how_to_follow_it(tmp_path):
+def test_a_stored_corpus_without_its_tokenizer_builds_the_same_vocabulary(tmp_path):
     tokenizer = splitter(fastai=2, protect=["<ent>"])
     corpus = tokenizer.encode(TEXTS)
     assert "<ent>" in corpus.vocab()
     corpus.save(tmp_path / "corpus")
     loaded = TokenizedCorpus.load(tmp_path / "corpus")
-    with pytest.warns(FastTokWarning, match=r"corpus\.recipe = tokenizer"):
-        assert loaded.vocab() != corpus.vocab()
-    loaded.recipe = tokenizer.encode([]).recipe
+    assert loaded.recipe is None
     assert loaded.vocab() == corpus.vocab()
     with pytest.warns(FastTokWarning, match="lacks the protected"):
         tokenizer.encode(TEXTS, vocab=VOCAB)

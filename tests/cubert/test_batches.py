@@ -4,7 +4,6 @@ import json
 import pickle
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
@@ -12,7 +11,7 @@ from fastai_fasttok.engines.pretrained import require_model_inputs
 from fastai_fasttok.errors import FormatError, InputError
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
-from tests.helpers import from_recipe, inputs_from_ids
+from tests.helpers import from_recipe
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<pad>_", "<EOS>_", "[CLS]_", "[SEP]_", NEWLINE, "a_", *map(chr, range(32, 127))]
@@ -51,7 +50,6 @@ def test_every_route_gives_berts_inputs(vocab, columns):
     for arrays in (
         tokenizer.encode_padded(*columns),
         FastTokenizer.from_cubert(vocab).encode_padded(*columns, max_length=12, truncation=True),
-        inputs_from_ids(tokenizer.pipeline.engine, np.array(expected["input_ids"])),
     ):
         assert {key: array.tolist() for key, array in arrays.items()} == expected
     rows = [row.tolist() for row in tokenizer.pipeline.encode(Texts(columns))]

@@ -9,8 +9,8 @@ import pytest
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.inspection import unknown_words
+from tests.helpers import use_small_shards
 from tests.huggingface.reference import (
     BERT,
     GPT2,
@@ -74,7 +74,7 @@ def test_a_model_that_encodes_everything_has_no_unknown_words():
 
 
 def test_a_stored_corpus_needs_its_texts_as_a_column(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(stored, "SHARD_TOKENS", 6)
+    use_small_shards(monkeypatch, 6)
     corpus, other = FastTokenizer(small()).encode(TEXTS), {"label": ["what"] * 6, "n": range(6)}
     corpus.save(tmp_path / "with", {**other, "review": TEXTS})
     assert TokenizedCorpus.load(tmp_path / "with").coverage() == corpus.coverage()

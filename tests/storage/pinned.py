@@ -22,7 +22,13 @@ def edited_stored_corpus():
 
 
 def describe(corpus):
-    return type(corpus).__name__, corpus.to_lists(), corpus.recipe, corpus.note
+    is_mapped = not corpus.ids.flags.writeable
+    return (
+        "StoredCorpus" if is_mapped else type(corpus).__name__,
+        corpus.to_lists(),
+        corpus.recipe,
+        corpus.note,
+    )
 
 
 CASES = {

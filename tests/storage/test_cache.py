@@ -188,25 +188,17 @@ def test_processes_share_entries_even_when_they_write_at_once(tmp_path):
 
 
 def test_writers_that_miss_together_leave_a_whole_entry(tmp_path):
-    from fastai_fasttok.storage import cached_corpus
-
-    texts = Texts([sentences(500)])
-    expected = splitter().pipeline.encode(texts)
-    all_missed = threading.Barrier(4, timeout=30)
-
-    def compute():
-        all_missed.wait()
-        return expected
-
-    arguments = tmp_path, expected.recipe, texts, compute
-    threads = [threading.Thread(target=cached_corpus, args=arguments) for _ in range(4)]
+    texts = sentences(5000)
+    tokenizers = [splitter(cache_dir=tmp_path) for _ in range(4)]
+    threads = [threading.Thread(target=each.encode, args=[texts]) for each in tokenizers]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-        assert_same(cached_corpus(tmp_path, expected.recipe, texts, None), expected)
+        assert_same(tokenizers[0].encode(texts), splitter().encode(texts))
+    assert len(list(tmp_path.iterdir())) == 1
     assert not caught
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.native.id_arrays import number_tokens
+from tests.helpers import use_small_shards
 from tests.released import small_model
 
 TOKENS = st.sampled_from([*"abcdefghijklmnop", "\n", "é"])
@@ -48,7 +48,7 @@ def test_the_figures_are_a_plain_counts(rows, vocab):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "SHARD_TOKENS", 3)
+    use_small_shards(monkeypatch, 3)
     FastTokenizer().encode(TEXTS).save(tmp_path / "corpus", {"label": [0, 1, 0, 1]})
     return tmp_path / "corpus"
 

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.texts import Markers
 from tests import released
+from tests.helpers import use_small_shards
 from tests.storage import pinned
 from tests.storage.helpers import splitter
 
@@ -31,7 +31,7 @@ def tokenizer():
 def path(tmp_path_factory, tokenizer):
     path = tmp_path_factory.mktemp("corpus")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stored, "SHARD_TOKENS", 3)
+        use_small_shards(patch, 3)
         tokenizer.encode(TEXTS).save(path, {"label": range(5)})
     return path
 
@@ -43,6 +43,14 @@ class Plain:
         self.itos = list("abcdefg")
         self.rows = [list(map(self.itos.index, text.split())) for text in TEXTS]
         self.labels, self.markers, self.recipe, self.note = list(range(5)), Markers(), recipe, None
+        self.is_part = False
+
+    def store(self):
+        """Rows that were chosen from others keep only their own tokens."""
+        if self.is_part:
+            kept = list(dict.fromkeys(i for row in self.rows for i in row))
+            self.rows = [list(map(kept.index, row)) for row in self.rows]
+            self.itos, self.is_part = [self.itos[i] for i in kept], False
 
     def check(self, corpus):
         ids = [i for row in self.rows for i in row]
@@ -59,8 +67,10 @@ class Plain:
 
 def edited(corpus, plain, edit):
     if callable(edit):
+        if edit is COPIERS[-1]:
+            plain.store()
         return edit(corpus)
-    if edit == "rename a token":
+    if edit == "rename a token" and plain.itos:
         corpus.itos[0] = plain.itos[0] = plain.itos[0] + "!"
     elif edit == "add a token":
         corpus.itos.append("new")
@@ -81,6 +91,7 @@ def edited(corpus, plain, edit):
     elif edit == "add an attribute":
         corpus.note = plain.note = "mine"
     elif edit == "slice":
+        plain.is_part |= bool(plain.rows)
         plain.rows, plain.labels, plain.note = plain.rows[1:], plain.labels[1:], None
         return corpus[1:]
     return corpus
@@ -104,6 +115,7 @@ def test_every_answer_follows_every_edit(tokenizer, path, tmp_path_factory, is_s
     corpus.save(saved := tmp_path_factory.mktemp("saved"))
     plain.check(corpus)
     plain.note = None
+    plain.store()
     plain.check(TokenizedCorpus.load(saved))
 
 
@@ -143,19 +155,13 @@ class Locked(Named):
         vars(self).update(state, lock=threading.Lock())
 
 
-class Reopened(stored.StoredCorpus):
-    def __init__(self, path, name):
-        super().__init__(stored.Store(path))
-        self.name, self.history = name, [self]
-
-
 @pytest.mark.parametrize("copier", COPIERS)
-def test_a_subclass_keeps_its_type_and_attributes(tokenizer, path, copier):
-    for corpus in (Named(tokenizer.encode(TEXTS), "mine"), Reopened(path, "mine")):
-        twin = copier(corpus)
-        assert (type(twin), twin.name) == (type(corpus), "mine")
-        assert twin.history[0] is (corpus if copier is copy.copy else twin)
-        assert twin.to_lists() == [text.split() for text in TEXTS]
+def test_a_subclass_keeps_its_type_and_attributes(tokenizer, copier):
+    corpus = Named(tokenizer.encode(TEXTS), "mine")
+    twin = copier(corpus)
+    assert (type(twin), twin.name) == (Named, "mine")
+    assert twin.history[0] is (corpus if copier is copy.copy else twin)
+    assert twin.to_lists() == [text.split() for text in TEXTS]
 
 
 @pytest.mark.parametrize("copier", COPIERS)

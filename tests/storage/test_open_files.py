@@ -13,10 +13,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokWarning, TokenizedCorpus
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
 from fastai_fasttok.store import files, folder
+from tests.helpers import treat_corpora_as_large
 from tests.storage.helpers import contents, flip_byte, splitter, write_table
 
 MAPS = pathlib.Path("/proc/self/maps")
@@ -136,7 +136,7 @@ def test_a_damaged_cache_entry_is_rebuilt_once(tmp_path, rules, pattern, is_held
 
 
 def test_a_reader_of_a_damaged_shard_is_not_misled_by_its_repair(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    treat_corpora_as_large(monkeypatch)
     corpus = splitter().encode(TEXTS[0])
     corpus.save(tmp_path)
     [shard] = folder.read_manifest(tmp_path)["shards"]

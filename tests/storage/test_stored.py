@@ -2,7 +2,6 @@
 
 import errno
 import json
-import pickle
 import shutil
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.core import stored_corpus as stored
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.native.id_arrays import number_tokens
@@ -22,7 +20,7 @@ from fastai_fasttok.native.itos import is_packed
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.store import folder
 from fastai_fasttok.texts import Markers, Texts
-from tests.helpers import from_recipe
+from tests.helpers import from_recipe, treat_corpora_as_large, use_small_shards
 from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter
 
 ROWS = [["a", "b", "a"], [], ["c", "a", "d", "e", "f", "b"], ["g"], ["a", "g"]]
@@ -36,7 +34,7 @@ def corpus_of(rows):
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """ROWS and LABELS, in three shards."""
-    monkeypatch.setattr(stored, "SHARD_TOKENS", 3)
+    use_small_shards(monkeypatch, 3)
     corpus_of(ROWS).save(tmp_path / "corpus", {"label": LABELS})
     return tmp_path / "corpus"
 
@@ -51,7 +49,7 @@ def test_a_loaded_corpus_and_its_slices_are_as_in_memory(tmp_path_factory, rows,
     path, corpus = tmp_path_factory.mktemp("corpus"), corpus_of(rows)
     corpus.columns = pa.table({"row": pa.array(range(len(rows)), pa.int64())})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stored, "SHARD_TOKENS", 5)
+        use_small_shards(patch, 5)
         corpus.save(path)
     loaded = TokenizedCorpus.load(path)
     assert loaded.to_lists() == rows
@@ -140,19 +138,8 @@ def test_other_libraries_read_the_shards(path, tmp_path, monkeypatch):
     assert read["train"].to_dict() == expected
 
 
-def test_a_pickle_refers_to_the_folder(tmp_path):
-    corpus = splitter().encode(sentences(2000))
-    corpus.save(tmp_path)
-    pickled = pickle.dumps(TokenizedCorpus.load(tmp_path)[100:])
-    assert len(pickled) < 500
-    assert_same(pickle.loads(pickled), corpus[100:])
-    corpus_of(ROWS).save(tmp_path)
-    with pytest.raises(FormatError, match="was replaced"):
-        pickle.loads(pickled)
-
-
 def test_saving_again_replaces_the_corpus_but_not_for_those_who_have_it_open(path, monkeypatch):
-    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    treat_corpora_as_large(monkeypatch)
     (path / "notes.txt").write_text("mine")
     before = TokenizedCorpus.load(path)
     TokenizedCorpus.load(path)[3:].save(path)
@@ -199,7 +186,7 @@ def test_any_damage_is_refused_by_name(path, pattern):
 
 
 def test_a_large_corpus_has_its_ids_read_and_checked_only_when_they_are_used(path, monkeypatch):
-    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    treat_corpora_as_large(monkeypatch)
     entry = folder.read_manifest(path)["shards"][1]
     flip_byte(path / entry["file"], entry["ids_at"][0])
     corpus = TokenizedCorpus.load(path)
@@ -214,8 +201,8 @@ def test_a_large_corpus_has_its_ids_read_and_checked_only_when_they_are_used(pat
 
 def test_a_newer_format_is_refused(path):
     manifest = json.loads((path / "manifest.json").read_text())
-    (path / "manifest.json").write_text(json.dumps({**manifest, "version": 2}))
-    with pytest.raises(FormatError, match=r"manifest\.json has format version 2.*Upgrade"):
+    (path / "manifest.json").write_text(json.dumps({**manifest, "version": 99}))
+    with pytest.raises(FormatError, match=r"manifest\.json has format version 99.*Upgrade"):
         TokenizedCorpus.load(path)
 
 
@@ -286,7 +273,7 @@ def test_a_file_system_without_flock(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("is_compiled", [True, False])
 def test_take_reads_only_the_shards_that_hold_the_positions(path, monkeypatch, is_compiled):
-    monkeypatch.setattr(stored, "CHECK_AT_ONCE_BYTES", 0)
+    treat_corpora_as_large(monkeypatch)
     if not is_compiled:
         monkeypatch.setattr(compiled, "arrays", fallbacks)
     ids, positions = corpus_of(ROWS).ids, np.array([[11, 0, -1], [2, 9, 10]])
