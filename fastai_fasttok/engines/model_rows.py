@@ -8,12 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastai_fasttok.checks import whole_number
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 
 Counts = NDArray[np.int64]
 SPECIAL = -1
+# No row has this many ids. transformers gives `int(1e30)` for a model that has no limit.
+NO_LIMIT = 2**31 - 1
+
+
+def read_length(argument: str, value: Any, least: int) -> int:
+    """Check a number of tokens. Any that no row can reach becomes `NO_LIMIT`."""
+    if isinstance(value, int | float) and value >= NO_LIMIT:
+        return NO_LIMIT
+    return min(whole_number(argument, value, least), NO_LIMIT)
 
 
 class Spans(NamedTuple):
@@ -26,6 +36,9 @@ class Spans(NamedTuple):
     @classmethod
     def of(cls, ids: Ids, offsets: Offsets) -> Spans:
         return cls(ids, offsets[:-1], offsets[1:] - offsets[:-1])
+
+    def rows(self, start: int, stop: int) -> Spans:
+        return Spans(self.ids, self.starts[start:stop], self.lengths[start:stop])
 
 
 class Located(NamedTuple):

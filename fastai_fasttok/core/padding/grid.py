@@ -1,18 +1,137 @@
-"""Writes rows of tokens, and their padding, into the arrays that `encode_padded` returns."""
+"""Writes rows of tokens, and their padding, into the arrays that `encode_padded` returns.
 
-from collections.abc import Callable, Iterable, Sequence
+Filling new memory takes much of a call's time. So rows come in blocks, and each block is written,
+and its ids are freed, as soon as the arrays' width is known.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastai_fasttok.core.padding.options import PaddingRule
 from fastai_fasttok.engines.model_rows import SPECIAL, Counts, Located, Spans, Template
 from fastai_fasttok.native import compiled
-from fastai_fasttok.native.id_arrays import Ids, offsets_of
+from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.native.threads import Threads
 
-# A thread writes about this many values at a time.
-_BLOCK = 1 << 19
+# Consecutive rows, with an item for each text column.
+Block = Sequence[Spans]
+
+
+class Field(NamedTuple):
+    """One array of the result."""
+
+    # Writes a block's rows into the flattened array, each at its start.
+    write: Callable[[Block, NDArray[Any], Counts], None]
+    pad: int
+    dtype: type = np.int64
+    token_shape: tuple[int, ...] = ()
+
+
+def input_ids(template: Template, pad: int, dtype: type) -> Field:
+    return Field(partial(template.write, ids=template.ids), pad, dtype)
+
+
+def by_part(template: Template, values: Sequence[int], pad: int, dtype: type = np.int64) -> Field:
+    """All tokens of the template's part `i` have `values[i]`."""
+
+    def write(block: Block, out: NDArray[Any], starts: Counts) -> None:
+        parts = template.part_starts(block, starts)
+        for value, (column, firsts) in zip(values, parts, strict=True):
+            if value != pad and column == SPECIAL:
+                out[firsts] = value
+            elif value != pad:
+                compiled.arrays.fill_runs(value, block[column].lengths, out, firsts)
+
+    return Field(write, pad, dtype)
+
+
+def word_ids(template: Template, located: Sequence[Located]) -> Field:
+    words = [of.words.astype(np.int32, copy=False) for of in located]
+
+    def write(block: Block, out: NDArray[Any], starts: Counts) -> None:
+        template.write(_with_values(block, words), out, starts)
+
+    return Field(write, -1)
+
+
+def offset_mapping(template: Template, located: Sequence[Located]) -> Field:
+    def write(block: Block, out: NDArray[Any], starts: Counts) -> None:
+        for side in (0, 1):
+            values = [of.spans[:, side] for of in located]
+            template.write(_with_values(block, values), out[:, side], starts)
+        for column, positions in template.part_starts(block, starts):
+            if column != SPECIAL and located[column].openings is not located[column].spans:
+                _, firsts, lengths = block[column]
+                out[positions[lengths > 0]] = located[column].openings[firsts[lengths > 0]]
+
+    return Field(write, 0, token_shape=(2,))
+
+
+def _with_values(block: Block, values: Sequence[NDArray[Any]]) -> Block:
+    return [column._replace(ids=of) for column, of in zip(block, values, strict=True)]
+
+
+class Grid:
+    """The arrays of one call. `rows` has the text that each of their rows comes from."""
+
+    def __init__(
+        self, fields: dict[str, Field], template: Template, padding: PaddingRule, rows: Counts
+    ) -> None:
+        self._fields, self._template, self._padding, self._rows = fields, template, padding, rows
+        self._lengths = np.empty(len(rows), np.int64)
+        self._width = 0
+        self._flat: dict[str, NDArray[Any]] = {}
+
+    def fill(self, blocks: Iterable[Block], threads: Threads) -> dict[str, Any]:
+        """The array of each field. There must be at least one block, even if it has no rows."""
+        list(threads.map(self._write, self._placed(blocks)))
+        return {key: self._as_rows(flat) for key, flat in self._flat.items()}
+
+    def _placed(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, Counts, Counts]]:
+        """Each block, its rows' lengths, and their bounds in the flattened arrays."""
+        waiting: deque[tuple[Block, Counts]] = deque()
+        row = end = 0
+        for block in blocks:
+            lengths = self._template.lengths(block)
+            rows, row = slice(row, row + len(lengths)), row + len(lengths)
+            self._lengths[rows] = lengths
+            self._width = max(self._width, self._padding.width(lengths, self._rows[rows]))
+            waiting.append((block, lengths))
+            if row < len(self._rows) and not self._padding.is_final(self._width):
+                continue
+            self._flat = self._flat or self._allocate()
+            while waiting:
+                block, lengths = waiting.popleft()
+                widths = np.full_like(lengths, self._width) if self._padding.pads else lengths
+                bounds = end + offsets_of(widths)
+                end = bounds[-1]
+                yield block, lengths, bounds
+
+    def _allocate(self) -> dict[str, NDArray[Any]]:
+        size = len(self._rows) * self._width if self._padding.pads else self._lengths.sum()
+        return {key: np.zeros((size, *f.token_shape), f.dtype) for key, f in self._fields.items()}
+
+    def _write(self, placed: tuple[Block, Counts, Counts]) -> None:
+        block, lengths, bounds = placed
+        starts = bounds[1:] - lengths if self._padding.is_first else bounds[:-1]
+        for key, field in self._fields.items():
+            if field.pad:
+                self._flat[key][bounds[0] : bounds[-1]] = field.pad
+            field.write(block, self._flat[key], starts)
+
+    def _as_rows(self, flat: NDArray[Any]) -> Any:
+        if len(flat) == len(self._rows) * self._width:
+            return flat.reshape(len(self._rows), self._width, *flat.shape[1:])
+        rows = map(flat.__getitem__, starmap(slice, pairwise(offsets_of(self._lengths).tolist())))
+        if flat.ndim > 1:
+            return list(rows)  # Arrow can't convert an array of 2-D arrays
+        return np.fromiter(rows, object, len(self._rows)).view(UnequalRows)
 
 
 class UnequalRows(np.ndarray[Any, Any]):
@@ -25,103 +144,3 @@ class UnequalRows(np.ndarray[Any, Any]):
     def __reduce_ex__(self, protocol: Any) -> Any:
         # As a plain array, so that a pickle doesn't depend on this class.
         return np.asarray(self).__reduce_ex__(protocol)
-
-
-class Grid:
-    """The layout of a padded batch. Its methods build the batch's arrays, all of that shape."""
-
-    def __init__(
-        self,
-        template: Template,
-        columns: Sequence[Spans],
-        widths: Counts | int,
-        pad_first: bool,
-        cores: int,
-    ) -> None:
-        self._template, self._columns, self._cores = template, columns, cores
-        self._widths, self._rows = widths, len(columns[0].lengths)
-        self.is_rectangular = isinstance(widths, int)
-        # Where each row starts in the flattened array, and where its first token goes.
-        if isinstance(widths, int):
-            self._offsets = np.arange(self._rows + 1, dtype=np.int64) * widths
-        else:
-            self._offsets = offsets_of(widths)
-        self._starts = self._offsets[:-1]
-        if pad_first:
-            self._starts = self._offsets[1:] - template.lengths(columns)
-
-    def spans_of(self, values: Iterable[Ids]) -> list[Spans]:
-        """The columns with their ids replaced by `values`, which has an array for each column."""
-        return [c._replace(ids=v) for c, v in zip(self._columns, values, strict=True)]
-
-    def by_token(
-        self,
-        values: Sequence[Spans],
-        pad: int,
-        specials: Sequence[int] = (),
-        dtype: type = np.int64,
-    ) -> Any:
-        """An array with a value for each token. `specials` has the special tokens' values."""
-
-        def write(columns: Sequence[Spans], out: Counts, starts: Counts) -> None:
-            self._template.write(columns, out, starts, specials)
-
-        return self._filled(values, pad, write, dtype)
-
-    def by_part(self, values: Sequence[int], pad: int, dtype: type = np.int64) -> Any:
-        """An array in which all tokens of the template's part `i` have `values[i]`."""
-
-        def write(columns: Sequence[Spans], out: Counts, starts: Counts) -> None:
-            positions = self._template.part_starts(columns, starts)
-            for value, (column, firsts) in zip(values, positions, strict=True):
-                if value != pad and column == SPECIAL:
-                    out[firsts] = value
-                elif value != pad:
-                    compiled.arrays.fill_runs(value, columns[column].lengths, out, firsts)
-
-        return self._filled(self._columns, pad, write, dtype)
-
-    def offset_mapping(self, located: Sequence[Located]) -> Any:
-        flat = np.zeros((self._offsets[-1], 2), np.int64)
-        for side in (0, 1):
-            values = self.spans_of(of.spans[:, side] for of in located)
-            self._template.write(values, flat[:, side], self._starts)
-        for column, positions in self._template.part_starts(self._columns, self._starts):
-            if column != SPECIAL and located[column].openings is not located[column].spans:
-                _, starts, lengths = self._columns[column]
-                flat[positions[lengths > 0]] = located[column].openings[starts[lengths > 0]]
-        return self._as_rows(flat)
-
-    def _filled(
-        self,
-        columns: Sequence[Spans],
-        pad: int,
-        write: Callable[[Any, Counts, Counts], None],
-        dtype: type,
-    ) -> Any:
-        """Fill an array with `pad`, and have `write` put the rows of `columns` into it."""
-        size = int(self._offsets[-1])
-        flat: Counts = np.zeros(size, dtype)
-
-        def write_rows(first: int) -> None:
-            stop = min(first + step, self._rows)
-            if pad:
-                flat[self._offsets[first] : self._offsets[stop]] = pad
-            some = [Spans(ids, at[first:stop], sizes[first:stop]) for ids, at, sizes in columns]
-            write(some, flat, self._starts[first:stop])
-
-        step = self._rows // (size // _BLOCK + 1) + 1
-        if step >= self._rows:
-            write_rows(0)
-        else:
-            with Threads.for_cores(self._cores) as threads:
-                list(threads.map(write_rows, range(0, self._rows, step)))
-        return self._as_rows(flat)
-
-    def _as_rows(self, flat: Counts) -> Any:
-        if isinstance(self._widths, int):
-            return flat.reshape(self._rows, self._widths, *flat.shape[1:])
-        rows = map(flat.__getitem__, starmap(slice, pairwise(self._offsets.tolist())))
-        if flat.ndim > 1:
-            return list(rows)  # Arrow can't convert an array of 2-D arrays
-        return np.fromiter(rows, object, self._rows).view(UnequalRows)

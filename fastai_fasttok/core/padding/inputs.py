@@ -1,109 +1,172 @@
 """`encode_padded`: a model's inputs as arrays, with transformers' arguments, keys and values."""
 
-from __future__ import annotations
-
 import importlib
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastai_fasttok.core.id_output import build_arrays
-from fastai_fasttok.core.jobs import open_job
-from fastai_fasttok.core.padding.grid import Grid
+from fastai_fasttok.core.jobs import Job, open_job
+from fastai_fasttok.core.numbering import with_own_table
+from fastai_fasttok.core.padding import grid
+from fastai_fasttok.core.padding.grid import Block, Field, Grid
 from fastai_fasttok.core.padding.options import Options, read_lengths
-from fastai_fasttok.core.padding.word_ids import padded_word_ids
-from fastai_fasttok.engines.base import Engine
-from fastai_fasttok.engines.model_rows import ONE_TEXT_ALONE, SPECIAL, Located, Spans, Truncation
+from fastai_fasttok.engines.base import Encoded, Engine
+from fastai_fasttok.engines.model_rows import (
+    ONE_TEXT_ALONE,
+    SPECIAL,
+    Located,
+    Spans,
+    Template,
+    Truncation,
+)
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native.id_arrays import offsets_of
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
+from fastai_fasttok.native.threads import Threads
+from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
+from fastai_fasttok.vocabularies import Vocabulary
 
-if TYPE_CHECKING:
-    from fastai_fasttok.core.pipeline import EncodingPipeline
+_ROWS_IN_A_BLOCK = 2048
+# A job with this many characters for each token of `vocab=` repays looking them all up at once.
+_WORTH_A_WHOLE_LOOKUP = 30
 
-_DEFAULTS = Options()
+
+class Pipeline(Protocol):
+    """What `encode_padded` needs of a tokenizer."""
+
+    @property
+    def engine(self) -> Engine: ...
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def cores(self) -> int: ...
+    @property
+    def cache_dir(self) -> object: ...
+    def read_vocab(self, vocab: Any) -> Vocabulary: ...
+    def encode_with(self, texts: Texts, vocab: Vocabulary) -> tuple[Ids, Offsets]: ...
 
 
-def encode_padded(
-    pipeline: EncodingPipeline, texts: Texts, options: Options = _DEFAULTS
-) -> dict[str, Any]:
+def encode_padded(pipeline: Pipeline, texts: Texts, options: Options = Options()) -> dict[str, Any]:  # noqa: B008
     if options.return_tensors not in (None, "np", "pt"):
         raise InputError(f"return_tensors takes 'np' or 'pt', not {options.return_tensors!r}.")
     arrays = _arrays(pipeline, texts, options)
-    if options.return_tensors == "pt":
-        torch = importlib.import_module("torch")
-        return {key: torch.from_numpy(array) for key, array in arrays.items()}
-    return arrays
-
-
-def _arrays(pipeline: EncodingPipeline, texts: Texts, options: Options) -> dict[str, Any]:
-    engine = pipeline.engine
-    model = engine if isinstance(engine, ModelEngine) else None
-    vocab = None if options.vocab is None else pipeline.read_vocab(options.vocab)
-    if model is None:
-        options.check_without_model(len(texts.columns))
-    padding, truncation = read_lengths(options, model)
-    if truncation and truncation.strategy == "only_second" and len(texts.columns) == 1:
-        raise InputError("truncation='only_second' needs a second text. Pass pairs=.")
-    # A model's arrays are int64, as in transformers, and so are tensors, as torch's losses require.
-    # Other arrays are narrower, because filling new memory takes much of a word tokenizer's time.
-    is_wide = model is not None or options.return_tensors == "pt"
-    id_type, mask_type = (np.int64, np.int64) if is_wide else (np.int32, np.int8)
-
-    if model:
-        template = model.special_tokens(len(texts.columns))
-        template = template if options.add_special_tokens else template.without_special_tokens()
-        names, pad_id = model.input_names, model.vocabulary.pad_id
-        columns, located = _encode_for_model(pipeline, model, texts, options, truncation)
-    else:
-        assert vocab is not None
-        # The cache stores a corpus, and the number of windows isn't known in advance.
-        needs_corpus = pipeline.cache_dir is not None or options.return_overflowing_tokens
-        if padding.strategy != "do_not_pad" and not needs_corpus:
-            dtypes = id_type, mask_type
-            return padded_word_ids(pipeline, texts, vocab, padding, truncation, dtypes)
-        template, names = ONE_TEXT_ALONE, ["attention_mask"]
-        pad_id = 0 if padding.strategy == "do_not_pad" else vocab.pad_id()
-        columns, located = [Spans.of(*pipeline.encode_with(texts, vocab))], []
-    rows = np.arange(len(texts), dtype=np.int64)
-    if truncation and options.return_overflowing_tokens:
-        columns, rows = truncation.windows(columns, template)
-    elif truncation:
-        columns = truncation.cut(columns, template)
-
-    widths = padding.widths(template.lengths(columns), rows)
-    grid = Grid(template, columns, widths, padding.is_first, pipeline.cores)
-    if options.return_tensors == "pt" and not grid.is_rectangular:
+    if options.return_tensors != "pt":
+        return arrays
+    if arrays["input_ids"].ndim == 1:
         raise InputError(
             "Rows of different lengths don't make a tensor. Pass padding=True, or leave "
             "return_tensors= out."
         )
-    arrays = {"input_ids": grid.by_token(columns, pad_id, template.ids, id_type)}
-    if "token_type_ids" in names:
-        arrays["token_type_ids"] = grid.by_part(template.types, 0)
-    if "attention_mask" in names:
-        arrays["attention_mask"] = grid.by_part([1] * len(template.columns), 0, mask_type)
-    if options.return_special_tokens_mask:
-        is_special = [column == SPECIAL for column in template.columns]
-        arrays["special_tokens_mask"] = grid.by_part(is_special, 1)
-    if options.return_offsets_mapping:
-        arrays["offset_mapping"] = grid.offset_mapping(located)
+    torch = importlib.import_module("torch")
+    return {key: torch.from_numpy(array) for key, array in arrays.items()}
+
+
+def _arrays(pipeline: Pipeline, texts: Texts, options: Options) -> dict[str, Any]:
+    model = pipeline.engine if isinstance(pipeline.engine, ModelEngine) else None
+    vocab = None if options.vocab is None else pipeline.read_vocab(options.vocab)
+    if model is None:
+        options.check_without_model(len(texts.columns))
+    padding, truncation = read_lengths(options, model, len(texts.columns))
+    rows = np.arange(len(texts), dtype=np.int64)
+
+    if model:
+        template = model.special_tokens(len(texts.columns))
+        template = template if options.add_special_tokens else template.without_special_tokens()
+        columns, located = _encode_for_model(pipeline, model, texts, options, truncation)
+        fields = _fields(options, template, model.vocabulary.pad_id, model, located)
+    else:
+        assert vocab is not None
+        template = ONE_TEXT_ALONE
+        fields = _fields(options, template, vocab.pad_id() if padding.pads else 0, None, [])
+        # The cache stores a corpus, and the number of windows isn't known in advance.
+        if pipeline.cache_dir is None and not options.return_overflowing_tokens:
+            with open_job(pipeline.engine, pipeline.recipe, texts, pipeline.cores) as job:
+                blocks = _word_blocks(job, vocab, truncation)
+                return Grid(fields, template, padding, rows).fill(blocks, job.threads)
+        columns = [Spans.of(*pipeline.encode_with(texts, vocab))]
+
+    if truncation and options.return_overflowing_tokens:
+        columns, rows = truncation.windows(columns, template)
+    elif truncation:
+        columns = truncation.cut(columns, template)
+    firsts = range(0, len(rows) or 1, _ROWS_IN_A_BLOCK)
+    blocks = ([column.rows(i, i + _ROWS_IN_A_BLOCK) for column in columns] for i in firsts)
+    with Threads.for_cores(min(pipeline.cores, len(firsts))) as threads:
+        arrays = Grid(fields, template, padding, rows).fill(blocks, threads)
     if options.return_overflowing_tokens:
         arrays["overflow_to_sample_mapping"] = rows
-    if options.return_word_ids:
-        words = grid.spans_of(of.words.astype(np.int32, copy=False) for of in located)
-        arrays["word_ids"] = grid.by_token(words, -1)
-    if options.return_sequence_ids:
-        arrays["sequence_ids"] = grid.by_part(template.columns, -1)
+        # After transformers' keys, so that those keep their order.
+        arrays |= {key: arrays.pop(key) for key in ("word_ids", "sequence_ids") if key in arrays}
     return arrays
 
 
+def _fields(
+    options: Options,
+    template: Template,
+    pad_id: int,
+    model: ModelEngine | None,
+    located: list[Located],
+) -> dict[str, Field]:
+    def is_returned(key: str, flag: bool | None) -> bool:
+        return key in (model.input_names if model else ["attention_mask"]) if flag is None else flag
+
+    # A model's arrays are int64, as in transformers, and so are tensors, as torch's losses require.
+    # Other arrays are narrower, because filling new memory takes much of a word tokenizer's time.
+    is_wide = model is not None or options.return_tensors == "pt"
+    id_type, mask_type = (np.int64, np.int64) if is_wide else (np.int32, np.int8)
+    fields = {"input_ids": grid.input_ids(template, pad_id, id_type)}
+    if is_returned("token_type_ids", options.return_token_type_ids):
+        fields["token_type_ids"] = grid.by_part(template, template.types, 0, id_type)
+    if is_returned("attention_mask", options.return_attention_mask):
+        fields["attention_mask"] = grid.by_part(template, [1] * len(template.columns), 0, mask_type)
+    if options.return_special_tokens_mask:
+        is_special = [column == SPECIAL for column in template.columns]
+        fields["special_tokens_mask"] = grid.by_part(template, is_special, 1)
+    if options.return_offsets_mapping:
+        fields["offset_mapping"] = grid.offset_mapping(template, located)
+    if options.return_word_ids:
+        fields["word_ids"] = grid.word_ids(template, located)
+    if options.return_sequence_ids:
+        fields["sequence_ids"] = grid.by_part(template, template.columns, -1)
+    return fields
+
+
+def _word_blocks(job: Job, vocab: Vocabulary, truncation: Truncation | None) -> Iterator[Block]:
+    """The chunks of a word tokenizer's job, with the ids of `vocab`."""
+    unknown = vocab.unknown_id()
+    is_long = job.characters > _WORTH_A_WHOLE_LOOKUP * len(vocab.stoi)
+
+    @lru_cache(maxsize=1)
+    def lookup_for(table: Any) -> Ids:
+        """Its last item stands for any higher id, since a token that is added later is unknown."""
+        tokens = [str.__str__(token) for token in vocab.stoi if isinstance(token, str)]
+        with table:
+            ids = table.add_all(tokens)
+        lookup = np.full(int(ids.max()) + 2, unknown, np.int32)
+        lookup[ids] = vocab.ids_of(tokens, unknown)
+        return lookup
+
+    def as_block(chunk: Encoded) -> Block:
+        if is_long and hasattr(chunk.itos, "add_all"):
+            lookup = lookup_for(chunk.itos)
+        else:
+            chunk = with_own_table(chunk)
+            lookup = vocab.ids_of(chunk.itos, unknown)
+        ids = np.minimum(chunk.ids, len(lookup) - 1)
+        translate(ids, lookup, ids)
+        block = [Spans.of(ids, chunk.offsets)]
+        return truncation.cut(block, ONE_TEXT_ALONE) if truncation else block
+
+    return (block for _, block in job.results(as_block))
+
+
 def _encode_for_model(
-    pipeline: EncodingPipeline,
+    pipeline: Pipeline,
     engine: ModelEngine,
     texts: Texts,
     options: Options,
@@ -117,8 +180,10 @@ def _encode_for_model(
     # Lists of words show by themselves which word a token belongs to.
     needs_words = options.return_word_ids and not is_split
 
-    def encode(encoder: Engine, column: Texts) -> tuple[Spans, Located]:
-        [column] = engine.columns_of(column)
+    def encode(encoder: Engine, given: Texts) -> tuple[Spans, Located]:
+        [column] = engine.columns_of(given)
+        if needs_offsets and column.columns[0] is not given.columns[0]:
+            _require_same_texts(given, column)
         with open_job(encoder, pipeline.recipe, column, pipeline.cores) as job:
             ids, offsets = build_arrays(job, None)
         if not (needs_offsets or needs_words):
@@ -133,6 +198,16 @@ def _encode_for_model(
         columns.append(spans)
         located.append(positions)
     return columns, located
+
+
+def _require_same_texts(given: Texts, ruled: Texts) -> None:
+    pairs = zip(given.strings(), ruled.strings(), strict=True)
+    for row, (before, after) in enumerate(pairs, given.first_row):
+        if before != after:
+            raise InputError(
+                f"pre_rules change row {row}, so its offsets would point at the wrong characters. "
+                "Apply the rules to your texts yourself, and use a tokenizer without pre_rules."
+            )
 
 
 def _encode_word_lists(

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastai_fasttok.checks import whole_number
-from fastai_fasttok.engines.model_rows import Counts, Truncation
+from fastai_fasttok.engines.model_rows import NO_LIMIT, Counts, Truncation, read_length
 from fastai_fasttok.engines.pretrained import ModelEngine
-from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.errors import InputError
 
 _PADDINGS = {True: "longest", False: "do_not_pad"}
 _STRATEGIES = {True: "longest_first", False: "do_not_truncate"}
@@ -30,6 +29,8 @@ class Options(NamedTuple):
     is_split_into_words: bool = False
     pad_to_multiple_of: Any = None
     padding_side: Any = None
+    return_attention_mask: bool | None = None
+    return_token_type_ids: bool | None = None
     return_special_tokens_mask: bool = False
     return_word_ids: bool = False
     return_sequence_ids: bool = False
@@ -54,56 +55,74 @@ class Options(NamedTuple):
 
 class PaddingRule(NamedTuple):
     strategy: str
+    # No row may be longer.
     max_length: int
     multiple: int
     is_first: bool
 
-    def widths(self, lengths: Counts, rows: Counts) -> Counts | int:
-        """The length of each padded row, or one number if all are equal. `rows` is for errors."""
+    @property
+    def pads(self) -> bool:
+        return self.strategy != "do_not_pad"
+
+    def width(self, lengths: Counts, rows: Counts) -> int:
+        """The width of an array for rows of these lengths. `rows` is for errors."""
         longest = int(lengths.max(initial=0))
-        if self.strategy == "do_not_pad":
-            return lengths if (lengths != longest).any() else longest
-        width = self.max_length if self.strategy == "max_length" else longest
-        width += -width % self.multiple
-        if longest > width:
-            index = np.argmax(lengths > width)
+        limit = self.max_length + -self.max_length % self.multiple
+        if longest > limit:
+            index = np.argmax(lengths > limit)
             raise InputError(
                 f"Row {rows[index]} has {lengths[index]} tokens, more than "
                 f"max_length={self.max_length}. Pass truncation=True."
             )
-        return width
+        return limit if self.strategy == "max_length" else longest + -longest % self.multiple
+
+    def is_final(self, width: int) -> bool:
+        """Whether no further row can change the layout."""
+        return self.pads and width >= self.max_length
 
 
 def read_lengths(
-    options: Options, model: ModelEngine | None
+    options: Options, model: ModelEngine | None, columns: int
 ) -> tuple[PaddingRule, Truncation | None]:
     """Decide how rows are padded and truncated. `model` supplies the defaults."""
-    max_length, truncation = options.max_length, options.truncation
     padding = _choose("padding", options.padding, _PADDINGS, ["max_length"])
     own_length = model.max_length if model else None
+    truncation = options.truncation
     if truncation is None:
-        truncation = own_length is not None or (max_length is not None and padding == "do_not_pad")
+        # transformers truncates if max_length is all that it is told, but it doesn't pad by default.
+        is_implied = options.max_length is not None and padding != "max_length"
+        truncation = is_implied or own_length is not None
     strategy = _choose("truncation", truncation, _STRATEGIES, ["only_first", "only_second"])
-    stride = whole_number("stride", options.stride, 0)
     truncates = strategy != "do_not_truncate"
-    if max_length is None:
-        max_length = own_length or (model.vocabulary.max_length if model else None)
+    if strategy == "only_second" and columns == 1:
+        raise InputError("truncation='only_second' needs a second text. Pass pairs=.")
+
+    if options.max_length is not None:
+        max_length = read_length("max_length", options.max_length, 1)
+    elif not truncates and padding != "max_length":
+        max_length = NO_LIMIT
+    elif model:
+        max_length = own_length or model.vocabulary.max_length or NO_LIMIT
     else:
-        max_length = whole_number("max_length", max_length, 1)
-        if padding == "longest" and not truncates:
-            warn("max_length has no effect without truncation=True or padding='max_length'.")
-    if max_length is None and (truncates or padding == "max_length"):
-        raise InputError("This tokenizer doesn't know its model's length. Pass max_length=.")
+        raise InputError("This tokenizer has no length of its own. Pass max_length=.")
+    if max_length == NO_LIMIT and padding == "max_length":
+        raise InputError("There is no length to pad to. Pass max_length= with the model's limit.")
+
     multiple = 1
     if options.pad_to_multiple_of is not None:
-        multiple = whole_number("pad_to_multiple_of", options.pad_to_multiple_of, 1)
+        multiple = read_length("pad_to_multiple_of", options.pad_to_multiple_of, 1)
+        if multiple == NO_LIMIT:
+            raise InputError("No row can be as long as pad_to_multiple_of. Lower it.")
         if padding == "do_not_pad":
             raise InputError("pad_to_multiple_of needs padding. Pass padding=True.")
-        if truncates and max_length % multiple:
+        if truncates and max_length < NO_LIMIT and max_length % multiple:
             raise InputError(
                 f"Rows truncated to max_length={max_length} would be padded beyond it, to a "
                 f"multiple of {multiple}. Make max_length a multiple of pad_to_multiple_of."
             )
+    stride = read_length("stride", options.stride, 0)
+    if stride and not options.return_overflowing_tokens:
+        raise InputError("stride is the overlap of windows. Pass return_overflowing_tokens=True.")
     side = options.padding_side
     if side not in (None, "left", "right"):
         raise InputError(f"padding_side takes 'left' or 'right', not {side!r}.")

@@ -61,7 +61,7 @@ class HuggingFaceEngine(ModelEngine):
         )
         self._stages = stages
         self._locator: Locator | None = None
-        # Earlier releases broke ties as the file does, so their cached ids must not be used.
+        # A cache may hold ids whose ties fell by the file's rounded scores, under the plain key.
         is_corrected = self.backend.exact_scores and stages.model_type == "Unigram"
         self.versions = (version(), "exact scores") if is_corrected else (version(),)
         self._source = options.get("source", "")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from fastai_fasttok.engines.huggingface.stages import Stages
-from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.errors import InputError
 
 JsonObject = dict[str, Any]
 
@@ -37,10 +37,10 @@ def read_file(file: Path) -> tuple[str, JsonObject]:
     # A file with another name may not be the tokenizer that the configuration describes.
     options = _options_in(file.parent) if file.name == "tokenizer.json" else {}
     if options and (found := list(_contradictions(config, options))):
-        warn(
-            f"{file} is read as it stands, but the configuration beside it differs: "
-            f"{'; '.join(found)}. For transformers' ids, install transformers and pass the "
-            "model's name or folder."
+        raise InputError(
+            f"The configuration beside {file} contradicts it: {'; '.join(found)}. For the ids that "
+            "transformers gives, install it and pass the model's name or folder. For the file's "
+            "own ids, pass tokenizers.Tokenizer.from_file(path)."
         )
     return text, options
 

@@ -28,11 +28,12 @@ def download(name: str) -> Path:
 
 def cached_folder(name: str) -> Path | None:
     """The folder in which the local cache has the model's files. The hub is not asked."""
+    find = require("huggingface_hub").try_to_load_from_cache
     try:
-        file = require("huggingface_hub").try_to_load_from_cache(name, "config.json")
+        found = [find(name, file) for file in _FILES]
     except ValueError:  # it is not a well-formed hub name
         return None
-    return Path(file).parent if isinstance(file, str) else None
+    return next((Path(file).parent for file in found if isinstance(file, str)), None)
 
 
 def _snapshot(name: str) -> Path:
@@ -45,6 +46,9 @@ def _snapshot(name: str) -> Path:
         ) from error
     except Exception as error:  # its HTTP client, and so the errors, vary with its version
         status = _status(error) or _status(error.__cause__)
+        # With no hub to ask, transformers too makes do with the files that are in the cache.
+        if status is None and (folder := cached_folder(name)):
+            return folder
         if status in (401, 403, 404):
             raise InputError(
                 f"{name!r} is not a local path, and the Hugging Face hub has no such model or "

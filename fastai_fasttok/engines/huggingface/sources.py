@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from fastai_fasttok.checks import as_list, whole_number
+from fastai_fasttok.checks import as_list
 from fastai_fasttok.engines.cubert.vocabulary import is_vocabulary
 from fastai_fasttok.engines.huggingface import hub
 from fastai_fasttok.engines.huggingface.files import (
@@ -19,8 +19,9 @@ from fastai_fasttok.engines.huggingface.files import (
     read_file,
     refuse_keras,
 )
+from fastai_fasttok.engines.model_rows import NO_LIMIT, read_length
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
-from fastai_fasttok.errors import InputError, InputTypeError, require_version, warn
+from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
 
 # Version 1 has no "source", and names only the pad, end and unknown tokens.
@@ -56,17 +57,16 @@ class ModelSettings(ModelOptions):
 
 
 _OPTIONS = tuple(ModelOptions.__annotations__)
-# transformers writes 1e30 for a model with no known length.
-_LONGEST_MODEL = 10**20
 
 
 def make_recipe(
     source: Any, max_length: int | None = None, pre_rules: Iterable[Rule] = ()
 ) -> Recipe:
     code: list[Any] = []
+    length = NO_LIMIT if max_length is None else read_length("max_length", max_length, 1)
     settings: JsonObject = {
         "version": SETTINGS_VERSION,
-        "max_length": None if max_length is None else whole_number("max_length", max_length, 1),
+        "max_length": None if length == NO_LIMIT else length,
         "pre_rules": describe_rules(as_list("pre_rules", pre_rules), "pre_rules", code),
     }
     read = _read_named if isinstance(source, str | os.PathLike) else _read_object
@@ -89,7 +89,7 @@ def _plain_options(options: JsonObject) -> JsonObject:
     if "model_input_names" in plain:
         plain["model_input_names"] = list(plain["model_input_names"])
     length = plain.pop("model_max_length", None)
-    if isinstance(length, int | float) and 0 < length < _LONGEST_MODEL:
+    if isinstance(length, int | float) and 0 < length < NO_LIMIT:
         plain["model_max_length"] = int(length)
     return plain
 
@@ -218,12 +218,12 @@ def _ask_transformers(name: str, folder: Path) -> Any:
         loader = importlib.import_module("transformers").AutoTokenizer
     except ImportError as error:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "transformers"
-        if not is_absent and "tokenizers" not in str(error):
-            warn(
-                f"transformers can't be imported ({error}), so the tokenizer.json of {name!r} is "
-                "read as it stands, and its ids may differ. Repair transformers, or pass that file."
-            )
-        return None
+        if is_absent or "tokenizers" in str(error):
+            return None
+        raise InputError(
+            f"transformers can't be imported ({error}), and without it the ids of {name!r} may "
+            "differ. Repair transformers, or pass the path of the model's tokenizer.json."
+        ) from error
     try:
         tokenizer = _load(loader, name, folder)
     except Exception as error:  # it raises errors of many kinds

@@ -21,6 +21,8 @@ _USUAL = {
     "eos": ("<|endoftext|>", "</s>", "<|end_of_text|>", "<eos>"),
     "bos": ("<s>", "<|begin_of_text|>", "<bos>", "<|endoftext|>"),
     "unk": ("[UNK]", "<unk>", "<|endoftext|>"),
+    "cls": ("[CLS]", "<cls>"),
+    "sep": ("[SEP]", "<sep>"),
     "mask": ("[MASK]", "<mask>"),
 }
 
@@ -129,8 +131,8 @@ def read_vocabulary(
         special_id("unk") if unk_id is None else unk_id,
         bos_id=special_id("bos"),
         eos_id=special_id("eos"),
-        cls_id=cls_id,
-        sep_id=sep_id,
+        cls_id=special_id("cls") if cls_id is None else cls_id,
+        sep_id=special_id("sep") if sep_id is None else sep_id,
         mask_id=special_id("mask"),
         max_length=options.get("model_max_length"),
     )
