@@ -5,43 +5,35 @@ Every run is cold, in a fresh process, and includes making the tokenizer from a 
 
 import argparse
 import functools
-from itertools import product
+import json
 from pathlib import Path
 
 from benchmarks.harness import (
     fresh_call,
     has_corpus,
-    in_fresh_process,
     in_turns,
     read_texts,
     report,
+    scratch_file,
 )
-from benchmarks.subword_calls import (
-    CUT_LENGTH,
-    time_corpus,
-    time_documents,
-    time_first_call,
-    time_language,
-    time_making,
-    time_windows,
-)
+from benchmarks.subword_calls import time_corpus, time_language, time_windows
+from tests.huggingface import like_llama
 
 HUB_NAMES = {
     "BERT": "google-bert/bert-base-cased",
     "mBERT": "google-bert/bert-base-multilingual-cased",
     "GPT-2": "openai-community/gpt2",
-    "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "XLM-R": "FacebookAI/xlm-roberta-base",
+    "ALBERT": "albert/albert-base-v2",
 }
-MODELS = ("BERT", "GPT-2", "XLM-R")
-LANGUAGES = {
-    "Ukrainian": ("scripts", "uk"),
-    "Gujarati": ("scripts", "gu"),
-    "Armenian": ("scripts", "hy"),
-    "Russian": ("languages", "ru"),
-    "Hindi": ("languages", "hi"),
-    "Chinese": ("languages", "zh"),
+LLAMA = "like Llama 2"
+# The fastest other library that reads each model's file.
+RIVALS = {
+    "BERT": ("tokie", "tokie, encode_batch_flat"),
+    "GPT-2": ("gigatoken", "gigatoken, encode_batch"),
+    "XLM-R": ("tokie", "tokie, encode_batch_flat"),
 }
+LANGUAGES = {"Ukrainian": "uk", "Gujarati": "gu"}
 NEWER = "tokenizers1"
 
 
@@ -49,6 +41,12 @@ NEWER = "tokenizers1"
 def folder_of(model):
     from huggingface_hub import hf_hub_download
 
+    if model == LLAMA:  # trained on other texts than those that are timed
+        names = filter(has_corpus, ["posts", "emotions", "languages"])
+        texts = [text for name in names for text in read_texts(name)] or read_texts("comments")
+        config = like_llama.train(texts, 32_000) | like_llama.LAYOUTS["Llama 2"]
+        (file := scratch_file("tokenizer.json")).write_text(json.dumps(config))
+        return str(file.parent)
     for file in ("tokenizer_config.json", "config.json"):
         hf_hub_download(HUB_NAMES[model], file)
     return str(Path(hf_hub_download(HUB_NAMES[model], "tokenizer.json")).parent)
@@ -81,27 +79,23 @@ def against(maker, peer, timer, *arguments, repeat):
 
 
 def peers(rows, repeat):
-    return [row for model in MODELS for row in peers_of(model, rows, repeat)]
+    return [row for model in (*RIVALS, "ALBERT", LLAMA) for row in peers_of(model, rows, repeat)]
 
 
 def peers_of(model, rows, repeat):
     def call(maker, overlay=None):
         return fresh_call(time_corpus, maker, folder_of(model), "comments", rows, overlay=overlay)
 
-    if model == "GPT-2":
-        last_name, last = "tokenizers 1.0, encode_batch and its ids", call("library_lists", NEWER)
-    else:
-        last_name, last = "tokie, encode_batch_flat", call("tokie")
-    quick = call("ours"), call("ours_padded"), call("library", NEWER), last
-    flat, padded, newer, last_run = in_turns(*quick, repeat=repeat)
-    runs = [
-        ("encode", flat, flat),
-        ("tokenizers 0.23, encode_batch_fast", call("library")(), flat),
-        ("tokenizers 1.0, encode_batch", newer, flat),
-        (last_name, last_run, flat),
-        ("encode_padded, length 60", padded, padded),
-        ("transformers, numpy, length 60", call("transformers")(), padded),
-    ]
+    quick = {"encode": call("ours"), "tokenizers 1.0, encode_batch": call("library", NEWER)}
+    if model in RIVALS:
+        quick[RIVALS[model][1]] = call(RIVALS[model][0])
+    timed = dict(zip(quick, in_turns(*quick.values(), repeat=repeat), strict=True))
+    timed["tokenizers 0.23, encode_batch_fast"] = call("library")()
+    runs = [(name, figures, timed["encode"]) for name, figures in timed.items()]
+    if model == "BERT":
+        [padded] = in_turns(call("ours_padded"), repeat=repeat)
+        runs.append(("encode_padded, length 60", padded, padded))
+        runs.append(("transformers, numpy, length 60", call("transformers")(), padded))
     return [
         {
             "model": model,
@@ -116,56 +110,15 @@ def peers_of(model, rows, repeat):
     ]
 
 
-def first_call(rows, repeat):
-    table = []
-    for model in MODELS:
-        run = in_fresh_process(time_first_call, folder_of(model), repeat=repeat)
-        first, later = run["seconds"] * 1e6, run["later"] * 1e6
-        table.append({"model": model, "first µs": first, "later µs": later, "ratio": first / later})
-    return table
-
-
-def making(rows, repeat):
-    return [making_of(model, repeat) for model in MODELS]
-
-
-def making_of(model, repeat):
-    peer, own, loaded = (
-        in_fresh_process(time_making, maker, folder_of(model), decodes, repeat=repeat)["seconds"]
-        for maker, decodes in [("library", False), ("ours", False), ("ours", True)]
-    )
-    return {
-        "model": model,
-        "tokenizers, s": peer,
-        "ours, s": own,
-        "ours / tokenizers": own / peer,
-        "ours with the tokenizers model loaded, s": loaded,
-        "that / tokenizers": loaded / peer,
-    }
-
-
 def scripts(rows, repeat):
-    cases = [
-        (model, language, time_language, folder_of(model), corpus, code)
-        for model in ("mBERT", "GPT-2", "XLM-R")
-        for language, (corpus, code) in LANGUAGES.items()
-        if has_corpus(corpus)
-    ]
-    cases.append(("SmolLM2", "English", time_corpus, folder_of("SmolLM2"), "comments", rows))
-    return [
-        {"model": model, "text": text, **against("ours", "library", *job, repeat=repeat)}
-        for model, text, *job in cases
-    ]
+    def compare(model, code):
+        return against("ours", "library", time_language, folder_of(model), code, repeat=repeat)
 
-
-def gigatoken(rows, repeat):
-    count, job = len(read_texts("comments")[:rows]), (folder_of("GPT-2"), "comments", rows)
     return [
-        {
-            "rows": f"{count * copies:,}",
-            **against("ours", "gigatoken", time_corpus, *job, copies, repeat=repeat),
-        }
-        for copies in (1, 10)
+        {"model": model, "text": language, **compare(model, code)}
+        for model in ("mBERT", "GPT-2", "XLM-R", LLAMA)
+        for language, code in LANGUAGES.items()
+        if has_corpus("scripts")
     ]
 
 
@@ -175,35 +128,7 @@ def windows(rows, repeat):
     return [against("ours_padded", "transformers", time_windows, folder_of("BERT"), repeat=repeat)]
 
 
-def truncation(rows, repeat):
-    cases = product((1, 10), MODELS) if has_corpus("posts") else ()
-    return [truncation_of(model, posts, rows, repeat) for posts, model in cases]
-
-
-def truncation_of(model, posts, rows, repeat):
-    job = folder_of(model), posts, rows
-    whole, cut, peer = in_turns(
-        fresh_call(time_documents, "ours", *job),
-        fresh_call(time_documents, "ours_cut", *job),
-        fresh_call(time_documents, "library_cut", *job, overlay=NEWER),
-        repeat=repeat,
-    )
-    return {
-        "model": model,
-        "posts in a row": posts,
-        "all ids, s": whole["seconds"],
-        f"{CUT_LENGTH} ids, s": cut["seconds"],
-        "share": cut["seconds"] / whole["seconds"],
-        "share, the call alone": cut["call"] / whole["call"],
-        f"tokenizers 1.0, {CUT_LENGTH} ids, s": peer["seconds"],
-        "same ids": same_ids(cut, peer),
-    }
-
-
-TABLES = {
-    table.__name__.replace("_", "-"): table
-    for table in (peers, first_call, making, scripts, gigatoken, windows, truncation)
-}
+TABLES = {table.__name__: table for table in (peers, scripts, windows)}
 
 
 def main():

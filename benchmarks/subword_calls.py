@@ -4,17 +4,14 @@ Each maker reads a model's folder and returns the call that is timed.
 """
 
 import importlib
-import statistics
-import time
 import warnings
 import zlib
 from collections.abc import Mapping
 
 import numpy as np
 
-from benchmarks.harness import measure, read_corpus, read_table, read_texts
+from benchmarks.harness import measure, read_corpus, read_texts
 
-CUT_LENGTH = 128
 PADDED = {"max_length": 60, "padding": "max_length", "truncation": True}
 WINDOWS = {
     "max_length": 384,
@@ -24,21 +21,17 @@ WINDOWS = {
     "return_overflowing_tokens": True,
     "return_offsets_mapping": True,
 }
-_OUR_MODULES = ["fastai_fasttok.engines.huggingface.word_encoder", "tokenizers"]
+_OUR_MODULES = ["fastai_fasttok.engines.huggingface.unsplit", "tokenizers"]
 _PEERS_MODULES = {"library": ["tokenizers"], "gigatoken": ["gigatoken", "awkward"]}
 
 # Rows are encoded whole on purpose, even those that are too long for the model.
 warnings.filterwarnings("ignore", "The longest row has")
 
 
-def ours(folder, max_length=None):
+def ours(folder):
     from fastai_fasttok import FastTokenizer
 
-    return FastTokenizer.from_hf(f"{folder}/tokenizer.json", max_length).encode
-
-
-def ours_cut(folder):
-    return ours(folder, CUT_LENGTH)
+    return FastTokenizer.from_hf(f"{folder}/tokenizer.json").encode
 
 
 def ours_padded(folder, options=PADDED):
@@ -58,24 +51,10 @@ def library(folder):
     return tokenizer.encode_batch_fast
 
 
-def library_lists(folder):
-    encode = library(folder)
-    return lambda texts: [encoding.ids for encoding in encode(texts)]
-
-
-def library_cut(folder):
-    from tokenizers import Tokenizer, Truncation
-
-    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
-    tokenizer.truncation = Truncation(max_length=CUT_LENGTH)
-    return tokenizer.compile().encode_batch
-
-
 def transformers(folder, options=PADDED):
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return lambda *columns: tokenizer(*columns, return_tensors="np", **options)
 
 
@@ -97,23 +76,16 @@ def import_for(maker):
     for module in _OUR_MODULES if package == "ours" else _PEERS_MODULES.get(package, [package]):
         importlib.import_module(module)
     if maker == "transformers":
-        for name in ("Auto", "Bert", "GPT2", "XLMRoberta"):
+        for name in ("Auto", "Bert"):
             getattr(importlib.import_module(maker), f"{name}Tokenizer")
 
 
-def time_corpus(maker, folder, corpus, rows, copies=1):
-    return time_texts(maker, folder, read_table(corpus, rows, copies).text.tolist())
+def time_corpus(maker, folder, corpus, rows):
+    return time_texts(maker, folder, read_texts(corpus)[:rows])
 
 
-def time_documents(maker, folder, posts, rows):
-    """Time long rows, each made by joining several of `posts`."""
-    texts = read_texts("posts")[:rows]
-    documents = ["\n\n".join(texts[i : i + posts]) for i in range(0, len(texts), posts)]
-    return time_texts(maker, folder, documents)
-
-
-def time_language(maker, folder, corpus, language):
-    records = read_corpus(corpus)
+def time_language(maker, folder, language):
+    records = read_corpus("scripts")
     return time_texts(maker, folder, [r["text"] for r in records if r["label"] == language])
 
 
@@ -133,7 +105,7 @@ def time_windows(maker, folder):
 
 def _time_call(maker, arguments, columns):
     import_for(maker)
-    encode, making = measure(lambda: globals()[maker](*arguments), rows=len(columns[0]))
+    encode, making = measure(lambda: globals()[maker](*arguments))
     result, call = measure(lambda: encode(*columns))
     return result, {"seconds": making["seconds"] + call["seconds"], "call": call["seconds"]}
 
@@ -156,27 +128,3 @@ def _split(ids, lengths):
 
 def _digest(row):
     return zlib.crc32(np.ascontiguousarray(row, np.int32))
-
-
-def time_first_call(folder):
-    """Each call is given one text that the tokenizer hasn't seen."""
-    texts = [text for text in read_texts("emotions") if 60 <= len(text) <= 70][:50]
-    texts = texts if len(texts) > 1 else read_texts("emotions")[:50]
-    encode = ours(folder)
-    times = []
-    for text in texts:
-        start = time.perf_counter()
-        encode([text])
-        times.append(time.perf_counter() - start)
-    return {"seconds": times[0], "later": statistics.median(times[1:])}
-
-
-def time_making(maker, folder, decodes=False):
-    """Time making a tokenizer. To decode, fastai_fasttok must load the `tokenizers` model too."""
-    import_for(maker)
-
-    def make():
-        encode = globals()[maker](folder)
-        return encode, decodes and encode.__self__.decode([])
-
-    return measure(make)[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,8 +75,8 @@ class Template(NamedTuple):
 
     def lengths(self, columns: Sequence[Spans]) -> Counts:
         """The rows' lengths, special tokens included."""
-        texts = (columns[column].lengths for column in self.columns if column != SPECIAL)
-        return sum(texts, np.full(len(columns[0].lengths), self.added, np.int64))
+        first, *later = (columns[column].lengths for column in self.columns if column != SPECIAL)
+        return sum(later, first + self.added)
 
     def fill(self, columns: Sequence[Spans]) -> tuple[Ids, Offsets]:
         """The rows with their special tokens, end to end."""
@@ -98,9 +99,10 @@ class Template(NamedTuple):
 
     def part_starts(self, columns: Sequence[Spans], starts: Counts) -> Iterator[tuple[int, Counts]]:
         """Each of `self.columns`, and where it begins in rows that have these starts."""
-        for column in self.columns:
+        yield self.columns[0], starts
+        for before, column in pairwise(self.columns):
+            starts = starts + (1 if before == SPECIAL else columns[before].lengths)
             yield column, starts
-            starts = starts + (1 if column == SPECIAL else columns[column].lengths)
 
     def repeat(self, values: Sequence[int], lengths: Sequence[Counts]) -> Counts:
         """One value for each part, repeated for each of its ids in columns of these lengths."""

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from fastai_fasttok.engines.base import Encoded, Engine, ModelVocabulary, Phase
-from fastai_fasttok.engines.model_rows import SPECIAL, Located, Spans, Template, Truncation
-from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.engines.model_rows import Located, Spans, Template, Truncation
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 from fastai_fasttok.texts import Texts
 
@@ -50,18 +50,6 @@ class ModelEngine(Engine):
 
     def describe_faults(self, count: int, first_row: int) -> str:
         return self.encoder.describe_faults(count, first_row)
-
-    def warn_of_rows_like_padding(self, ids: Ids, offsets: Offsets) -> None:
-        model = self.vocabulary
-        if not (model.pad_first and len(ids)) or self.special_tokens(1).columns[0] == SPECIAL:
-            return
-        starts_with_pad = ids.take(offsets[:-1], mode="clip") == model.pad_id
-        for row in np.flatnonzero(starts_with_pad & (np.diff(offsets) > 1))[:1]:
-            warn(
-                f"Row {row} starts with {model.itos[model.pad_id]!r}, which also pads rows on the "
-                "left, so HFModel would take it for padding. Load the tokenizer with "
-                "padding_side='right', or give it a separate pad token."
-            )
 
     def columns_of(self, texts: Texts) -> list[Texts]:
         """Each column as a separate input for `encoder`."""

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
-from fastai_fasttok.core.padding import grid
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
 from tests.storage.helpers import assert_same, sentences, splitter, write_table
@@ -67,7 +66,6 @@ def test_rows_are_cut_and_padded(rows, padding, side, length, is_compiled):
     options = {"max_length": length, "truncation": True, "padding": padding, "padding_side": side}
     tokenizer, texts = splitter(n_cpus=2), list(map(" ".join, rows))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grid, "_BLOCK", 16)
         if not is_compiled:
             patch.setattr(compiled, "arrays", fallbacks)
         arrays = tokenizer.encode_padded(texts, vocab=VOCAB, **options)
@@ -90,24 +88,23 @@ MAKERS = {
     [
         ({}, None),
         ({"max_length": 500, "truncation": True}, None),
-        ({"max_length": 30, "truncation": True}, 30),
+        ({"max_length": 30}, 30),
         ({"max_length": 4, "truncation": True, "return_tensors": "pt"}, 4),
-        ({"max_length": 199, "padding": "max_length", "pad_to_multiple_of": 8}, 200),
+        ({"max_length": 103, "padding": "max_length", "pad_to_multiple_of": 8}, 104),
     ],
 )
 def test_rows_of_many_chunks(kind, side, options, width):
     if "return_tensors" in options:
         pytest.importorskip("torch")
-    tokenizer, texts = MAKERS[kind](), sentences(900)
-    tokenizer.pipeline.engine.chunk_size = 700
+    tokenizer, texts = MAKERS[kind](), sentences(6000)
     # The widest row comes late, and some of the vocabulary's tokens come later, or never.
-    texts[500], texts[800] = " ".join(f"<ent> w{n}" for n in range(20)), "late \udc80 café"
+    texts[4000], texts[5500] = " ".join(f"<ent> w{n}" for n in range(20)), "late \udc80 café"
     tokens = ["late", "never", "café", "\udc80", "<ent>", "xxpad", "xxunk", ",", "word3", "Word3,"]
     vocab = {token: 3 * number for number, token in enumerate(tokens)}
+    rows = MAKERS[kind]().process_all(texts)
+    rows = [[vocab.get(token, vocab["xxunk"]) for token in row][:width] for row in rows]
     for _ in range(2):  # the second call finds the vocabulary in the engine's table
         arrays = tokenizer.encode_padded(texts, vocab=vocab, padding_side=side, **options)
-        rows = MAKERS[kind]().process_all(texts)
-        rows = [[vocab.get(token, vocab["xxunk"]) for token in row][:width] for row in rows]
         length = width or max(map(len, rows))
         for key, values, pad in [
             ("input_ids", rows, vocab["xxpad"]),
@@ -120,11 +117,17 @@ def test_rows_of_many_chunks(kind, side, options, width):
 
 
 def test_a_row_that_is_too_long_is_named_in_any_chunk():
-    tokenizer, texts = FastTokenizer(n_cpus=2), ["a b"] * 900
-    tokenizer.pipeline.engine.chunk_size = 700
-    texts[612] = texts[850] = "a b c"
-    with pytest.raises(FastTokError, match="Row 612 has 3 tokens"):
+    tokenizer, texts = FastTokenizer(n_cpus=2), ["a b"] * 30_000
+    texts[21_612] = texts[29_000] = "a b c"
+    with pytest.raises(FastTokError, match="Row 21612 has 3 tokens"):
         tokenizer.encode_padded(texts, vocab=VOCAB, padding="max_length", max_length=2)
+
+
+def test_the_masks_can_be_asked_for_or_left_out():
+    flags = {"return_attention_mask": False, "return_token_type_ids": True}
+    arrays = WORDS.encode_padded(TEXTS, vocab=VOCAB, **flags)
+    assert list(arrays) == ["input_ids", "token_type_ids"]
+    assert arrays["token_type_ids"].tolist() == [[0] * 3] * 3
 
 
 def test_windows_tensors_and_saving(tmp_path):

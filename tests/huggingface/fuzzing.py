@@ -1,21 +1,24 @@
 """Random small tokenizers and texts, to compare the compiled path with `tokenizers`."""
 
 import json
+import re
 from itertools import pairwise
 
 import tokenizers
 
+from fastai_fasttok.engines.huggingface import build_engine, make_recipe
 from fastai_fasttok.texts import Texts
-from tests.huggingface.reference import IS_V1, engine_for, load
+from tests.huggingface.like_llama import METASPACE, PREPEND, REPLACE, SPLIT
+from tests.huggingface.reference import IS_V1, as_file, load
 
 LETTERS = "abelrstvAB01'.!<>#"
 WHITESPACE = [" "] * 8 + ["  ", "\n", "\t", "\r\n", "\n\n", " \n", "\n ", " " * 17]
 ODD = [
-    *"\x00\x0b\x0c\x1c\x1f\x7f\x85\xa0\xa8\xad\u0301\u0308\u0600\u180e\u2000\u200b\u2028\u3000",
+    *"\x00\x01\ufdd0\x0b\x0c\x1c\x1f\x7f\x85\xa0\xa8\xad\u0301\u0308\u0600\u180e\u2000\u200b\u2028\u3000",
     *"\ufeff\ufffd▁éİΣß中😀ﬁĠ٣²—\u093f\u1161\u0338\u0378\u2f00\U00011f04\U00011f50",
 ]
 CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'r", "'l", "'LL", "'ſ"]
-ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1", "!a", "e#"]
+ADDED = ["<s>", "<A>", "ab", "B.", "é!", "  ", "a b", "1", "!a", "e#", "\n", "▁▁", "▁a", " b"]
 LLAMA_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -97,6 +100,42 @@ def unigram(rng):
     return stage("Unigram", vocab=vocab, unk_id=0, byte_fallback=falls_back), splitters
 
 
+def character_pairs(rng):
+    """Llama 2's kind. Each random pattern decides which pairs of characters merges may join."""
+    barred = ["[^▁]▁"] if flip(rng, 0.7) else [rng.choice(["[^▁>.]▁", "[^▁>.]▁", "$."])]
+    barred += [pattern for pattern in (r"\w['.!<>#]", r"[.!<>#]\w", r"\S\s") if flip(rng, 0.7)]
+    tokens, merges = [*"▁▁▁▁éк中", *rng.sample(LETTERS + "\n\t\x01\ufffd—", 20)], []
+    for _ in range(400):
+        pair = [rng.choice(tokens[: rng.choice([27, 60, None])]) for _ in range(2)]
+        if not re.search("|".join(barred), "".join(pair)) and pair not in merges:
+            merges.append(pair)
+            tokens.append("".join(pair))
+    fallbacks = [f"<0x{byte:02X}>" for byte in range(256)]
+    if not IS_V1 and flip(rng, 0.1):
+        fallbacks.remove(rng.choice(["<0x09>", "<0xE2>"]))
+    vocab = {token: i for i, token in enumerate(dict.fromkeys(["<unk>", *fallbacks, *tokens]))}
+    flags = {"byte_fallback": flip(rng, 0.95), "fuse_unk": flip(rng), "unk_token": "<unk>"}
+    scheme = rng.choice(["first", "always", "never"])
+    splitters = rng.choice([[], [SPLIT], *[[METASPACE | {"prepend_scheme": scheme}]] * 2])
+    return stage("BPE", vocab=vocab, merges=merges, **flags), splitters
+
+
+def random_normalizers(rng, model):
+    if "fuse_unk" in model:
+        return rng.choice([[], [REPLACE], [PREPEND, REPLACE], [REPLACE, PREPEND], [PREPEND]])
+    count = rng.choice([0, 0, 0, 0, 1] if model["type"] == "BPE" else [0, 1, 1, 2])
+    # As in ALBERT, where they come first.
+    replaces = [
+        stage(
+            "Replace", pattern={"String": pattern}, content=rng.choice(["!", "ab", "'", "A", " "])
+        )
+        for pattern in ("''", "ab", "a.", "<", "l a")
+        if flip(rng, 0.04)
+    ]
+    others = [random_normalizer(rng) for _ in range(count)]
+    return replaces + others if flip(rng, 0.9) else others + replaces
+
+
 def random_normalizer(rng):
     flags = ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
     return rng.choice(
@@ -110,9 +149,8 @@ def random_normalizer(rng):
 
 
 def random_config(rng):
-    model, splitters = rng.choice([word_piece, byte_pairs, unigram])(rng)
-    count = rng.choice([0, 0, 0, 0, 1] if model["type"] == "BPE" else [0, 1, 1, 2])
-    normalizers = [random_normalizer(rng) for _ in range(count)]
+    model, splitters = rng.choice([word_piece, byte_pairs, unigram, character_pairs])(rng)
+    normalizers = random_normalizers(rng, model)
     vocab = model["vocab"]
     ids = dict(vocab) if isinstance(vocab, dict) else {p: i for i, (p, _) in enumerate(vocab)}
     # `tokenizers` panics on an added token that its normalizer strips to nothing.
@@ -125,7 +163,7 @@ def random_config(rng):
             **{flag: flip(rng) for flag in ("normalized", "special")},
         }
         for content in ADDED
-        if flip(rng, 0.5 if content[0] == "<" else 0.08) and not (strips and content.isspace())
+        if flip(rng, 0.5 if content[0] == "<" else 0.05) and not (strips and content.isspace())
     ]
     for token in added:  # and on one that would take back the spaces that another has swallowed
         token["lstrip"] &= not (token["content"].isspace() and any(t["rstrip"] for t in added))
@@ -137,7 +175,9 @@ def random_config(rng):
         "added_tokens": added,
         "normalizer": stage("Sequence", normalizers=normalizers) if normalizers else None,
         "pre_tokenizer": (
-            splitters[0] if len(splitters) == 1 else stage("Sequence", pretokenizers=splitters)
+            stage("Sequence", pretokenizers=splitters)
+            if splitters[1:]
+            else next(iter(splitters), None)
         ),
         "post_processor": rng.choice([None, trimmer]) if model["type"] == "BPE" else None,
         "model": model,
@@ -160,7 +200,7 @@ def check_one(rng):
     text = json.dumps(random_config(rng))
     if flip(rng):
         text = tokenizers.Tokenizer.from_str(text).to_str()  # 1.x has a format of its own
-    reference, engine = load(text), engine_for(text)
+    reference, engine = load(text), build_engine(make_recipe(as_file(text)))
     texts = [random_text(rng) for _ in range(rng.randint(1, 24))]
     texts += texts[-1:] * rng.choice([0, 0, 1, 2])  # the aligner copies a repeated row's offsets
     expected = [reference.encode(text).ids for text in texts]

@@ -1,19 +1,21 @@
 """The real `tokenizers`, in either of its versions, and the models that the tests download."""
 
-import atexit
 import functools
 import json
-import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import pyarrow.parquet
 import pytest
 import tokenizers
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.huggingface import build_engine
-from fastai_fasttok.engines.huggingface.hub import download
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.storage import encode_files
+from tests import shared
+from tests.huggingface import like_llama
 
 IS_V1 = not tokenizers.__version__.startswith("0.")
 HAS_TRANSFORMERS_5 = tokenizers.__version__.startswith("0.23.")
@@ -29,21 +31,48 @@ GPT2 = "openai-community/gpt2"
 ROBERTA = "FacebookAI/roberta-base"
 XLMR = "FacebookAI/xlm-roberta-base"
 T5 = "google-t5/t5-small"
-LIKE_SMOL = "gpt2-like-smollm2"  # made here, not downloaded
+ALBERT = "albert/albert-base-v2"
+# These are made here, not downloaded.
+LIKE_SMOL = "gpt2-like-smollm2"
+LIKE_LLAMA = list(like_llama.LAYOUTS)
+
+_SCRATCH = tempfile.TemporaryDirectory()
 
 
 def load(text):
     """Something with `encode(text).ids`."""
-    tokenizer = tokenizers.Tokenizer.from_str(text)
+    tokenizer = Tokenizer.from_str(text)
     return tokenizer.compile() if IS_V1 else tokenizer
+
+
+def as_file(text):
+    """A tokenizer.json as it stands, not as the installed library would save it."""
+    file = Path(_SCRATCH.name, "latest.json")
+    file.write_text(text, "utf-8")
+    return file
+
+
+def from_config(config, **options):
+    return FastTokenizer.from_hf(as_file(json.dumps(config)), **options)
 
 
 @functools.cache
 def file_of(name):
-    return (folder_like_smol() if name == LIKE_SMOL else download(name)) / "tokenizer.json"
+    if name not in (LIKE_SMOL, *LIKE_LLAMA):
+        files = ["tokenizer.json", "*config.json", "special_tokens_map.json"]
+        return Path(snapshot_download(name, allow_patterns=files), "tokenizer.json")
+    config = like_smol() if name == LIKE_SMOL else trained_like_llama() | like_llama.LAYOUTS[name]
+    file = Path(_SCRATCH.name, f"{name}.json")
+    file.write_text(json.dumps(config))
+    return file
 
 
-def folder_like_smol():
+@functools.cache
+def trained_like_llama():
+    return like_llama.train(shared.texts("posts", 300) + shared.texts("languages", 1500), 4000)
+
+
+def like_smol():
     """GPT-2 with what sets SmolLM2 apart: each digit stands alone, and some bytes have no token.
 
     Mirrors of the hub carry GPT-2 more reliably than SmolLM2.
@@ -57,11 +86,7 @@ def folder_like_smol():
     vocab = config["model"]["vocab"]
     for character in "ĄĆñò":  # the bytes 04, 06, F1 and F2, which are in no merge
         vocab[f"<unused{ord(character)}>"] = vocab.pop(character)
-    folder = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, folder)
-    shutil.copy(file_of(GPT2).with_name("config.json"), folder)
-    (folder / "tokenizer.json").write_text(json.dumps(config))
-    return folder
+    return config
 
 
 @functools.cache
@@ -113,14 +138,19 @@ def small(**changes):
     return tokenizers.Tokenizer.from_str(json.dumps(small_config(**changes)))
 
 
-def engine_of(tokenizer):
-    return tokenizer.pipeline.engine
+def record_loads(monkeypatch):
+    """A list that gets each tokenizer.json that `tokenizers` is given from now on."""
+    loads, read = [], tokenizers.Tokenizer.from_str
+    spy = SimpleNamespace(from_str=lambda text: loads.append(text) or read(text))
+    monkeypatch.setattr(tokenizers, "Tokenizer", spy)
+    return loads
 
 
-def engine_for(text):
-    """An engine for a tokenizer.json as it stands, not as the installed library would save it."""
-    settings = {"version": 1, "max_length": None, "pre_rules": [], "tokenizer_json": text}
-    return build_engine(Recipe("huggingface", settings))
+def encode_columns(tokenizer, *columns, **options):
+    """Encode rows of several texts, or with `include_eos`, as only files and fastai can."""
+    folder, names = Path(tempfile.mkdtemp(dir=_SCRATCH.name)), list("abc"[: len(columns)])
+    pyarrow.parquet.write_table(pyarrow.table(columns, names), file := folder / "texts.parquet")
+    return encode_files(file, folder / "corpus", tokenizer, text=names, **options)
 
 
 def rows_of(corpus):

@@ -5,6 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import numpy as np
 import pyarrow
 import pytest
 import tokenizers
@@ -12,40 +13,42 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
-from fastai_fasttok.engines.huggingface.partial_backend import PartialBackend
-from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native import compiled
-from fastai_fasttok.native.word_cache import WordCache
-from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.native import compiled, fallbacks
 from tests import shared
 from tests.huggingface import fuzzing
 from tests.huggingface.fuzzing import stage
 from tests.huggingface.reference import (
+    ALBERT,
     BERT,
     GPT2,
     IS_V1,
+    LIKE_LLAMA,
     LIKE_SMOL,
     ROBERTA,
     T5,
     UNCASED,
     XLMR,
-    engine_for,
-    engine_of,
+    encode_columns,
     file_of,
+    from_config,
+    from_transformers,
     json_of,
     load,
+    needs_transformers,
     ours,
     real,
+    record_loads,
     rows_of,
     small,
     small_config,
 )
 
 MODELS = [BERT, UNCASED, GPT2, ROBERTA, XLMR, T5]
+ALL_KINDS = [*MODELS, ALBERT, *LIKE_LLAMA]
 SPECIALS = ["[CLS]", "[MASK]", "[mask]", "<|endoftext|>", "<s>", "</s>", "<mask>", "<unk>"]
 WORDS = ["the", "Hello", "unbelievably", "1000000", "......", "<extra_id_7>", "hahaha", "x" * 101]
+WORDS += ["``", "'''"]
 awkward_texts = st.lists(
     st.one_of(
         st.sampled_from(fuzzing.WHITESPACE),
@@ -64,12 +67,19 @@ def assert_same_ids(name, texts):
     assert rows_of(ours(name).encode(texts)) == expected
 
 
-@pytest.mark.parametrize("name", MODELS)
+def assert_same_ids_for(config, texts):
+    """Returns the tokenizer's repr, which names its engine."""
+    tokenizer, reference = from_config(config), load(json.dumps(config))
+    assert rows_of(tokenizer.encode(texts)) == [reference.encode(text).ids for text in texts]
+    return repr(tokenizer)
+
+
+@pytest.mark.parametrize("name", ALL_KINDS)
 def test_common_models_take_the_compiled_path(name):
     assert "new words: compiled" in repr(ours(name))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL_KINDS)
 def test_corpora(name):
     sizes = {"comments": 600, "posts": 40, "emotions": 600, "languages": 600}
     texts = [text for corpus, size in sizes.items() for text in shared.texts(corpus, size)]
@@ -77,7 +87,7 @@ def test_corpora(name):
     assert_same_ids(name, texts)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL_KINDS)
 @given(texts=st.lists(awkward_texts, max_size=3))
 def test_awkward_texts(name, texts):
     assert_same_ids(name, texts)
@@ -90,12 +100,12 @@ def test_wide_whitespace_at_every_position_in_a_block(name):
         assert_same_ids(name, [text])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL_KINDS)
 def test_every_ascii_character_beside_whitespace(name):
     assert_same_ids(name, [f"{c}a{c} {c}{c}\n{c}1 {c}" for c in map(chr, range(128))])
 
 
-@pytest.mark.parametrize("name", [XLMR, T5])
+@pytest.mark.parametrize("name", [XLMR, T5, ALBERT])
 def test_marks_that_start_a_grapheme(name):
     """SentencePiece's map drops the rest of a short grapheme whose start it replaces."""
     marks = "\u0300\u0301\u0344\u05b7\u093f\u0e33\u0fa2\u102b\u200c\u200d"
@@ -110,7 +120,7 @@ def test_random_tokenizers(seed):
         fuzzing.check_one(rng)
 
 
-@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+@pytest.mark.parametrize("name", [BERT, GPT2, T5, ALBERT, *LIKE_LLAMA])
 def test_a_live_tokenizer_takes_the_compiled_path(name):
     """tokenizers 1.x saves its stages in another form than it reads."""
     tokenizer = FastTokenizer(tokenizers.Tokenizer.from_str(json_of(name)))
@@ -139,33 +149,79 @@ METASPACE = stage("Metaspace", replacement="▁", prepend_scheme="always", split
     ],
 )
 def test_words_that_depend_on_neighbours_go_to_the_batch_encoder(changes, reason):
-    text = json.dumps(small_config(**changes))
-    engine, texts = engine_for(text), ["un do it !", "undo", ""] * 20
-    assert engine.name == "Hugging Face batches"
-    assert reason in engine.reason
-    expected = [number for row in texts for number in load(text).encode(row).ids]
-    assert engine.encode(Texts([texts])).ids.tolist() == expected
+    shown = assert_same_ids_for(small_config(**changes), ["un do it !", "undo", ""] * 20)
+    assert "Hugging Face batches" in shown
+    assert reason in shown
 
 
 @pytest.mark.parametrize(
-    ("changes", "cuts"),
+    "changes",
     [
-        ({"added_tokens": added("do!it")}, True),
-        ({"added_tokens": added("it", single_word=True)}, True),
-        ({"added_tokens": added("DO!", normalized=True)}, False),
-        ({"normalizer": stage("NFD")}, True),
-        ({"normalizer": stage("NFC")}, False),
+        {"added_tokens": added("do!it")},
+        {"added_tokens": added("it", single_word=True)},
+        {"added_tokens": added("DO!", normalized=True)},
+        {"normalizer": stage("NFD")},
+        {"normalizer": stage("NFC")},
+        {"normalizer": stage("Replace", pattern={"String": "o!"}, content="o")},
     ],
 )
-def test_cuts_at_punctuation_change_no_id(changes, cuts):
-    config = small_config(**changes)
-    text, rows = json.dumps(config), ["do!it", "undo! do_it", "un!do[SEP]do", "do=\u0338 !un"]
-    assert bool(Stages(config).cuts().punctuation) == cuts
-    expected = [number for row in rows for number in load(text).encode(row).ids]
-    assert engine_for(text).encode(Texts([rows])).ids.tolist() == expected
+def test_cuts_at_punctuation_change_no_id(changes):
+    rows = ["do!it", "undo! do_it", "un!do[SEP]do", "do=\u0338 !un"]
+    assert "Hugging Face words" in assert_same_ids_for(small_config(**changes), rows)
 
 
-@pytest.mark.parametrize("name", [BERT, GPT2, ROBERTA, LIKE_SMOL])
+@pytest.mark.parametrize("name", LIKE_LLAMA)
+@pytest.mark.parametrize(
+    ("merge", "token", "engine"),
+    [
+        ([">", "▁"], None, "words"),  # Gemma's ">▁</" starts so
+        ([";", "\r"], None, "words"),  # as in Llama 2
+        (["▁of", "▁the"], None, "batches"),
+        (["<0x0A>", "▁"], None, "batches"),
+        (None, {"content": "\n\n"}, "words"),  # as in Gemma
+        (None, {"content": "<end>", "rstrip": True}, "words"),  # as in Phi-3
+        (None, {"content": "<end>", "normalized": True}, "words"),
+        (None, {"content": "the"}, "words"),
+        (None, {"content": "of the"}, "batches"),
+    ],
+)
+def test_a_text_that_is_not_split_is_cut_only_where_no_token_spans(name, merge, token, engine):
+    config = json.loads(json_of(name))
+    vocab = config["model"]["vocab"]
+    if merge:
+        config["model"]["merges"].insert(0, merge)
+        for piece in (*merge, "".join(merge)):
+            vocab.setdefault(piece, len(vocab))
+    else:
+        number = vocab.get(token["content"], len(vocab))
+        config["added_tokens"].append(config["added_tokens"][0] | {"id": number, **token})
+    parts = ["", " ", "one", " of the", "of the,", "> ", "▁", "  ", "\n\n", ";\r", "<end>", "</s>"]
+    rows = list(map("".join, product(parts, repeat=3)))
+    assert f"Hugging Face {engine}" in assert_same_ids_for(config, rows)
+
+
+@needs_transformers
+@pytest.mark.parametrize("kind", ["Llama", "Gemma", "Albert"])
+def test_transformers_own_classes_take_the_compiled_path(kind):
+    import transformers
+
+    if kind == "Albert":
+        reference = from_transformers(ALBERT)
+    else:
+        model = json.loads(json_of(LIKE_LLAMA[0]))["model"]
+        make = getattr(transformers, f"{kind}Tokenizer")
+        reference = make(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
+    texts = [*shared.texts("comments", 200), " a</s>b <eos> ``c''  d\n", "[MASK] 😀", ""]
+    tokenizer = FastTokenizer(reference)
+    assert "new words: compiled" in repr(tokenizer)
+    assert rows_of(tokenizer.encode(texts)) == reference(texts)["input_ids"]
+    for options in ({"max_length": 9}, {"return_offsets_mapping": True}):
+        arrays = tokenizer.encode_padded(texts, padding=False, **options)
+        for key, rows in reference(texts, **options).items():
+            assert rows_of(arrays[key]) == [np.array(row).tolist() for row in rows]
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2, ROBERTA, LIKE_SMOL, LIKE_LLAMA[0]])
 def test_every_ascii_character_beside_letters_digits_and_punctuation(name):
     characters = list(map(chr, range(128)))
     rows = [f"{a}{b}s{a}{b} {a}{b}1'{a}{b}" for a in characters for b in "aZ0'.<_ "]
@@ -192,13 +248,18 @@ def test_dropout_is_not_cached():
         tokenizer.encode_padded(["aa"], return_offsets_mapping=True)
 
 
-@pytest.mark.skipif(IS_V1, reason="tokenizers 1.x can't run a normalizer alone")
-def test_the_character_map_is_read_as_tokenizers_reads_it():
-    table = CharacterMap(json.loads(json_of(T5))["normalizer"]["precompiled_charsmap"])
-    for character in map(chr, [*range(1, 0x300), *range(0x2000, 0x2100)]):
-        replacement = table._replacement(table._find(character.encode()))
-        normalized = character if replacement is None else replacement.decode()
-        assert normalized == real(T5).normalizer.normalize_str(character)
+@pytest.mark.parametrize("name", [T5, ALBERT])
+def test_characters_that_sentencepiece_replaces(name):
+    assert_same_ids(name, [f"a{chr(code)}b" for code in [*range(0x300), *range(0x2000, 0x2100)]])
+
+
+def test_tokens_that_fill_a_node_of_the_trie_and_a_very_long_one():
+    letters = [*map(chr, range(0x1200, 0x1249)), *map(chr, range(97, 123))]
+    tokens = ["[UNK]", *map("".join, product(letters, repeat=2)), "a" * 1000]
+    model = small_config()["model"] | {"vocab": {token: i for i, token in enumerate(tokens)}}
+    model["max_input_chars_per_word"] = 1000
+    config = small_config(model=model, added_tokens=[], post_processor=None)
+    assert "compiled WordPiece" in assert_same_ids_for(config, tokens)
 
 
 @pytest.mark.parametrize(("last_id", "header"), [(2, ["#version: 0.2"]), (1 << 21, [])])
@@ -206,8 +267,8 @@ def test_merges_that_the_compiled_model_cannot_take(last_id, header):
     model = stage("BPE", vocab={"a": 0, "Ġ": 1, "aa": last_id}, merges=[*header, "a a"])
     level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True)
     config = small_config(model=model, pre_tokenizer=level, normalizer=None, added_tokens=[])
-    engine = engine_for(json.dumps(config | {"post_processor": None}))
-    assert engine.encode(Texts([["aa a"]])).ids.tolist() == [last_id, 1, 0]
+    tokenizer = from_config(config | {"post_processor": None})
+    assert tokenizer.encode(["aa a"]).ids.tolist() == [last_id, 1, 0]
 
 
 @pytest.mark.parametrize("count", range(200, 4000, 190))
@@ -218,17 +279,15 @@ def test_any_merges_fit_the_compiled_model(count):
     model = stage("BPE", vocab={token: i for i, token in enumerate(tokens)}, merges=merges)
     level = stage("ByteLevel", add_prefix_space=False, trim_offsets=True)
     config = small_config(model=model, pre_tokenizer=level, normalizer=None, added_tokens=[])
-    text, rows = json.dumps(config | {"post_processor": None}), tokens[256:]
-    engine, reference = engine_for(text), load(text)
-    assert "compiled ByteLevelBPE" in str(engine.details())
-    expected = [number for row in rows for number in reference.encode(row).ids]
-    assert engine.encode(Texts([rows])).ids.tolist() == expected
+    shown = assert_same_ids_for(config | {"post_processor": None}, tokens[256:])
+    assert "compiled ByteLevelBPE" in shown
 
 
 def test_without_the_compiled_modules(monkeypatch):
     monkeypatch.setattr(compiled, "available", lambda: False)
+    monkeypatch.setattr(compiled, "arrays", fallbacks)
     tokenizer = FastTokenizer(small())
-    assert compiled.MISSING in repr(tokenizer)
+    assert "Hugging Face batches" in repr(tokenizer)
     assert tokenizer.process_all(["Undo it"]) == [["[CLS]", "un", "##do", "it", "[SEP]"]]
 
 
@@ -238,7 +297,7 @@ def test_process_all_gives_the_models_tokens():
     assert ours(ROBERTA).process_all([text]) == [expected]
 
 
-@pytest.mark.parametrize("name", [BERT, GPT2, T5])
+@pytest.mark.parametrize("name", [BERT, GPT2, T5, LIKE_LLAMA[0]])
 def test_lone_surrogates_are_replacement_characters(name):
     expected = real(name).encode("a\ufffd b \ufffd").ids
     assert rows_of(ours(name).encode(["a\ud800 b \udfff"])) == [expected]
@@ -253,12 +312,10 @@ def test_no_rows_and_arrow_rows():
     )
 
 
-def test_threads_share_a_cache_that_keeps_filling_up():
+def test_threads_share_a_tokenizer():
     rng = random.Random(0)
-    texts = [fuzzing.random_text(rng) for _ in range(600)]
-    tokenizer = FastTokenizer.from_hf(GPT2, n_cpus=2)
-    engine_of(tokenizer).encoder.cache = WordCache(max_bytes=200_000)
-    engine_of(tokenizer).chunk_size = 5000
+    texts = [fuzzing.random_text(rng) for _ in range(1500)]
+    tokenizer = FastTokenizer.from_hf(file_of(GPT2), n_cpus=2)
     expected = [real(GPT2).encode(text).ids for text in texts]
     with ThreadPoolExecutor(3) as pool:
         assert all(
@@ -268,8 +325,8 @@ def test_threads_share_a_cache_that_keeps_filling_up():
 
 def test_two_columns_are_a_pair_and_get_no_markers():
     tokenizer = FastTokenizer.from_hf(small(), max_length=7)
-    texts = Texts([["undo it", "do do do do"], ["!", "it it it"]], Markers(True, True, True))
-    assert [" ".join(row) for row in tokenizer.pipeline.encode(texts).to_lists()] == [
+    corpus = encode_columns(tokenizer, ["undo it", "do do do do"], ["!", "it it it"])
+    assert [" ".join(row) for row in corpus.to_lists()] == [
         "[CLS] un ##do it [SEP] ! [SEP]",
         "[CLS] do do [SEP] it it [SEP]",
     ]
@@ -277,7 +334,7 @@ def test_two_columns_are_a_pair_and_get_no_markers():
 
 def test_three_columns_are_refused():
     with pytest.raises(InputError, match="one text column or a pair, not 3"):
-        FastTokenizer(small()).pipeline.encode(Texts([["a"], ["b"], ["c"]]))
+        encode_columns(FastTokenizer(small()), ["a"], ["b"], ["c"])
 
 
 def test_pre_rules_run_first_and_report_their_row():
@@ -291,16 +348,12 @@ def test_pre_rules_run_first_and_report_their_row():
 @pytest.mark.parametrize("pre_tokenizer", [stage("WhitespaceSplit"), None])
 def test_a_text_that_tokenizers_refuses_is_named(pre_tokenizer):
     model = stage("Unigram", vocab=[["a", -1.0]], unk_id=None)
-    engine = engine_for(
-        json.dumps(
-            {"model": model, "pre_tokenizer": pre_tokenizer, "version": "1.0", "added_tokens": []}
-        )
-    )
-    with pytest.raises(InputError, match=r"can't encode row 11 .*unknown token"):
-        engine.encode(Texts([["a", "b"]], first_row=10))
+    config = {"model": model, "pre_tokenizer": pre_tokenizer, "version": "1.0", "added_tokens": []}
+    with pytest.raises(InputError, match=r"can't encode row 20000 .*unknown token"):
+        from_config(config).encode(["a"] * 20_000 + ["b"])
 
 
-@pytest.mark.parametrize("name", [BERT, GPT2, XLMR, LIKE_SMOL])
+@pytest.mark.parametrize("name", [BERT, GPT2, XLMR, LIKE_SMOL, LIKE_LLAMA[0]])
 def test_other_scripts_need_no_call_of_tokenizers(name, monkeypatch):
     texts = [
         "Привет, мир! Это тест.",
@@ -310,5 +363,7 @@ def test_other_scripts_need_no_call_of_tokenizers(name, monkeypatch):
         "પિતા હતો." + "\u0ae4 a\u0378 1\u0378!" * (name != XLMR),
     ]
     tokenizer = FastTokenizer.from_hf(file_of(name))
-    monkeypatch.setattr(PartialBackend, "ids", None)
+    loads = record_loads(monkeypatch)
     assert rows_of(tokenizer.encode(texts)) == [real(name).encode(text).ids for text in texts]
+    # Tokenizers without added tokens are the tiny ones that are asked about a character.
+    assert not any(json.loads(text)["added_tokens"] for text in loads)

@@ -6,9 +6,7 @@ import re
 import pytest
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.texts import Texts
 from tests import shared
 from tests.huggingface.reference import (
     GPT2,
@@ -17,19 +15,21 @@ from tests.huggingface.reference import (
     MBERT,
     UNCASED,
     XLMR,
-    engine_for,
-    engine_of,
     file_of,
+    from_config,
+    json_of,
     load,
     real,
+    record_loads,
     rows_of,
     small_config,
 )
 from tests.huggingface.test_ids import MODELS, added
 
 
-def has_loaded(engine):
-    return engine.backend._tokenizer is not None
+@pytest.fixture
+def loads(monkeypatch):
+    return record_loads(monkeypatch)
 
 
 RARE_WORDS = [
@@ -45,20 +45,20 @@ RARE_WORDS = [
 
 @pytest.mark.filterwarnings("ignore:The longest row")
 @pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
-def test_plain_text_and_rare_words_are_encoded_without_it(name):
+def test_plain_text_and_rare_words_are_encoded_without_it(name, loads):
     tokenizer = FastTokenizer.from_hf(file_of(name))
     for text in ["A naïve film, снова 中文", *RARE_WORDS]:
         assert rows_of(tokenizer.encode([text])) == [real(name).encode(text).ids]
-    assert not has_loaded(engine_of(tokenizer))
+    assert json_of(name) not in loads
 
 
 @pytest.mark.filterwarnings("ignore:The longest row")
 @pytest.mark.parametrize("name", [MBERT, GPT2, XLMR])
-def test_other_scripts_are_encoded_without_it(name):
+def test_other_scripts_are_encoded_without_it(name, loads):
     texts = shared.texts("scripts")
     tokenizer = FastTokenizer.from_hf(file_of(name))
     corpus = tokenizer.encode(texts)
-    assert not has_loaded(engine_of(tokenizer))
+    assert json_of(name) not in loads
     rows = [row for row, text in enumerate(texts) if row % 50 == 0 or re.search("y|\u0ae4", text)]
     assert [corpus[row].tolist() for row in rows] == [
         real(name).encode(texts[row]).ids for row in rows
@@ -66,46 +66,43 @@ def test_other_scripts_are_encoded_without_it(name):
 
 
 @pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no offsets")
-def test_offsets_that_only_tokenizers_knows_are_found_without_it(monkeypatch):
+def test_offsets_that_only_tokenizers_knows_are_found_without_it(loads):
     text = "so \U00013000\u0378 rare"
     tokenizer = FastTokenizer.from_hf(file_of(UNCASED))
     spans = tokenizer.encode_padded([text], return_offsets_mapping=True)["offset_mapping"]
     assert list(map(tuple, spans[0].tolist())) == real(UNCASED).encode(text).offsets
-    assert not has_loaded(engine_of(tokenizer))
-    monkeypatch.delattr(Backend, "with_offsets")
-    with pytest.raises(AttributeError, match="with_offsets"):  # so `tokenizers` did find them
-        tokenizer.encode_padded([text], return_offsets_mapping=True)
+    assert json_of(UNCASED) not in loads
+    assert "rare" in json.loads(loads[-1])["model"]["vocab"]  # so `tokenizers` did find them
 
 
 @pytest.mark.parametrize("rows_in_a_call", [1, 5000])
-def test_many_rare_words_load_it(rows_in_a_call):
+def test_many_rare_words_load_it(rows_in_a_call, loads):
     texts = [f"it{i}[SEP]" for i in range(30 * rows_in_a_call)][:5000]
     text = json.dumps(small_config())
-    engine, reference, ids = engine_for(text), load(text), []
+    tokenizer, reference, rows = from_config(small_config()), load(text), []
     for start in range(0, len(texts), rows_in_a_call):
-        ids += engine.encode(Texts([texts[start : start + rows_in_a_call]])).ids.tolist()
-    assert ids == [number for row in texts for number in reference.encode(row).ids]
-    assert has_loaded(engine)
+        rows += rows_of(tokenizer.encode(texts[start : start + rows_in_a_call]))
+    assert rows == [reference.encode(row).ids for row in texts]
+    assert text in loads
 
 
-def test_a_vocabulary_in_any_order_is_read_without_it():
+def test_a_vocabulary_in_any_order_is_read_without_it(loads):
     config = small_config()
     config["model"]["vocab"] = dict(sorted(config["model"]["vocab"].items()))
-    engine = engine_for(json.dumps(config))
-    assert engine.vocabulary.itos == list(small_config()["model"]["vocab"])
-    assert not has_loaded(engine)
+    assert from_config(config).encode([]).itos == list(small_config()["model"]["vocab"])
+    assert json.dumps(config) not in loads
 
 
 @pytest.mark.parametrize(
-    ("content", "number", "loads"),
+    ("content", "number", "is_loaded"),
     [("new", 11, False), ("it", 8, False), ("new", 20, True), ("new", 4, True), ("it", 11, True)],
 )
-def test_added_tokens_get_the_ids_of_tokenizers(content, number, loads):
+def test_added_tokens_get_the_ids_of_tokenizers(content, number, is_loaded, loads):
     decoder = {"type": "WordPiece", "prefix": "##", "cleanup": True}
-    text = json.dumps(small_config(added_tokens=added(content, id=number), decoder=decoder))
-    engine = engine_for(text)
-    assert has_loaded(engine) == loads
-    assert {token: i for i, token in enumerate(engine.vocabulary.itos)} == load(text).get_vocab()
+    config = small_config(added_tokens=added(content, id=number), decoder=decoder)
+    itos, text = from_config(config).encode([]).itos, json.dumps(config)
+    assert (text in loads) == is_loaded
+    assert {token: i for i, token in enumerate(itos)} == load(text).get_vocab()
 
 
 def changed_model(name, **changes):
@@ -124,7 +121,7 @@ def changed_model(name, **changes):
 )
 def test_a_bad_file_is_refused_at_once(changes):
     with pytest.raises(InputError, match="can't load this tokenizer"):
-        engine_for(json.dumps(small_config(**changes())))
+        from_config(small_config(**changes()))
 
 
 def byte_level():

@@ -9,23 +9,21 @@ import socket
 import tempfile
 import threading
 import time
-import warnings
 from importlib.metadata import version
 
 import pytest
+import tokenizers
 from huggingface_hub import constants, hf_hub_download
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.errors import FastTokWarning, InputError
+from fastai_fasttok.errors import InputError
 from tests.huggingface.reference import (
     BERT,
     GPT2,
     HAS_TRANSFORMERS_5,
     IS_V1,
-    ROBERTA,
     T5,
     XLMR,
-    engine_of,
     file_of,
     from_transformers,
     needs_transformers,
@@ -62,24 +60,17 @@ def test_a_name_gives_transformers_ids(name):
 
 
 @pytest.mark.parametrize(("name", "file", "content", "message"), CONTRADICTIONS)
-def test_a_configuration_is_followed_or_else_warned_of(tmp_path, name, file, content, message):
+def test_a_configuration_is_followed_or_else_refused(tmp_path, name, file, content, message):
     for original in (file_of(name), file_of(name).with_name("config.json")):
         shutil.copy(original, tmp_path)
     (tmp_path / f"{file}.json").write_text(json.dumps(content))
-    with pytest.warns(FastTokWarning, match=message):
-        plain = FastTokenizer.from_hf(tmp_path if IS_V1 else tmp_path / "tokenizer.json")
-    assert "source: tokenizer.json" in repr(plain)
+    with pytest.raises(InputError, match=f"{message}.*Tokenizer.from_file"):
+        FastTokenizer.from_hf(tmp_path if IS_V1 else tmp_path / "tokenizer.json")
+    plain = FastTokenizer.from_hf(tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")))
     assert rows_of(plain.encode(TEXTS)) == [real(name).encode(text).ids for text in TEXTS]
     if HAS_TRANSFORMERS_5:
         assert_transformers_ids(tmp_path)
         assert rows_of(plain.encode(TEXTS)) != from_transformers(tmp_path)(TEXTS)["input_ids"]
-
-
-@pytest.mark.parametrize("name", [BERT, ROBERTA, T5])
-def test_a_configuration_that_agrees_gets_no_warning(name):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FastTokWarning)
-        assert len(FastTokenizer.from_hf(file_of(name)).encode(TEXTS)) == len(TEXTS)
 
 
 @pytest.mark.skipif(not IS_V1, reason="transformers can be imported")
@@ -111,9 +102,11 @@ def test_a_broken_transformers_is_not_taken_for_an_absent_one(tmp_path):
     (tmp_path / "transformers.py").write_text("raise ImportError('a library is too old')")
     program = (
         f"import sys; sys.path.insert(0, folder := {str(tmp_path)!r})\n"
-        "from fastai_fasttok import FastTokenizer; FastTokenizer.from_hf(folder)"
+        "from fastai_fasttok import FastTokenizer\n"
+        "try: FastTokenizer.from_hf(folder)\n"
+        "except ValueError as error: print(error)"
     )
-    assert "can't be imported (a library is too old)" in run_python(program).stderr
+    assert "can't be imported (a library is too old)" in run_python(program).stdout
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -181,8 +174,8 @@ def fail_each_request(server):
                     hf_hub_download("own/model", file)
                 server.requests, server.failing = [], failing
                 try:
-                    vocabulary = engine_of(FastTokenizer.from_hf("own/model")).vocabulary
-                    print(vocabulary.pad_id, vocabulary.pad_first)
+                    padded = FastTokenizer.from_hf("own/model").encode_padded(["it", ""])
+                    print(padded["input_ids"][1].tolist())
                 except InputError:
                     print("refused")
             if len(server.requests) < failing:
@@ -191,10 +184,10 @@ def fail_each_request(server):
 
 def test_one_failed_request_never_changes_the_padding():
     outcomes = run_python(ONE_FAILURE, no_proxy="127.0.0.1").stdout.splitlines()
-    assert set(outcomes) <= {"0 True", "refused"}
+    assert set(outcomes) <= {"[0, 1, 2]", "refused"}
     # Clients before 1.0 seldom try a request again.
     least = 0 if version("huggingface_hub").startswith("0.") else len(outcomes) / 2
-    assert outcomes.count("0 True") > least and len(outcomes) > 10
+    assert outcomes.count("[0, 1, 2]") > least and len(outcomes) > 10
 
 
 @pytest.mark.parametrize("offline", ["0", "1"])
@@ -219,6 +212,29 @@ def test_without_a_network_only_cached_models_load(offline):
     assert "Retrying" not in result.stderr
 
 
+PART_OF_A_MODEL = """
+import http.server, os, threading
+server = http.server.HTTPServer(("127.0.0.1", 0), None)
+os.environ["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+from huggingface_hub import constants, snapshot_download
+from fastai_fasttok import FastTokenizer
+from tests.huggingface.test_names import Hub
+
+server.RequestHandlerClass, server.requests, server.failing = Hub, [], 0
+threading.Thread(target=server.serve_forever, daemon=True).start()
+snapshot_download("own/model", allow_patterns=["tokenizer*", "config.json"])
+server.shutdown()
+server.server_close()
+for constants.HF_HUB_OFFLINE in (False, True):
+    print(FastTokenizer.from_hf("own/model").encode_padded(["it", ""])["input_ids"][1])
+"""
+
+
+def test_without_a_network_the_files_that_were_fetched_are_enough(tmp_path):
+    result = run_python(PART_OF_A_MODEL, HF_HUB_CACHE=str(tmp_path), no_proxy="127.0.0.1")
+    assert result.stdout == "[3 1 2]\n" * 2
+
+
 @needs_transformers
 @pytest.mark.parametrize("name", [T5, XLMR])
 def test_ties_between_unigram_splits_fall_as_in_the_source(name):
@@ -230,11 +246,9 @@ def test_ties_between_unigram_splits_fall_as_in_the_source(name):
     for source, wanted in sources.items():
         tokenizer = pickle.loads(pickle.dumps(FastTokenizer.from_hf(source)))
         assert rows_of(tokenizer.encode(texts)) == wanted
-    whole = engine_of(FastTokenizer.from_hf(theirs)).backend
-    whole.load()
-    assert [whole.ids_of(text) for text in texts] == theirs(
-        texts, add_special_tokens=False
-    ).input_ids
+    whole = FastTokenizer.from_hf(theirs)
+    whole.decode([])  # which loads the whole model
+    assert rows_of(whole.encode(texts)) == sources[theirs]
 
 
 @pytest.mark.skipif(IS_V1 or HAS_TRANSFORMERS_5, reason="only transformers 4 has its own cache")

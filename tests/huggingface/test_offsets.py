@@ -9,7 +9,6 @@ import pytest
 from hypothesis import assume, given
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.errors import InputError
 from tests import shared
 from tests.huggingface.fuzzing import stage
@@ -35,11 +34,11 @@ def reference_offsets(reference, texts):
 
 
 @pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
-def test_corpora_need_no_call_of_tokenizers(name, monkeypatch):
+def test_corpora(name):
+    """tokenizers 1.x has no offsets, so under it every one of these is the aligner's."""
     shared.shared_path("corpora")  # the digests were recorded from those texts
     texts = shared.texts("comments", 300) + shared.texts("languages", 600)
     texts += ["<s> a [MASK]</s>b <mask> <|endoftext|>\r\n c", "e\u0301 …", "😀中 x\u200by", " ", ""]
-    monkeypatch.delattr(Backend, "with_offsets")
     places = found_offsets(ours(name), texts)
     assert IS_V1 or places == reference_offsets(real(name), texts)
     assert zlib.crc32(json.dumps(places).encode()) == DIGESTS[name]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.errors import FastTokWarning, InputError, InputTypeError, RuleError
+from fastai_fasttok.errors import InputError, InputTypeError, RuleError
 from fastai_fasttok.native import compiled, fallbacks
 from tests import shared
 from tests.huggingface.reference import (
@@ -60,6 +60,8 @@ class TestAgainstTransformers:
             {"max_length": 40, "padding": "max_length", "truncation": "only_first"},
             {"max_length": 16, "truncation": True, "stride": 2, **WINDOWS},
             WINDOWS,
+            {"return_attention_mask": False, "return_token_type_ids": True},
+            {"return_attention_mask": True, "return_token_type_ids": False},
             {"max_length": 12, "truncation": True, "add_special_tokens": False, **WINDOWS},
             {"pad_to_multiple_of": 16, "return_special_tokens_mask": True, **WINDOWS},
             {"max_length": 99, "padding": "max_length", "pad_to_multiple_of": 8},
@@ -76,6 +78,28 @@ class TestAgainstTransformers:
             for options in ({}, {"max_length": 16, "truncation": True, "stride": 2}):
                 options |= {"is_split_into_words": True, **WINDOWS}
                 assert_as_transformers(FastTokenizer(reference), reference, *columns, **options)
+
+    @pytest.mark.parametrize("columns", [[TEXTS], [TEXTS, PAIRS]], ids=["single", "pairs"])
+    def test_max_length_alone_truncates(self, columns):
+        arrays = ours(BERT).encode_padded(*columns, max_length=8)
+        rows = zip(arrays["input_ids"], arrays["attention_mask"], strict=True)
+        expected = from_transformers(BERT)(*columns, max_length=8)["input_ids"]
+        assert [row[mask == 1].tolist() for row, mask in rows] == expected
+
+    def test_a_model_with_no_limit(self):
+        reference = from_transformers(BERT, model_max_length=int(1e30))
+        texts = ["a " * 600, "b"]
+        assert_as_transformers(FastTokenizer(reference), reference, texts, truncation=True)
+
+    def test_more_rows_than_a_block(self):
+        texts = shared.texts("emotions", 2500)
+        for options in (
+            {"padding_side": "left"},
+            {"max_length": 16, "truncation": True, **WINDOWS},
+        ):
+            assert_as_transformers(ours(ROBERTA), from_transformers(ROBERTA), texts, **options)
+        rows = ours(BERT).encode_padded(texts, padding=False)["input_ids"]
+        assert rows.tolist() == from_transformers(BERT)(texts)["input_ids"]
 
     def test_tensors(self):
         options = {"padding": True, "return_tensors": "pt"}
@@ -233,11 +257,27 @@ def test_no_rows():
     assert [array.shape for array in arrays.values()] == [(0, 5)] * 3
 
 
-def test_an_unused_max_length_warns():
-    with pytest.warns(FastTokWarning, match="truncation=True"):
-        assert (
-            FastTokenizer(small()).encode_padded(["do " * 9], max_length=5)["input_ids"].size == 11
-        )
+@pytest.mark.parametrize("huge", [int(1e30), 1e30, 2**63, 2**31])
+def test_a_huge_length_is_no_limit(huge):
+    whole = [[1, 7, 8, 7, 2]]
+    assert rows_of(FastTokenizer.from_hf(small(), huge).encode(["do it do"])) == whole
+    tokenizer = FastTokenizer.from_hf(small(), max_length=4)
+    for options in ({}, {"truncation": True, "pad_to_multiple_of": 5}, WINDOWS):
+        arrays = tokenizer.encode_padded(["do it do"], max_length=huge, **options)
+        assert arrays["input_ids"].tolist() == whole
+
+
+def test_offsets_are_refused_for_a_text_that_a_rule_changed():
+    tokenizer = FastTokenizer.from_hf(small(), pre_rules=[str.strip])
+    spans = tokenizer.encode_padded(["do it"], return_offsets_mapping=True)["offset_mapping"]
+    assert spans.tolist() == [[[0, 0], [0, 2], [3, 5], [0, 0]]]
+    for arguments in (
+        {"texts": ["do", " it"]},
+        {"texts": pyarrow.array(["do", "it"]), "pairs": pyarrow.array(["do", " it"])},
+        {"texts": [["do", "it"], [" it"]], "is_split_into_words": True},
+    ):
+        with pytest.raises(InputError, match="pre_rules change row 1,"):
+            tokenizer.encode_padded(**arguments, return_offsets_mapping=True)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +287,13 @@ def test_an_unused_max_length_warns():
         ({"padding_side": "pre"}, "'left' or 'right'"),
         ({"vocab": ["xxunk", "xxpad"]}, "Leave vocab= out"),
         ({"padding": "max_length", "max_length": 4}, "Row 1 has 6 tokens"),
+        ({"truncation": False, "max_length": 4}, "Row 1 has 6 tokens"),
+        ({"truncation": False, "max_length": 4, "padding": False}, "Row 1 has 6 tokens"),
         ({"padding": "max_length"}, "Pass max_length="),
+        ({"padding": "max_length", "max_length": int(1e30)}, "no length to pad to"),
+        ({"pad_to_multiple_of": int(1e30)}, "Lower it"),
+        ({"max_length": 4, "stride": int(1e30), **WINDOWS}, "Lower stride"),
+        ({"max_length": 4, "stride": 1}, "Pass return_overflowing_tokens=True"),
         ({"padding": "left"}, "padding takes True, False"),
         ({"truncation": "second"}, "truncation takes True, False"),
         ({"truncation": "only_second", "max_length": 4}, "Pass pairs="),

@@ -21,7 +21,6 @@ from tests.huggingface.reference import (
     ROBERTA,
     T5,
     XLMR,
-    engine_of,
     from_transformers,
     needs_transformers,
     ours,
@@ -93,9 +92,11 @@ def test_settings_beside_the_file(tmp_path):
     [(BERT, 0, 100), (GPT2, 50256, 50256), (ROBERTA, 1, 3), (XLMR, 1, 3), (T5, 0, 2)],
 )
 def test_vocabularies(name, pad, unk):
-    vocabulary = engine_of(ours(name)).vocabulary
-    assert (vocabulary.pad_id, vocabulary.unk_id, vocabulary.pad_first) == (pad, unk, False)
-    assert {token: i for i, token in enumerate(vocabulary.itos)} == real(name).get_vocab()
+    tokenizer = ours(name)
+    assert (tokenizer.pad_token_id, tokenizer.unk_token_id) == (pad, unk)
+    assert tokenizer.encode_padded(["a b c", "a"])["input_ids"][1, -1] == pad
+    itos = tokenizer.encode([]).itos
+    assert {token: i for i, token in enumerate(itos)} == real(name).get_vocab()
 
 
 def test_ids_that_no_token_has_keep_their_place():
@@ -141,9 +142,9 @@ def test_every_stored_format_still_loads(version):
 @needs_transformers
 def test_a_transformers_objects_last_call_leaves_no_trace():
     source = from_transformers(BERT, truncation_side="right")
-    recipe = FastTokenizer(source).pipeline.recipe
+    before = pickle.dumps(FastTokenizer(source))
     source(["a b c"], padding="max_length", truncation=True, max_length=4)
-    assert FastTokenizer(source).pipeline.recipe == recipe
+    assert pickle.dumps(FastTokenizer(source)) == before
     assert source.backend_tokenizer.truncation["max_length"] == 4
 
 

@@ -1,4 +1,4 @@
-"""Special ids, decoding, the end token, and a model's inputs from padded ids alone."""
+"""Special ids, decoding, the end token, and `explain`."""
 
 import re
 import warnings
@@ -10,16 +10,14 @@ from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
-from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
-from tests.helpers import inputs_from_ids
 from tests.huggingface.reference import (
     BERT,
     GPT2,
     IS_V1,
     ROBERTA,
     T5,
-    engine_of,
+    encode_columns,
     file_of,
     from_transformers,
     needs_transformers,
@@ -31,7 +29,6 @@ from tests.huggingface.reference import (
 
 ROLES = ("unk", "bos", "eos", "cls", "sep", "mask")
 TEXTS = ["A short one.", "", "Naïve [PAD] <pad> <|endoftext|> text, and longer", "x"]
-PAIRS = ["Second [SEP] " * 3, "b", "", ""]
 END = 50256
 
 
@@ -43,7 +40,8 @@ def test_special_ids_and_decoding_are_transformers(name):
         for attribute in (f"{role}_token_id" for role in ROLES):
             assert getattr(tokenizer, attribute) == getattr(reference, attribute), attribute
         assert tokenizer.pad_token_id == (END if name == GPT2 else reference.pad_token_id)
-        assert engine_of(tokenizer).vocabulary.max_length == reference.model_max_length
+        arrays = tokenizer.encode_padded([""], padding="max_length")
+        assert arrays["input_ids"].shape == (1, reference.model_max_length)
         for row in tokenizer.encode_padded(TEXTS)["input_ids"]:
             for skip in (False, True):
                 expected = reference.decode(row, skip, clean_up_tokenization_spaces=False)
@@ -66,10 +64,7 @@ def test_what_cannot_be_decoded():
 
 
 def with_eos(tokenizer, *columns):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        markers = tokenizer.pipeline.markers(len(columns), eos=True)
-    return rows_of(tokenizer.pipeline.encode(Texts(columns, markers)))
+    return rows_of(encode_columns(tokenizer, *columns, include_eos=True))
 
 
 def test_the_end_token_is_appended_once_and_within_max_length():
@@ -78,38 +73,15 @@ def test_the_end_token_is_appended_once_and_within_max_length():
     expected = [[END], [15496, END], [15496, END], [15496, 995, END], [END]]
     assert with_eos(tokenizer, texts) == expected
     assert with_eos(tokenizer, ["Hello"], [" world"]) == [[15496, 995, END]]
-    assert with_eos(tokenizer, []) == []
     for name in (BERT, ROBERTA, T5):
         assert with_eos(ours(name), texts) == rows_of(ours(name).encode(texts))
 
 
-def test_a_model_with_no_end_token_warns():
-    with pytest.warns(FastTokWarning, match="include_eos= has no effect"):
-        assert FastTokenizer(small(post_processor=None)).pipeline.markers(1, eos=True) == Markers()
-
-
-@needs_transformers
-@pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize(
-    ("name", "pad"),
-    [(BERT, "[PAD]"), (BERT, "[SEP]"), (ROBERTA, "<s>"), (T5, "</s>"), (GPT2, "<|endoftext|>")],
-)
-def test_inputs_from_ids_alone_are_transformers(name, pad, side):
-    reference = from_transformers(name, padding_side=side, pad_token=pad)
-    engine = engine_of(FastTokenizer(reference))
-    # Where the pad is a special token too, an empty text beside it can't be told from padding.
-    rows = slice(None) if pad in ("[PAD]", "<s>", "<|endoftext|>") else slice(None, None, 3)
-    for columns in ([TEXTS], [TEXTS[rows], [f"{text}." for text in PAIRS[rows]]]):
-        expected = reference(*columns, padding=True, return_tensors="np")
-        inputs = inputs_from_ids(engine, expected["input_ids"])
-        np.testing.assert_equal(inputs, dict(expected))
-
-
-def test_inputs_from_a_batch_of_pairs_and_single_texts():
-    ids = np.array([[1, 8, 2, 7, 2], [1, 2, 2, 3, 3], [1, 3, 8, 2, 3], [3] * 5])
-    inputs = inputs_from_ids(engine_of(FastTokenizer(small())), ids)
-    assert inputs["token_type_ids"].tolist() == [[0, 0, 0, 1, 1], [0, 0, 1, 0, 0], *[[0] * 5] * 2]
-    assert inputs["attention_mask"].sum(axis=1).tolist() == [5, 3, 4, 0]
+def test_special_tokens_that_no_configuration_names_are_known_by_their_usual_names():
+    """As in a tokenizer that was trained with them, and given no post-processor."""
+    tokenizer = FastTokenizer(small(post_processor=None))
+    assert (tokenizer.cls_token_id, tokenizer.sep_token_id) == (1, 2)
+    assert with_eos(tokenizer, ["do it"]) == [[7, 8, 2]]
 
 
 def test_rows_too_long_for_the_model_get_a_warning():
@@ -162,15 +134,3 @@ def test_explain_shows_subwords_boundaries_and_what_is_cut_off():
         ("gone", []),
     ]
     assert explanation.words[2].tokens[0].is_unknown
-
-
-@needs_transformers
-def test_a_row_that_starts_with_its_left_padding_gets_a_warning():
-    texts, end = ["fine", "", "<|endoftext|>Hello"], "<|endoftext|>"
-    on_the_left = FastTokenizer(from_transformers(GPT2, pad_token=end, padding_side="left"))
-    with pytest.warns(FastTokWarning, match="Row 2 starts with .*padding_side='right'"):
-        on_the_left.encode(texts)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        on_the_left.encode(texts[:2])
-        FastTokenizer(from_transformers(GPT2, pad_token=end)).encode(texts)

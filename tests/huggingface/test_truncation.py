@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-from fastai_fasttok import FastTokenizer
-from fastai_fasttok.texts import Texts
+from fastai_fasttok import FastTokenizer, FastTokError
 from tests.huggingface.reference import (
     BERT,
     ROBERTA,
     XLMR,
+    from_config,
     from_transformers,
     needs_transformers,
-    ours,
     rows_of,
 )
 
@@ -44,6 +43,17 @@ def test_truncated_rows_are_transformers(name, side):
 
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_most_of_a_long_row_is_never_encoded(side):
-    encoder, texts = ours(BERT).pipeline.engine.encoder, Texts([[SENTENCE * 100]])
-    assert len(encoder.encode(texts).ids) > 2000
-    assert 16 <= len(encoder.stopping_after(16, side).encode(texts).ids) < 50
+    """`tokenizers` would fail on the word in the middle."""
+    config = {
+        "version": "1.0",
+        "added_tokens": [],
+        "truncation": {"max_length": 9, "strategy": "LongestFirst", "stride": 0},
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "Unigram", "vocab": [["a", -1.0]], "unk_id": None},
+    }
+    config["truncation"]["direction"] = side.title()
+    tokenizer, texts = from_config(config), ["a " * 200 + "b" + " a" * 200]
+    tokenizer.encode(["a a a"])  # a word counts only once it is in the cache
+    assert tokenizer.encode_padded(texts, max_length=16)["input_ids"].tolist() == [[0] * 16]
+    with pytest.raises(FastTokError, match="can't encode row 0"):
+        tokenizer.encode(texts)

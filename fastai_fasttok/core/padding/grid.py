@@ -108,8 +108,10 @@ class Grid:
             self._flat = self._flat or self._allocate()
             while waiting:
                 block, lengths = waiting.popleft()
-                widths = np.full_like(lengths, self._width) if self._padding.pads else lengths
-                bounds = end + offsets_of(widths)
+                if self._padding.pads:
+                    bounds = end + self._width * np.arange(len(lengths) + 1, dtype=np.int64)
+                else:
+                    bounds = end + offsets_of(lengths)
                 end = bounds[-1]
                 yield block, lengths, bounds
 

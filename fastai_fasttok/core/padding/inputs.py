@@ -25,12 +25,14 @@ from fastai_fasttok.engines.model_rows import (
 )
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
+from fastai_fasttok.native import compiled
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 from fastai_fasttok.native.threads import Threads
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.vocabularies import Vocabulary
 
+_DEFAULTS = Options()
 _ROWS_IN_A_BLOCK = 2048
 # A job with this many characters for each token of `vocab=` repays looking them all up at once.
 _WORTH_A_WHOLE_LOOKUP = 30
@@ -51,7 +53,7 @@ class Pipeline(Protocol):
     def encode_with(self, texts: Texts, vocab: Vocabulary) -> tuple[Ids, Offsets]: ...
 
 
-def encode_padded(pipeline: Pipeline, texts: Texts, options: Options = Options()) -> dict[str, Any]:  # noqa: B008
+def encode_padded(pipeline: Pipeline, texts: Texts, options: Options = _DEFAULTS) -> dict[str, Any]:
     if options.return_tensors not in (None, "np", "pt"):
         raise InputError(f"return_tensors takes 'np' or 'pt', not {options.return_tensors!r}.")
     arrays = _arrays(pipeline, texts, options)
@@ -140,29 +142,33 @@ def _word_blocks(job: Job, vocab: Vocabulary, truncation: Truncation | None) -> 
     """The chunks of a word tokenizer's job, with the ids of `vocab`."""
     unknown = vocab.unknown_id()
     is_long = job.characters > _WORTH_A_WHOLE_LOOKUP * len(vocab.stoi)
-
-    @lru_cache(maxsize=1)
-    def lookup_for(table: Any) -> Ids:
-        """Its last item stands for any higher id, since a token that is added later is unknown."""
-        tokens = [str.__str__(token) for token in vocab.stoi if isinstance(token, str)]
-        with table:
-            ids = table.add_all(tokens)
-        lookup = np.full(int(ids.max()) + 2, unknown, np.int32)
-        lookup[ids] = vocab.ids_of(tokens, unknown)
-        return lookup
+    lookup_for = lru_cache(maxsize=1)(partial(_whole_lookup, vocab)) if is_long else None
 
     def as_block(chunk: Encoded) -> Block:
-        if is_long and hasattr(chunk.itos, "add_all"):
+        if lookup_for and hasattr(chunk.itos, "add_all"):
             lookup = lookup_for(chunk.itos)
         else:
             chunk = with_own_table(chunk)
             lookup = vocab.ids_of(chunk.itos, unknown)
         ids = np.minimum(chunk.ids, len(lookup) - 1)
-        translate(ids, lookup, ids)
+        compiled.arrays.translate(ids, lookup, ids)
         block = [Spans.of(ids, chunk.offsets)]
         return truncation.cut(block, ONE_TEXT_ALONE) if truncation else block
 
     return (block for _, block in job.results(as_block))
+
+
+def _whole_lookup(vocab: Vocabulary, table: Any) -> Ids:
+    """The id in `vocab` for each id of an engine's table. The last stands for any higher id too.
+
+    The vocabulary is added to the table, so that every token that is added later is unknown.
+    """
+    tokens = [str.__str__(token) for token in vocab.stoi if isinstance(token, str)]
+    with table:
+        ids = table.add_all(tokens)
+    lookup = np.full(int(ids.max()) + 2, vocab.unknown_id(), np.int32)
+    lookup[ids] = vocab.ids_of(tokens, vocab.unknown_id())
+    return lookup
 
 
 def _encode_for_model(

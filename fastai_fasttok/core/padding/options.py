@@ -89,7 +89,7 @@ def read_lengths(
     own_length = model.max_length if model else None
     truncation = options.truncation
     if truncation is None:
-        # transformers truncates if max_length is all that it is told, but it doesn't pad by default.
+        # Given only max_length, transformers truncates. Here padding=True is the default.
         is_implied = options.max_length is not None and padding != "max_length"
         truncation = is_implied or own_length is not None
     strategy = _choose("truncation", truncation, _STRATEGIES, ["only_first", "only_second"])

@@ -5,11 +5,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.engines.huggingface.characters import Characters
+from fastai_fasttok.engines.huggingface.stages import Cuts
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.trie import Trie
 from fastai_fasttok.texts import Column
 
+START_MARK: str
 _Added = dict[int, tuple[Any, str]]
 
 class Alphabet:
@@ -17,11 +19,8 @@ class Alphabet:
     def __init__(self, characters: Characters) -> None: ...
 
 class WordModel:
-    alphabet: Alphabet
+    alphabet: Alphabet | None
     tokens: Trie
-    def __init__(
-        self, alphabet: Alphabet, tokens: Trie, added_tokens: Iterable[str], lowercases: bool
-    ) -> None: ...
 
 class WordPiece(WordModel):
     def __init__(
@@ -47,6 +46,12 @@ class ByteLevelBPE(WordModel):
     ) -> None: ...
     def ids_by_rank(self) -> bytes: ...
 
+class CharacterBPE(WordModel):
+    def __init__(
+        self, added_tokens: Iterable[str], model: dict[str, Any], always: bool, unless_present: bool
+    ) -> None: ...
+    def joins(self, lasts: bytes, firsts: bytes) -> bytes: ...
+
 class Unigram(WordModel):
     rarest_id: int
     def __init__(
@@ -66,12 +71,7 @@ class PunctuationCuts:
 
 class WordScanner:
     def __init__(
-        self,
-        cache: IdMap,
-        model: WordModel | None,
-        at_breaks: bool,
-        after_ascii: bool,
-        punctuation: PunctuationCuts | None,
+        self, cache: IdMap, model: WordModel | None, punctuation: PunctuationCuts | None, cuts: Cuts
     ) -> None: ...
     def run(
         self,

@@ -36,7 +36,9 @@ include "kernel/alphabet.pxi"
 include "kernel/word_model.pxi"
 include "kernel/wordpiece.pxi"
 include "kernel/merge_table.pxi"
+include "kernel/merging.pxi"
 include "kernel/byte_pairs.pxi"
+include "kernel/character_pairs.pxi"
 include "kernel/unigram.pxi"
 include "kernel/punctuation.pxi"
 include "kernel/aligner.pxi"
@@ -49,6 +51,8 @@ cdef enum:
     BYTES_FOR_TWO_IDS = 9
     SPARE_BYTES = 24
 
+START_MARK = chr(TEXT_START)
+
 
 @cython.final
 cdef class WordScanner(WordLookup):
@@ -59,7 +63,9 @@ cdef class WordScanner(WordLookup):
     """
 
     cdef WordModel model
-    cdef bint at_breaks, after_ascii
+    cdef bint at_breaks, after_ascii, marks_start
+    cdef Bytes never_after
+    cdef const uint8_t* row_start
     cdef PunctuationCuts punctuation
     cdef bint cuts_row_at_punctuation
     cdef Scratch work
@@ -69,12 +75,13 @@ cdef class WordScanner(WordLookup):
     cdef Bytes declined_bytes
     cdef Array[size_t] declined_ends
 
-    def __init__(
-        self, IdMap cache, WordModel model, bint at_breaks, bint after_ascii, PunctuationCuts punctuation
-    ):
+    def __init__(self, IdMap cache, WordModel model, PunctuationCuts punctuation, cuts):
+        """`cuts` is a `stages.Cuts`, and `punctuation` is its rule, compiled."""
         super().__init__(cache)
-        self.model, self.at_breaks, self.after_ascii = model, at_breaks, after_ascii
-        self.punctuation = punctuation
+        self.model, self.punctuation = model, punctuation
+        self.at_breaks, self.after_ascii, self.marks_start = cuts.at_breaks, cuts.after_ascii, cuts.marks_start
+        for byte in cuts.never_after:
+            self.never_after.push(byte)
         self.work, self.out = Scratch(), IdRows()
         self.work.cache = cache
         self.declined_ends.push(0)
@@ -91,6 +98,7 @@ cdef class WordScanner(WordLookup):
             self.out.ids.reserve(rows.total_size // 3)
             for i in range(rows.spans.size):
                 rows.prefetch_after(i)
+                self.row_start = rows.spans[i].data
                 if self.punctuation is not None:
                     self.cuts_row_at_punctuation = self.punctuation.are_safe_in(
                         rows.spans[i].data, rows.spans[i].size
@@ -116,11 +124,13 @@ cdef class WordScanner(WordLookup):
 
     cdef int _add_words(self, Span part, bint may_write) except -1 nogil:
         """Append the text and its words' ends. With `may_write`, a long text is written as it goes."""
-        cdef size_t base, start = self.text.size
+        cdef size_t i, base, start = self.text.size
         cdef uint64_t cuts, blank, wide, doubtful, last_blank = 1, last_wide = 0
         cdef bint is_doubtful, was_doubtful = False
         cdef LastByte last = LastByte(0, 0)
         cdef const uint8_t* block
+        if self._is_marked(part):
+            self.text.push(TEXT_START)
         self.text.append(part.data, part.size)
         for base in range(start, self.text.size, 64):
             block = self.text.data + base
@@ -131,6 +141,8 @@ cdef class WordScanner(WordLookup):
             if self.cuts_row_at_punctuation:
                 cuts |= cuts_at_punctuation(self.punctuation, block, &last)
             blank, wide = bits64_of(lanes64_between(block, 0, 32)), bits64_of(lanes64_between(block, 0x7F, 0xFF))
+            for i in range(self.never_after.size):
+                blank |= bits64_of(lanes64_equal(block, self.never_after[i]))
             cuts &= ~(blank << 1 | last_blank) & valid_bits(self.text.size - base)
             # Whitespace that is not ASCII starts with one of these bytes.
             is_doubtful = wide and (
@@ -148,6 +160,9 @@ cdef class WordScanner(WordLookup):
         if part.size:
             self.bounds.push(<uint32_t>self.text.size)
         return 0
+
+    cdef inline bint _is_marked(self, Span part) noexcept nogil:
+        return self.marks_start and part.size != 0 and part.data == self.row_start
 
     cdef inline bint _can_cut_after(self, size_t character) noexcept nogil:
         cdef uint32_t code = char_at(self.text.data + character)
@@ -196,12 +211,16 @@ cdef class WordScanner(WordLookup):
             self._add_words(text, False)
             return text.size
         cdef size_t edge = previous_char(text.data, (text.size - size if from_end else size) + 1)
-        self._add_words(Span(text.data + edge, text.size - edge) if from_end else Span(text.data, edge), False)
+        cdef Span part = Span(text.data + edge, text.size - edge) if from_end else Span(text.data, edge)
+        self._add_words(part, False)
         # The word at the edge may be part of a longer one, so it is left for the next part.
         self.bounds.size -= 1
         if from_end:
             memmove(self.bounds.data, self.bounds.data + 1, 4 * self.bounds.size)
-        return self.bounds[self.bounds.size - 1] - self.bounds[0]
+        size = self.bounds[self.bounds.size - 1] - self.bounds[0]
+        if size and not from_end and self._is_marked(part):
+            size -= 1
+        return size
 
     cdef int encode_misses(self) except -1 nogil:
         cdef Miss* miss

@@ -40,13 +40,13 @@ class HuggingFaceEngine(ModelEngine):
             text,
             split_special_tokens,
             partial(_usual_decoder, config),
-            exact_scores=settings.get("source", FILE_SOURCE) != FILE_SOURCE,
+            exact_scores=settings["source"] != FILE_SOURCE,
         )
         self._tokens = read_tokens(config, self.backend)
         stages = Stages(config)
         encoder = _choose_encoder(stages, self.backend)
         self._word_model = getattr(encoder, "model", None)
-        if self._word_model is not None:
+        if self._word_model is not None and not stages.is_unsplit_bpe:
             self.backend.find_tokens_with(self._word_model, stages, self._tokens)
         options = cast(ModelSettings, {**options_in(config), **settings})
         self._templates = templates = read_templates(config)
@@ -64,7 +64,7 @@ class HuggingFaceEngine(ModelEngine):
         # A cache may hold ids whose ties fell by the file's rounded scores, under the plain key.
         is_corrected = self.backend.exact_scores and stages.model_type == "Unigram"
         self.versions = (version(), "exact scores") if is_corrected else (version(),)
-        self._source = options.get("source", "")
+        self._source = settings["source"]
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
         if self._pre_rules:
             self.concurrency = "processes"
@@ -137,15 +137,18 @@ class BatchEncoder(Engine):
 
 def _choose_encoder(stages: Stages, backend: Backend) -> Engine:
     """The engine that gives one column's ids, without special tokens or truncation."""
+    if not compiled.available():
+        return BatchEncoder(backend, compiled.MISSING)
+    from fastai_fasttok.engines.huggingface.unsplit import UnsplitEncoder
+    from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder, compile_model
+
     try:
+        if stages.is_unsplit_bpe:
+            return UnsplitEncoder(stages, backend)
         cuts = stages.cuts()
     except NotSplittable as reason:
         return BatchEncoder(backend, str(reason))
-    if not compiled.available():
-        return BatchEncoder(backend, compiled.MISSING)
-    from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder
-
-    return WordEncoder(stages, cuts, backend)
+    return WordEncoder(compile_model(stages), cuts, backend)
 
 
 def _usual_decoder(config: dict[str, Any]) -> Any:

@@ -24,7 +24,6 @@ from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.recipe import Recipe
 
-# Version 1 has no "source", and names only the pad, end and unknown tokens.
 SETTINGS_VERSION = 2
 # Every other source is a live tokenizer.
 FILE_SOURCE = "tokenizer.json, as it stands"

@@ -7,12 +7,17 @@ Only what is known to be safe is accepted, so a new kind of stage means the batc
 """
 
 import re
+from itertools import takewhile
 from string import punctuation
 from typing import Any, NamedTuple
 
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
 
 Stage = dict[str, Any]
+
+METASPACE = "▁"
+_PREPENDS_SPACE = {"type": "Prepend", "prepend": METASPACE}
+_REPLACES_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": METASPACE}
 
 # These look no further than a character and its combining marks, and keep whitespace as such.
 _LOCAL_NORMALIZERS = {
@@ -56,6 +61,10 @@ class Cuts(NamedTuple):
     # Only after printable ASCII, as other characters may be normalized to spaces or to nothing.
     after_ascii: bool
     punctuation: PunctuationRule | None
+    # No cut follows one of these bytes.
+    never_after: bytes = b""
+    # Whether a text's first word is marked, because its ids differ from those of a later word.
+    marks_start: bool = False
 
 
 class Stages:
@@ -101,6 +110,28 @@ class Stages:
         return all(_is_local(stage) or _removes_extra_spaces(stage) for stage in self.normalizers)
 
     @property
+    def replaced_strings(self) -> list[str]:
+        """What the first normalizers replace within words, as ALBERT's replace `` by a quote."""
+        return [s["pattern"]["String"] for s in takewhile(_replaces_within_words, self.normalizers)]
+
+    @property
+    def is_unsplit_bpe(self) -> bool:
+        """Whether BPE gets whole texts, with "▁" for a space, as in Llama 2, Mistral and Gemma."""
+        replaces = _REPLACES_SPACES in self.normalizers
+        others = [stage for stage in self.normalizers if stage != _REPLACES_SPACES]
+        if self.model_type != "BPE" or self.model.get("byte_level"):
+            return False
+        match self.pre_tokenizers:
+            case [{"type": "Metaspace", "split": False, "replacement": "▁"}]:
+                replaces = True
+            # Gemma splits at spaces after it has replaced them all.
+            case [] | [{"type": "Split", "pattern": {"String": " "}, "invert": False}]:
+                pass
+            case _:
+                return False
+        return replaces and others in ([], [_PREPENDS_SPACE])
+
+    @property
     def splits_as_gpt2(self) -> bool:
         """Whether texts are split by GPT-2's pattern, alone or after each digit is isolated."""
         match self.pre_tokenizers:
@@ -130,7 +161,7 @@ class Stages:
         """Raises `NotSplittable` unless words are sure to encode independently."""
         if self.model.get("dropout"):
             raise NotSplittable("its BPE dropout makes the ids random")
-        for stage in self.normalizers:
+        for stage in self.normalizers[len(self.replaced_strings) :]:
             if not _is_local(stage) and not _removes_extra_spaces(stage):
                 raise NotSplittable(f"its {stage['type']} normalizer may act across words")
         at_breaks = self._splits_at_breaks()
@@ -151,10 +182,10 @@ class Stages:
             splits = not composes and [s["type"] for s in self.pre_tokenizers] == [
                 "BertPreTokenizer"
             ]
-        fragile = [token for token in self.added_tokens if _is_fragile(token)]
+        fragile = [token for token in self.added_tokens if is_fragile(token)]
         # A token that is sought in the normalized text can't be seen in the original.
         is_hidden = self.normalizers and any(token.get("normalized", True) for token in fragile)
-        if is_hidden or not splits:
+        if is_hidden or self.replaced_strings or not splits:
             return None
         # Llama 3's pattern keeps punctuation with the letters after it.
         return PunctuationRule(not self.llama_digits, [token["content"] for token in fragile])
@@ -195,6 +226,8 @@ class Stages:
         normalized = bool(self.normalizers) and token.get("normalized", True)
         if normalized and not (content.isascii() and content.isprintable()):
             return False
+        if normalized and any(string in content for string in self.replaced_strings):
+            return False
         swallows = token.get("rstrip") or (normalized and token.get("lstrip"))
         # Whitespace that a token swallows is no loss if it would be dropped anyway.
         return not swallows or self.drops_whitespace
@@ -207,6 +240,13 @@ def _is_local(stage: Stage) -> bool:
     return stage["type"] in _LOCAL_NORMALIZERS
 
 
+def _replaces_within_words(stage: Stage) -> bool:
+    if stage["type"] != "Replace":
+        return False
+    strings = stage["pattern"].get("String", ""), stage["content"]
+    return all(re.fullmatch("[!-~]+", string) for string in strings)
+
+
 def _removes_extra_spaces(stage: Stage) -> bool:
     """Whether this is one of the stages that stand for SentencePiece's removal of extra spaces."""
     if stage["type"] == "Replace":
@@ -214,7 +254,7 @@ def _removes_extra_spaces(stage: Stage) -> bool:
     return stage["type"] == "Strip" and not stage["strip_left"]
 
 
-def _is_fragile(token: Stage) -> bool:
+def is_fragile(token: Stage) -> bool:
     """Whether a cut at punctuation may fall within this added token, or hide its neighbour."""
     content = token["content"]
     is_mixed = re.search("[A-Za-z0-9]", content) and not set(content).isdisjoint(punctuation)
@@ -271,6 +311,8 @@ def _pre_tokenizers(config: dict[str, Any]) -> list[Stage]:
             "prepend_scheme": rewriter["prepend"],
         }
         before = {"only_space": [], "any_unicode": [{"type": "WhitespaceSplit"}]}
+        if not stages and rewriter["whitespace_match"] == "only_space":
+            return [metaspace | {"split": False}]
         if stages == [{"type": "Split", **split}] and rewriter["whitespace_match"] in before:
             return [*before[rewriter["whitespace_match"]], metaspace]
     return [{"type": f"{kind} piece normalizer"}, *stages] if kind else stages

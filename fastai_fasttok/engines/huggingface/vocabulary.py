@@ -111,7 +111,7 @@ def read_vocabulary(
         usual = [t for t in _USUAL[role] if any(a.special and a.content == t for a in added)]
         return first_id(options.get(f"{role}_token"), *(usual if guesses else ()))
 
-    guesses = not options.get("source", "").startswith("transformers")
+    guesses = not options["source"].startswith("transformers")
     model = config["model"]
     vocab: dict[Any, int] | list[Any] = model["vocab"]
     added_ids = {token.content: i for i, token in tokens.added.items()}

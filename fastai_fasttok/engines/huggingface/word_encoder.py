@@ -8,6 +8,7 @@ from fastai_fasttok.engines.huggingface import _kernel
 from fastai_fasttok.engines.huggingface.backend import Backend, version
 from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
+from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 
@@ -22,12 +23,10 @@ class WordEncoder(Engine):
     reason = "its words encode independently"
     concurrency = "threads"
 
-    def __init__(self, stages: Stages, cuts: Cuts, backend: Backend) -> None:
+    def __init__(self, model: _kernel.WordModel | None, cuts: Cuts, backend: Backend) -> None:
         self.cache = WordCache()
-        self.model = compile_model(stages)
-        punctuation = _kernel.PunctuationCuts(*cuts.punctuation) if cuts.punctuation else None
-        self._cuts = cuts.at_breaks, cuts.after_ascii, punctuation
-        self._backend = backend
+        self.model, self._cuts, self._backend = model, cuts, backend
+        self._punctuation = _kernel.PunctuationCuts(*cuts.punctuation) if cuts.punctuation else None
         self._enough_ids, self._from_end = 0, False
         if self.model is None:
             backend.load()
@@ -45,9 +44,14 @@ class WordEncoder(Engine):
 
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (words, _), self._backend.naming_the_row(texts):
-            scan = _kernel.WordScanner(words, self.model, *self._cuts)
-            arrays = scan.run(texts.columns[0], self._backend.ids, self._enough_ids, self._from_end)
+            scan = _kernel.WordScanner(words, self.model, self._punctuation, self._cuts)
+            arrays = scan.run(
+                texts.columns[0], self._declined_ids, self._enough_ids, self._from_end
+            )
         return Encoded(*arrays, [])
+
+    def _declined_ids(self, words: list[str]) -> tuple[Ids, Offsets]:
+        return self._backend.ids(words)
 
     def details(self) -> list[tuple[str, str]]:
         model = f"compiled {type(self.model).__name__}, else " if self.model else ""
@@ -58,7 +62,8 @@ def compile_model(stages: Stages) -> _kernel.WordModel | None:
     """The compiled model that encodes this tokenizer's new words, if there is one."""
     model, lowercases = stages.model, stages.lowercases
     vocab, last = model["vocab"], stages.pre_tokenizers[-1]
-    added = [token["content"] for token in stages.added_tokens]
+    # A word that holds one of these is left to `tokenizers`.
+    added = [*(token["content"] for token in stages.added_tokens), *stages.replaced_strings]
     alphabet = _kernel.Alphabet(Characters(stages))
     match stages.model_type, *(stage["type"] for stage in stages.pre_tokenizers):
         case "WordPiece", "BertPreTokenizer" if model["unk_token"] in vocab:

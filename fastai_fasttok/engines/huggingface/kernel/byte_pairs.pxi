@@ -1,16 +1,9 @@
 # Byte-level BPE, as in GPT-2.
 
 cdef enum:
-    INDEX_BITS = 10
-    LONGEST_MERGED = (1 << INDEX_BITS) - 1  # bytes: merging here is quadratic, unlike in `tokenizers`
     # In bytes. Shorter pieces are quicker to merge than to look up, and longer ones seldom recur.
     SHORTEST_CACHED = 3
     LONGEST_CACHED_PIECE = 128
-
-# A token of a piece that is being merged, and the rank of its merge with the next.
-cdef struct Symbol:
-    int32_t id
-    int32_t rank
 
 # The character that stands for each byte in a token.
 cdef uint32_t BYTE_CHARACTERS[256]
@@ -19,41 +12,26 @@ for _character in range(0x144):
 
 
 @cython.final
-cdef class ByteLevelBPE(WordModel):
+cdef class ByteLevelBPE(BPE):
     """Splits by GPT-2's pattern, or by Llama 3's if `most_digits`, its limit for a piece, is set."""
 
-    cdef MergeTable merges
-    cdef Array[int32_t] merged_ids  # by rank
     cdef int32_t byte_ids[256]
     cdef int32_t byte_ranks[256][256]
-    # Whether any merge joins a token that ends in one byte to a token that starts with another.
-    cdef uint8_t may_join[256][256]
     cdef bint ignores_merges  # for a piece that is a token
-    cdef bint adds_space, isolates_digits, ids_follow_ranks
+    cdef bint adds_space, isolates_digits
     cdef size_t most_digits
 
     def __init__(
         self, alphabet, added_tokens, dict model, bint adds_space, bint isolates_digits, most_digits
     ):
         cdef size_t first, second
-        cdef Array[uint64_t] pairs
-        cdef Bytes token_bytes
         cdef dict vocab = model["vocab"]
-        cdef list merges = model["merges"]
-        if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
-            raise OverflowError("too many tokens to pack")
-        WordModel.__init__(self, alphabet, Trie(vocab, vocab.values()), added_tokens, False)
+        BPE.__init__(self, alphabet, added_tokens, model)
         self.adds_space, self.isolates_digits = adds_space, isolates_digits
-        self.most_digits, self.ids_follow_ranks = most_digits, True
+        self.most_digits = most_digits
         self.ignores_merges = bool(model.get("ignore_merges"))
         for first in range(256):
             self.byte_ids[first] = vocab.get(chr(BYTE_CHARACTERS[first]), -1)
-        for merge in merges:
-            token_bytes.size = 0
-            first = join_merge(merge, &token_bytes)
-            pairs.push(self._add_merge(token_bytes.data, first, token_bytes.size))
-        self.merges = MergeTable()
-        self.merges.fill(pairs.data, pairs.size)
         for first in range(256):
             for second in range(256):
                 self.byte_ranks[first][second] = NO_MERGE
@@ -62,24 +40,10 @@ cdef class ByteLevelBPE(WordModel):
                         self.merges, self.byte_ids[first], self.byte_ids[second]
                     )
 
-    def ids_by_rank(self):
-        """The id of each merge's result, as the bytes of int32."""
-        return (<char*>self.merged_ids.data)[: self.merged_ids.size * sizeof(int32_t)]
-
-    cdef uint64_t _add_merge(self, const uint8_t* merged, size_t middle, size_t size) except? 0:
-        """Note the merge of the tokens before and after `middle`, and return their packed ids."""
-        cdef const TrieNode* nodes = self.tokens.nodes.data
-        cdef size_t rank = self.merged_ids.size, node = descend(self.tokens, ROOT, merged, middle)
-        cdef int32_t left = nodes[node].id
-        cdef int32_t right = nodes[descend(self.tokens, ROOT, merged + middle, size - middle)].id
-        cdef int32_t both = nodes[descend(self.tokens, node, merged + middle, size - middle)].id
-        if not 0 < middle < size or min(left, right, both) < 0:
-            raise ValueError("a merge of a token that is empty or not in the vocabulary")
-        self.merged_ids.push(both)
-        self.ids_follow_ranks &= both - self.merged_ids[0] == <int32_t>rank
+    cdef int _note_join(self, const uint8_t* merged, size_t middle, size_t size) except -1:
         cdef uint8_t last = byte_of(char_at(merged + previous_char(merged, middle)))
         self.may_join[last][byte_of(char_at(merged + middle))] = True
-        return pack_pair(left, right)
+        return 0
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         cdef size_t i, end, before, start = 0
@@ -172,56 +136,13 @@ cdef class ByteLevelBPE(WordModel):
 
         `piece` must be padded.
         """
-        # The tokens are at 1 to `count`, between two that merge with nothing.
         cdef Symbol symbols[LONGEST_MERGED + 2]
-        cdef size_t i, index, count = size
-        cdef int32_t best, merged, signs = 0
+        cdef size_t i
+        cdef int32_t signs = 0
         for i in range(size):
             symbols[i + 1] = Symbol(self.byte_ids[piece[i]], self.byte_ranks[piece[i]][piece[i + 1]])
             signs |= symbols[i + 1].id
         if signs < 0:
             return False
-        symbols[0].id = symbols[size + 1].id = NO_MERGE
-        while True:
-            best = INT32_MAX  # the rank in the high bits and the index below, so the least is the next merge
-            for i in range(1, count):
-                best = min(best, symbols[i].rank << INDEX_BITS | <int32_t>i)
-            if best >> INDEX_BITS == NO_MERGE:
-                break
-            if self.ids_follow_ranks:  # which saves waiting for memory
-                merged = self.merged_ids.data[0] + (best >> INDEX_BITS)
-            else:
-                merged = self.merged_ids.data[best >> INDEX_BITS]
-            index, count = best & LONGEST_MERGED, count - 1
-            symbols[index].id = merged
-            if count == 1:
-                break
-            symbols[index - 1].rank = rank_of(self.merges, symbols[index - 1].id, merged)
-            symbols[index].rank = rank_of(self.merges, merged, symbols[index + 2].id)
-            memmove(symbols + index + 1, symbols + index + 2, (count + 1 - index) * sizeof(Symbol))
-        for i in range(count):
-            out.data[out.size + i] = symbols[i + 1].id
-        out.size += count
+        merge_symbols(self, symbols, size, out)
         return True
-
-
-cdef size_t join_merge(merge, Bytes* out) except? 0:
-    """Put a merge's two tokens end to end into `out`, and return the size of the first."""
-    cdef size_t middle
-    cdef uint8_t* space
-    if not isinstance(merge, str):
-        left, right = merge
-        append_str(out, left)
-        middle = out.size
-        append_str(out, right)
-        return middle
-    append_str(out, merge)
-    space = <uint8_t*>memchr(out.data, b" ", out.size)
-    if space == NULL:
-        raise ValueError("a merge of one token")
-    out.size -= 1
-    middle = space - out.data
-    if memchr(space + 1, b" ", out.size - middle):
-        raise ValueError("a merge of more than two tokens")
-    memmove(space, space + 1, out.size - middle)
-    return middle

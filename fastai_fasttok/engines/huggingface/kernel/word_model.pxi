@@ -1,9 +1,11 @@
-# What WordPiece, byte-level BPE and Unigram share. They encode one word at a time.
+# What WordPiece, BPE and Unigram share. They encode one word at a time.
 #
 # A model declines any word that it isn't sure of, and `tokenizers` encodes that word.
 
 cdef enum:
     SPACE_BYTE = 32
+    # The scanner can put this byte before a text. No cut falls before or after it.
+    TEXT_START = 1
     # A word with more characters, such as a URL or a Chinese sentence, is unlikely to come again.
     USUAL_WORD_LENGTH = 15
 
@@ -35,7 +37,7 @@ cdef class Scratch:
 
 
 cdef class WordModel:
-    cdef readonly Alphabet alphabet
+    cdef readonly Alphabet alphabet  # None if the model overrides `encode`
     cdef readonly Trie tokens
     cdef Trie added_tokens
     cdef uint8_t steps_for[256]
@@ -44,7 +46,7 @@ cdef class WordModel:
     # Whether it matters to a word that the normalizer removes its first character.
     cdef bint minds_first_character
 
-    def __init__(self, Alphabet alphabet not None, Trie tokens not None, added_tokens, bint lowercases):
+    def __init__(self, Alphabet alphabet, Trie tokens not None, added_tokens, bint lowercases):
         cdef size_t byte
         # Added tokens and words are compared in lower case, which works with or without normalizing.
         lowered = [token.encode().lower().decode() for token in added_tokens if token]

@@ -1,0 +1,91 @@
+# BPE on characters, as in SentencePiece and Llama 2. A character with no token becomes its bytes.
+
+from fastai_fasttok.engines.huggingface.probes import BYTE_TOKENS
+
+cdef enum:
+    METASPACE = 0x2581  # stands for a space in a token
+
+
+@cython.final
+cdef class CharacterBPE(BPE):
+    """For tokenizers that don't split a text at all. Only a text's start can gain a space.
+
+    It gains one `always`, or with `unless_present` if it has none.
+    """
+
+    cdef int32_t byte_ids[256]
+    cdef int32_t ascii_ids[128]
+    cdef bint always, unless_present
+
+    def __init__(self, added_tokens, dict model, bint always, bint unless_present):
+        cdef dict vocab = model["vocab"]
+        # A word that has the character itself is declined, so a space can stand for it here.
+        BPE.__init__(self, None, [*added_tokens, chr(METASPACE)], model)
+        self.always, self.unless_present = always, unless_present
+        for byte in range(128):
+            self.ascii_ids[byte] = vocab[chr(METASPACE)] if byte == SPACE_BYTE else vocab.get(chr(byte), -1)
+        for byte, token in enumerate(BYTE_TOKENS):
+            # Gemma has a token for the tab, and none for its byte.
+            self.byte_ids[byte] = -1 if byte < 128 and self.ascii_ids[byte] >= 0 else vocab[token]
+
+    def joins(self, bytes lasts, bytes firsts):
+        """Those of `lasts` that a merge joins to one of `firsts`."""
+        return bytes([last for last in lasts if any([self.may_join[last][first] for first in firsts])])
+
+    cdef int _note_join(self, const uint8_t* merged, size_t middle, size_t size) except -1:
+        if is_byte_token(merged, middle) or is_byte_token(merged + middle, size - middle):
+            raise ValueError("a merge of a byte's token")
+        cdef bint ends_in_space = char_at(merged + previous_char(merged, middle)) == METASPACE
+        cdef uint8_t first = SPACE_BYTE if char_at(merged + middle) == METASPACE else merged[middle]
+        self.may_join[SPACE_BYTE if ends_in_space else merged[middle - 1]][first] = True
+        return 0
+
+    cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
+        cdef bint gains_space = False
+        if word[0] == TEXT_START:
+            word, size = word + 1, size - 1
+            gains_space = self.always or (self.unless_present and word[0] != SPACE_BYTE)
+        if self._may_hold_added(word, size):
+            return False
+        if gains_space:
+            word = with_first_character(SPACE_BYTE, word, size, &work.piece)
+            size += 1
+        work.ids.size = 0
+        work.worth_caching = not is_longer(word, size, 2 * USUAL_WORD_LENGTH)
+        return self._encode(word, size, work)
+
+    cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
+        """Merge each run of characters that merges can join."""
+        cdef Symbol symbols[LONGEST_MERGED + 2]
+        cdef size_t i, end, start = 0, count = 0
+        cdef int32_t number
+        work.ids.reserve(size)
+        while start < size:
+            tick(&work.ticks, 4)
+            end = start + char_size(word[start])
+            if word[start] < 128:
+                number = self.ascii_ids[word[start]]
+            elif 0xD800 <= char_at(word + start) <= 0xDFFF:  # a lone surrogate
+                return False
+            else:
+                number = self.tokens.nodes[descend(self.tokens, ROOT, word + start, end - start)].id
+            if count and (number < 0 or not self.may_join[word[start - 1]][word[start]]):
+                merge_symbols(self, symbols, count, &work.ids)
+                count = 0
+            if number < 0:
+                for i in range(start, end):
+                    work.ids.push(self.byte_ids[word[i]])
+            elif count == LONGEST_MERGED:
+                return False
+            else:
+                if count:
+                    symbols[count].rank = rank_of(self.merges, symbols[count].id, number)
+                count += 1
+                symbols[count].id = number
+            start = end
+        merge_symbols(self, symbols, count, &work.ids)
+        return True
+
+
+cdef inline bint is_byte_token(const uint8_t* token, size_t size) noexcept:
+    return size == 6 and memcmp(token, b"<0x", 3) == 0
