@@ -23,6 +23,7 @@ VERSION_SUITES := test-v1 test-v2 test-core test-huggingface test-storage
 OWN_DATA = $(if $(DATA),--data "$$DATA") $(if $(COLUMN),--text "$$COLUMN") $(if $(LABEL),--label "$$LABEL")
 SIDE_BY_SIDE = $(MAKE) -j2 $(if $(findstring output-sync,$(.FEATURES)),-O) -k
 COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+COMPILED_SOURCES += fastai_fasttok/inspection/detokenizer.py
 
 .PHONY: demo test $(SUITES) lint docs api benchmark equality fuzz \
 	test-versions test-lowest test-newest test-legacy test-platforms test-arm test-windows \

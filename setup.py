@@ -15,6 +15,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 SHARED_HEADERS = Path("fastai_fasttok/native")
+# Plain Python, which Cython compiles with the types in the .pxd file beside it.
+TYPED_PYTHON = Path("fastai_fasttok/inspection/detokenizer.py")
 # Cython's own code for arrays and functions, which every module would otherwise compile again.
 RUNTIME = "fastai_fasttok.native._cython_runtime"
 
@@ -76,7 +78,7 @@ def without_short_extras() -> dict[str, list[str]]:
 
 if __name__ == "__main__":
     gc.disable()  # searching Cython's trees for garbage takes a quarter of its time
-    modules = map(extension, sorted(Path("fastai_fasttok").rglob("*.pyx")))
+    modules = map(extension, [*sorted(Path("fastai_fasttok").rglob("*.pyx")), TYPED_PYTHON])
     setup(
         ext_modules=cythonize(
             [*modules, Extension(RUNTIME, [], extra_compile_args=options("-Og"))],

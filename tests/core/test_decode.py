@@ -1,11 +1,15 @@
 """`decode`: fastai's tokens back to text."""
 
+from itertools import product
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from tests import awkward
+from tests import awkward, shared
+from tests.core.test_sentencepiece import train
 
 AS_TYPED = [
     "Wow!!! I can't (really) say.",
@@ -58,3 +62,38 @@ def test_ids_need_their_vocabulary(tokenizer):
 
 def test_a_list_of_rows_gives_a_list(tokenizer):
     assert tokenizer.decode(tokenizer.process_all(AS_TYPED)) == AS_TYPED
+
+
+@pytest.mark.parametrize("item", [None, ["a"], b"a"])
+def test_an_item_that_is_no_token_is_named(tokenizer, item):
+    with pytest.raises(FastTokError, match=r"Row 1 .* item 2 "):
+        tokenizer.decode([["a"], ["a", "xxrep", item]])
+
+
+def test_rows_of_numpy_strings(tokenizer):
+    assert tokenizer.decode([list(np.array(["xxmaj", "so", "!"]))]) == ["So!"]
+
+
+@pytest.fixture(scope="module", params=product([1, 2], ["unigram", "bpe"], [False, True]), ids=str)
+def subwords(request):
+    fastai, kind, uses_bytes = request.param
+    texts = map(str.lower, shared.texts("comments", 200))
+    model = train(texts, model_type=kind, byte_fallback=uses_bytes)
+    return FastTokenizer(model, fastai=fastai, protect=["[SEP]"])
+
+
+# SentencePiece turns a line break into a space. It keeps the spaces that spaCy's tokens lose.
+@pytest.mark.parametrize(
+    "text", [*(t for t in AS_TYPED[:-2] if "\n" not in t), "Yes - no , ( 5 $ ) #1 [SEP] 日本", ""]
+)
+def test_pieces_come_back_as_typed(subwords, text):
+    pieces = subwords.process_text(text)
+    assert subwords.decode(pieces) == subwords.decode(" ".join(pieces)) == text
+
+
+def test_the_markers_of_a_vocabulary_among_pieces(subwords):
+    line = "▁xxbos ▁xxmaj ▁the ▁f o x ▁ xxunk ▁ <unk> xxpad xxpad"
+    assert subwords.decode([line.split()]) == ["The fox xxunk xxunk"]
+    assert subwords.decode(line, skip_special_tokens=True) == "The fox"
+    with pytest.raises(FastTokError, match="Look ids up"):
+        subwords.decode([2, 5])
