@@ -23,7 +23,7 @@ ADDRESS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 # Each build's flags, its sanitizer's library, and its targets.
 BUILDS = {
     "address": (ADDRESS, "libasan.so", TARGETS),
-    # Without vector instructions, as on ARM.
+    # With the plain loops that serve any CPU but x86-64 and 64-bit ARM.
     "portable": (f"{ADDRESS} -DFASTTOK_PORTABLE", "libasan.so", TARGETS),
     "thread": ("-fsanitize=thread", "libtsan.so", TARGETS[-1:]),
 }

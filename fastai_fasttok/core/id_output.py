@@ -31,8 +31,10 @@ def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:
     def finish_writes(keep: int = 0) -> None:
         while len(writes) > keep:
             writes.popleft()()
+        if numbering is not None:
+            numbering.finish_writing(keep)
 
-    for chunk, new in job.results(None if numbering is None else numbering.find_new):
+    for chunk, _ in job.results():
         start, size = size, size + len(chunk.ids)
         first, rows = rows, rows + len(chunk.offsets) - 1
         np.add(chunk.offsets[1:], start, out=offsets[first + 1 : rows + 1])
@@ -50,9 +52,9 @@ def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:
         else:
             if rows - first == len(job.texts) and is_sparse(chunk):
                 chunk = with_own_table(chunk)
-            numbers = numbering.number_new(chunk, new)
-            writes.append(job.threads.submit(numbering.write, chunk.ids, numbers, ids[start:size]))
-        finish_writes(keep=MOST_UNFINISHED_WRITES)
+            numbering.start_writing(chunk, ids[start:size], job.threads)
+        # The latest writes are still queued behind the chunks that the job has read ahead.
+        finish_writes(keep=job.threads.read_ahead + bool(job.threads.read_ahead))
     finish_writes()
     ids.resize(size, refcheck=False)
     return ids, offsets

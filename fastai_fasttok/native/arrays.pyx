@@ -9,7 +9,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from fastai_fasttok.native.support cimport Array, load_relaxed, prefetch, store_release
+from fastai_fasttok.native.support cimport Array, load_relaxed, prefetch, store_release, unlikely
 from fastai_fasttok.native.tokens cimport TokenTable
 
 include "edits.pxi"
@@ -23,6 +23,7 @@ cdef extern from "Python.h":
 cdef enum:
     AHEAD = 24  # strings lie all over memory, so each is prefetched this many iterations early
     FAR_AHEAD = 96  # the same for a table's entries, in loops that do next to nothing else
+    BLOCK = 512  # ids that are counted together, once their counts have been prefetched
 
 ctypedef fused Integer:
     int32_t
@@ -103,29 +104,51 @@ def fill_runs(int64_t value, const int64_t[:] lengths, Flag[::1] out, const int6
                 flags[target + i] = <Flag>value
 
 
-def unnumbered(const int32_t[::1] ids, const uint8_t[::1] is_numbered):
-    """Those of `ids` whose flag is not set, in order, as the bytes of int32.
+def write_numbers(const int32_t[::1] ids, const int32_t[::1] numbers, int32_t[::1] out, int64_t[::1] counts):
+    """Write each id's number to `out`, and count it unless `counts` is None.
 
-    The number of flags is a power of 2 above every id. Another thread may be setting them.
+    `numbers` has each id's number plus 1, or 0, and another thread may be setting them. An id that
+    has no number, or none that `counts` has room for, is written as it is. Returns the indices of
+    those, as the bytes of int64.
     """
-    cdef size_t i = 0, size = ids.shape[0], mask = is_numbered.shape[0] - 1
+    cdef size_t i, block, found, size = ids.shape[0], known = numbers.shape[0]
     cdef const uint32_t* source = <const uint32_t*>&ids[0]
-    cdef uint8_t* flags = <uint8_t*>&is_numbered[0]
-    cdef Array[int32_t] found
+    cdef uint32_t* table = <uint32_t*>&numbers[0]
+    cdef int32_t* target = &out[0]
+    cdef int64_t* totals = <int64_t*>NULL if counts is None else &counts[0]
+    cdef uint32_t number, limit = 0x7FFFFFFF if counts is None else counts.shape[0]
+    cdef uint32_t[BLOCK] to_count
+    cdef Array[int64_t] left
+    if out.shape[0] != ids.shape[0]:
+        raise ValueError("out must be as long as ids.")
     with nogil:
-        found.reserve(1)
-        while i < size:
-            while i + 4 <= size and (
-                load_relaxed(flags + (source[i] & mask)) & load_relaxed(flags + (source[i + 1] & mask))
-                & load_relaxed(flags + (source[i + 2] & mask)) & load_relaxed(flags + (source[i + 3] & mask))
-            ):
-                i += 4
-            found.reserve(4)
-            for i in range(i, min(i + 4, size)):
-                found.data[found.size] = source[i]
-                found.size += not load_relaxed(flags + (source[i] & mask))
-            i += 1
-    return (<char*>found.data)[: found.size * sizeof(int32_t)]
+        left.reserve(1)
+        for block in range(size // BLOCK + 1):
+            found = 0
+            for i in range(block * BLOCK, min(block * BLOCK + BLOCK, size)):
+                if i + FAR_AHEAD < size:
+                    prefetch(table + source[i + FAR_AHEAD])
+                number = load_relaxed(table + source[i]) - 1 if source[i] < known else limit
+                if unlikely(number >= limit):
+                    number = source[i]
+                    left.push(i)
+                elif totals != NULL:
+                    prefetch(totals + number)
+                    to_count[found] = number
+                    found += 1
+                target[i] = number
+            for number in to_count[:found]:
+                totals[number] += 1
+    return (<char*>left.data)[: left.size * sizeof(int64_t)]
+
+
+def set_numbers(const int32_t[::1] ids, const int32_t[::1] values, int32_t[::1] numbers):
+    """Give `ids` these numbers, in the form that `write_numbers` may be reading meanwhile."""
+    cdef Py_ssize_t i
+    for i in range(min(ids.shape[0], values.shape[0])):
+        if <uint32_t>ids[i] >= numbers.shape[0]:
+            raise IndexError(OUT_OF_RANGE)
+        store_release(&numbers[ids[i]], <int32_t>(values[i] + 1))
 
 
 def mark_numbered(const int32_t[::1] ids, uint8_t[::1] is_numbered):
@@ -137,7 +160,7 @@ def mark_numbered(const int32_t[::1] ids, uint8_t[::1] is_numbered):
         if <uint32_t>ids[i] >= is_numbered.shape[0]:
             raise IndexError(OUT_OF_RANGE)
         if not is_numbered[ids[i]]:
-            store_release(&is_numbered[ids[i]], <uint8_t>1)
+            is_numbered[ids[i]] = 1
             found.push(ids[i])
     return (<char*>found.data)[: found.size * sizeof(int32_t)]
 

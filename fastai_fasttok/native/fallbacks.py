@@ -47,8 +47,17 @@ def fill_runs(value: int, lengths: Integers, out: NDArray[Any], targets: Integer
         out[target : target + length] = value
 
 
-def unnumbered(ids: Ids, is_numbered: Flags) -> bytes:
-    return np.compress(is_numbered[ids] == 0, ids).tobytes()
+def write_numbers(ids: Ids, numbers: Ids, out: Ids, counts: Integers | None) -> bytes:
+    found = np.where(ids < len(numbers), numbers.take(ids, mode="clip"), 0) - 1
+    is_left = (found < 0) | (counts is not None and found >= len(counts))
+    out[:] = np.where(is_left, ids, found)
+    if counts is not None:
+        add_counts(out[~is_left], counts)
+    return np.flatnonzero(is_left).astype(np.int64).tobytes()
+
+
+def set_numbers(ids: Ids, values: Ids, numbers: Ids) -> None:
+    numbers[ids] = values + 1
 
 
 def mark_numbered(ids: Ids, is_numbered: Flags) -> bytes:

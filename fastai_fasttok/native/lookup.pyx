@@ -9,7 +9,7 @@ from libc.stdint cimport uint16_t, uint64_t
 from libc.string cimport memcmp, memset
 
 from fastai_fasttok.native.row_buffers cimport tick
-from fastai_fasttok.native.support cimport load64, load_acquire, load_relaxed, mix, prefetch
+from fastai_fasttok.native.support cimport load64, load_acquire, load_relaxed, mix, prefetch, touch
 from fastai_fasttok.native.tables cimport SHORT_KEY, Slots, find, first_bucket, make_key, out_of_memory
 
 cdef enum:
@@ -150,15 +150,19 @@ cdef inline bint is_same(const Key* key, const Key* other) noexcept nogil:
 cdef int add_misses(WordLookup self) except -1 nogil:
     cdef Miss* miss
     cdef size_t i, start = 0
-    self.cache.lock.acquire()
+    cdef Slots* table = load_acquire(&self.cache.current)
     for i in range(self.misses.size):
-        miss = self.misses.data + i
-        if miss.is_worth_caching and miss.key.size <= LONGEST_CACHED_WORD:
-            self.slots[miss.word] = self.cache.add_locked(
-                &miss.key, self.new_ids.data + start, miss.ids_end - start, miss.tag
-            )
-        start = miss.ids_end
-    self.cache.lock.release()
+        touch(&first_bucket(table, self.misses[i].key.hash).high)
+    # A thread never waits for the cache. If it is busy, these words are added when they come again.
+    if self.cache.lock.try_acquire():
+        for i in range(self.misses.size):
+            miss = self.misses.data + i
+            if miss.is_worth_caching and miss.key.size <= LONGEST_CACHED_WORD:
+                self.slots[miss.word] = self.cache.add_locked(
+                    &miss.key, self.new_ids.data + start, miss.ids_end - start, miss.tag
+                )
+            start = miss.ids_end
+        self.cache.lock.release()
     start = 0
     for i in range(self.misses.size):
         miss = self.misses.data + i

@@ -1,8 +1,9 @@
-// What Cython can't express: a growable array with a destructor, atomics and vector instructions.
+// What Cython can't express: containers with destructors, atomics and vector instructions.
 #pragma once
 #include <Python.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -11,6 +12,9 @@
 #if (defined(__SSE2__) || defined(_M_X64)) && !defined(FASTTOK_PORTABLE)
 #include <emmintrin.h>
 #define FASTTOK_SSE2 1
+#elif (defined(__aarch64__) || defined(_M_ARM64)) && !defined(FASTTOK_PORTABLE)
+#include <arm_neon.h>
+#define FASTTOK_NEON 1
 #endif
 #ifdef _MSC_VER
 #include <intrin.h>
@@ -92,16 +96,57 @@ struct Array {
     }
 };
 
-// Held for tens of nanoseconds, where a mutex would put the waiting thread to sleep.
+// Space that never moves, since other threads hold its address.
+struct Arena {
+    size_t allocated = 0;
+
+    ~Arena() {
+        for (size_t i = 0; i < blocks.size; i++) std::free(blocks[i]);
+    }
+    // Null if memory ran out.
+    uint8_t* allocate(size_t size) {
+        size = (size + 3) & ~size_t(3);
+        if (size > room) {
+            size_t block_size = size > 0x10000 ? size : 0x10000;
+            void* block = blocks.try_reserve(1) ? std::malloc(block_size) : nullptr;
+            if (!block) return nullptr;
+            blocks[blocks.size++] = next = static_cast<uint8_t*>(block);
+            allocated += room = block_size;
+        }
+        room -= size;
+        return (next += size) - size;
+    }
+
+  private:
+    Array<uint8_t*> blocks;
+    uint8_t* next = nullptr;
+    size_t room = 0;
+};
+
+// Held for about a microsecond, where a mutex would put the waiting thread to sleep.
 struct SpinLock {
     std::atomic<bool> held{false};
+    // Gives up after a few microseconds. Then the holder is growing a table, or has lost its core.
+    bool try_acquire() {
+        for (int spins = 0; spins < 10000; spins++)
+            if (!held.load(std::memory_order_relaxed) && !held.exchange(true, std::memory_order_acquire))
+                return true;
+        return false;
+    }
     void acquire() {
-        for (int spins = 0; held.exchange(true, std::memory_order_acquire);)
-            while (held.load(std::memory_order_relaxed))
-                if (++spins > 2000) std::this_thread::yield();
+        for (int tries = 0; !try_acquire(); tries++)
+            if (tries < 8) std::this_thread::yield();
+            else std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
     void release() { held.store(false, std::memory_order_release); }
 };
+
+// Writes to a table without changing it, before its lock is taken. The first write to a huge page
+// takes milliseconds, for which every other thread would have to wait.
+inline void touch(uint64_t* address) {
+    uint64_t empty = 0;
+    reinterpret_cast<std::atomic<uint64_t>*>(address)->compare_exchange_strong(empty, 0, std::memory_order_relaxed);
+}
 
 template <typename T>
 inline T load_acquire(T* address) {
@@ -180,6 +225,8 @@ inline uint32_t* write_positions(uint32_t* out, uint32_t base, uint64_t bits) {
     alignas(64) static constexpr BitPositions table;
 #ifdef FASTTOK_SSE2
     __m128i bases = _mm_set1_epi32(base);
+#elif defined(FASTTOK_NEON)
+    uint32x4_t bases = vdupq_n_u32(base);
 #endif
 #ifdef __GNUC__
 #pragma GCC unroll 8
@@ -191,6 +238,12 @@ inline uint32_t* write_positions(uint32_t* out, uint32_t base, uint64_t bits) {
         _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm_add_epi32(found[0], bases));
         _mm_storeu_si128(reinterpret_cast<__m128i*>(out + 4), _mm_add_epi32(found[1], bases));
         bases = _mm_add_epi32(bases, _mm_set1_epi32(8));
+#elif defined(FASTTOK_NEON)
+        const uint32_t* found = table.positions[byte];
+        uint32x4_t low = vaddq_u32(vld1q_u32(found), bases), high = vaddq_u32(vld1q_u32(found + 4), bases);
+        vst1q_u32(out, low);
+        vst1q_u32(out + 4, high);
+        bases = vaddq_u32(bases, vdupq_n_u32(8));
 #else
         for (unsigned i = 0; i < 8; i++) out[i] = table.positions[byte][i] + base + shift;
 #endif
@@ -225,6 +278,28 @@ inline Lanes lanes_letters(const uint8_t* p) {
     return {_mm_cmplt_epi8(from_least, _mm_set1_epi8(-128 + 26))};
 }
 inline uint32_t bits_of(Lanes lanes) { return _mm_movemask_epi8(lanes.flags); }
+#elif defined(FASTTOK_NEON)
+struct Lanes {
+    uint8x16_t flags;  // a byte of 0 or 255 for each
+    Lanes operator|(Lanes other) const { return {vorrq_u8(flags, other.flags)}; }
+    Lanes operator&(Lanes other) const { return {vandq_u8(flags, other.flags)}; }
+};
+inline Lanes between(uint8x16_t bytes, uint8_t low, uint8_t high) {
+    return {vcleq_u8(vsubq_u8(bytes, vdupq_n_u8(low)), vdupq_n_u8(uint8_t(high - low)))};
+}
+inline Lanes lanes_between(const uint8_t* p, uint8_t low, uint8_t high) { return between(vld1q_u8(p), low, high); }
+inline Lanes lanes_equal(const uint8_t* p, uint8_t byte) { return {vceqq_u8(vld1q_u8(p), vdupq_n_u8(byte))}; }
+inline Lanes lanes_alike(const uint8_t* p, const uint8_t* q) { return {vceqq_u8(vld1q_u8(p), vld1q_u8(q))}; }
+inline Lanes lanes_not_ascii(const uint8_t* p) { return {vcgeq_u8(vld1q_u8(p), vdupq_n_u8(0x80))}; }
+inline Lanes lanes_letters(const uint8_t* p) { return between(vorrq_u8(vld1q_u8(p), vdupq_n_u8(32)), 'a', 'z'); }
+// NEON can't gather a bit from each byte. So each byte keeps its own bit, and neighbours are added.
+inline uint8x16_t own_bits(Lanes lanes) {
+    return vandq_u8(lanes.flags, vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201)));
+}
+inline uint8x16_t add_pairs(uint8x16_t bytes) { return vpaddq_u8(bytes, bytes); }
+inline uint32_t bits_of(Lanes lanes) {
+    return vgetq_lane_u16(vreinterpretq_u16_u8(add_pairs(add_pairs(add_pairs(own_bits(lanes))))), 0);
+}
 #else
 struct Lanes {
     uint64_t low, high;  // a byte of 0 or 1 for each
@@ -272,9 +347,20 @@ inline Lanes64 lanes64_not_ascii(const uint8_t* p) {
 inline Lanes64 lanes64_letters(const uint8_t* p) {
     return {lanes_letters(p), lanes_letters(p + 16), lanes_letters(p + 32), lanes_letters(p + 48)};
 }
+#ifdef FASTTOK_NEON
+inline bool any_of(Lanes64 lanes) {
+    return vmaxvq_u32(vreinterpretq_u32_u8((lanes.a | lanes.b | lanes.c | lanes.d).flags));
+}
+inline uint64_t bits64_of(Lanes64 lanes) {
+    uint8x16_t low = vpaddq_u8(own_bits(lanes.a), own_bits(lanes.b));
+    uint8x16_t high = vpaddq_u8(own_bits(lanes.c), own_bits(lanes.d));
+    return vgetq_lane_u64(vreinterpretq_u64_u8(add_pairs(vpaddq_u8(low, high))), 0);
+}
+#else
 inline bool any_of(Lanes64 lanes) { return bits_of(lanes.a | lanes.b | lanes.c | lanes.d); }
 inline uint64_t bits64_of(Lanes64 lanes) {
     return bits_of(lanes.a) | bits_of(lanes.b) << 16 | uint64_t(bits_of(lanes.c) | bits_of(lanes.d) << 16) << 32;
 }
+#endif
 
 }  // namespace fasttok

@@ -16,7 +16,12 @@ cdef extern from "support.h" namespace "fasttok" nogil:
         bint extend_to(size_t count) except False
         void swap(Array[T]& other)
 
+    cdef cppclass Arena:
+        size_t allocated
+        uint8_t* allocate(size_t size)
+
     cdef cppclass SpinLock:
+        bint try_acquire()
         void acquire()
         void release()
 
@@ -31,6 +36,7 @@ cdef extern from "support.h" namespace "fasttok" nogil:
     T load_relaxed[T](T* address)
     T load_acquire[T](T* address)
     void store_release[T](T* address, T value)
+    void touch(uint64_t* address)
     void prefer_huge_pages(void* start, size_t size)
     void prefetch(const void* address)
     unsigned lowest_bit(uint64_t bits)

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, SpinLock, first_bytes, load64, load_acquire, mix, prefetch,
+    Arena, Array, Bytes, SpinLock, first_bytes, load64, load_acquire, mix, prefetch,
 )
 
 cdef enum:
@@ -37,15 +37,13 @@ cdef class IdMap:
     # `_apart` fields keep what one thread writes out of the cache lines that others read.
     cdef char _apart[64]
     cdef SpinLock lock
-    cdef size_t count, refused, allocated, limit, room, readers
-    cdef uint8_t* free_space
-    cdef void* last_block  # each block starts with the address of the one before
+    cdef size_t count, refused, limit, readers
+    cdef Arena arena  # for long keys and spilled ids
     cdef char _apart_from_the_next[64]
     cdef int add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except -1 nogil
     cdef const Slot* add_locked(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
     cdef const Slot* _insert(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
     cdef bint _resize(self, size_t slots) noexcept nogil
-    cdef uint8_t* _allocate(self, size_t size) noexcept nogil
 
 
 cdef inline void make_key(Key* key, const uint8_t* data, size_t size) noexcept nogil:

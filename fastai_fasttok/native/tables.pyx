@@ -2,14 +2,13 @@
 
 cimport cython
 from libc.stdint cimport uintptr_t
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free
 
 from fastai_fasttok.native.row_buffers cimport append_str
 from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
 
 cdef enum:
     FIRST_SLOTS = 1024
-    BLOCK_SIZE = 1 << 16
 
 
 @cython.final
@@ -26,12 +25,7 @@ cdef class IdMap:
             raise MemoryError()
 
     def __dealloc__(self):
-        cdef void* block
         free_slots(self.current)
-        while self.last_block != NULL:
-            block = self.last_block
-            self.last_block = (<void**>block)[0]
-            free(block)
 
     def __enter__(self):
         self.readers += 1
@@ -51,7 +45,7 @@ cdef class IdMap:
     @property
     def nbytes(self):
         self.lock.acquire()
-        cdef size_t size = self.allocated + (self.current.mask + 1) * sizeof(Slot)
+        cdef size_t size = self.arena.allocated + (self.current.mask + 1) * sizeof(Slot)
         self.lock.release()
         return size
 
@@ -68,7 +62,7 @@ cdef class IdMap:
         cdef size_t slots = FIRST_SLOTS
         with nogil:
             self.lock.acquire()
-            while 8 * count >= 5 * slots and self.allocated + 2 * slots * sizeof(Slot) <= self.limit:
+            while 8 * count >= 5 * slots and self.arena.allocated + 2 * slots * sizeof(Slot) <= self.limit:
                 slots *= 2
             if slots > self.current.mask + 1:
                 self._resize(slots)  # only a hint, so a failure can wait until room is needed
@@ -115,14 +109,14 @@ cdef class IdMap:
             return NULL
         slot = empty_slot(self.current, key.hash)
         if key.size > SHORT_KEY:
-            stored = self._allocate(4 + key.size)
+            stored = self.arena.allocate(4 + key.size)
             if stored == NULL:
                 return NULL
             memcpy(stored, &key.size, 4)
             memcpy(stored + 4, <const void*>key.low, key.size)
             low = <uint64_t>stored
         if count > INLINE_IDS:
-            stored = self._allocate(4 * count)
+            stored = self.arena.allocate(4 * count)
             if stored == NULL:
                 return NULL
             memcpy(stored, ids, 4 * count)
@@ -155,24 +149,6 @@ cdef class IdMap:
         store_release(&self.current, grown)
         return True
 
-    cdef uint8_t* _allocate(self, size_t size) noexcept nogil:
-        """Space that never moves, since other threads hold its address."""
-        cdef size_t block_size
-        cdef uint8_t* block
-        size = (size + 3) & ~<size_t>3
-        if size > self.room:
-            block_size = max(size, <size_t>BLOCK_SIZE)
-            block = <uint8_t*>malloc(sizeof(void*) + block_size)
-            if block == NULL:
-                return NULL
-            (<void**>block)[0] = self.last_block
-            self.last_block = block
-            self.free_space, self.room = block + sizeof(void*), block_size
-            self.allocated += block_size
-        self.free_space += size
-        self.room -= size
-        return self.free_space - size
-
 
 cdef int out_of_memory() except -1 nogil:
     with gil:
@@ -187,7 +163,7 @@ cdef inline bint is_full(IdMap table) noexcept nogil:
     cdef size_t slots = table.current.mask + 1
     if crowded(table.count, slots):
         slots *= 2
-    return table.allocated + slots * sizeof(Slot) > table.limit
+    return table.arena.allocated + slots * sizeof(Slot) > table.limit
 
 
 cdef inline Slot* empty_slot(Slots* table, size_t index) noexcept nogil:

@@ -60,6 +60,7 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self._count, self._started = count, 0
+        self.read_ahead = 2 * count
         self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
         self._is_over = False
 
@@ -90,7 +91,7 @@ class Threads:
         pending: deque[Callable[[], T]] = deque()
         for item in items:
             pending.append(self.submit(function, item))
-            if len(pending) > 2 * self._count:
+            if len(pending) > self.read_ahead:
                 yield pending.popleft()()
         while pending:
             yield pending.popleft()()

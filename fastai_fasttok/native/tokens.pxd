@@ -1,9 +1,8 @@
 from cpython.list cimport PyList_GET_ITEM
 from cpython.ref cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastai_fasttok.native.support cimport Array
-from fastai_fasttok.native.tables cimport IdMap
+from fastai_fasttok.native.support cimport Arena, Array, SpinLock
 
 cdef enum:
     RECENT_STRINGS = 1 << 17
@@ -11,14 +10,24 @@ cdef enum:
 # A token as its table keeps it: four bytes of size, then its bytes. It never moves.
 ctypedef const uint8_t* Record
 
+# A hash table, and each id's record. An entry is 0, or a token's hash above its id plus 1.
+# Only new words search it, so it matters more that it is small than that a search reads one line.
+cdef struct Index:
+    uint64_t* entries
+    Record* records
+    size_t mask
+    Index* older
+
 
 cdef class TokenTable:
-    cdef IdMap ids
+    cdef Index* index
     # The strings of recent tokens, each at its id modulo RECENT_STRINGS, and their ids plus 1.
     cdef list strings
     cdef Array[int32_t] string_ids
     cdef char _apart[64]
-    cdef Array[Record] records
+    cdef SpinLock lock
+    cdef size_t count, readers
+    cdef Arena arena
     cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
     cdef int intern_all(self, const uint8_t* text, size_t start, const int64_t* ends, size_t count, Array[int32_t]* out) except -1 nogil

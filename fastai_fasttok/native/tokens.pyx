@@ -6,13 +6,14 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.number cimport PyNumber_Index
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
-from libc.string cimport memcpy
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.row_buffers cimport IdRows, append_str, tick, to_str
-from fastai_fasttok.native.support cimport Bytes, prefetch
-from fastai_fasttok.native.tables cimport (
-    SHORT_KEY, Key, Slot, find, find_bytes, make_key, out_of_memory, prefetch_key,
+from fastai_fasttok.native.support cimport (
+    Bytes, load_acquire, prefer_huge_pages, prefetch, store_release, touch,
 )
+from fastai_fasttok.native.tables cimport IdMap, Key, Slot, find_bytes, make_key, out_of_memory
 
 from functools import partial
 
@@ -21,6 +22,8 @@ import numpy as np
 from fastai_fasttok.native.threads import Threads
 
 cdef enum:
+    ABSENT = -1
+    FIRST_ENTRIES = 256
     PADDING = 16  # spare bytes after the last token, which `make_key` may read
     BATCH = 64  # look-ups whose waits for memory overlap
     TOKENS_FOR_A_THREAD = 1 << 17
@@ -32,26 +35,42 @@ cdef class TokenTable:
     """A sequence of tokens that gives each new token the next id. Threads share it as an `IdMap`."""
 
     def __cinit__(self):
-        self.ids = IdMap()
+        if not grow(self, 0):
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free_indexes(self.index)
 
     def __enter__(self):
-        self.ids.__enter__()
+        self.readers += 1
 
     def __exit__(self, *error):
-        self.ids.__exit__()
+        self.readers -= 1
+        if self.readers == 0:
+            free_indexes(self.index.older)
+            self.index.older = NULL
 
     def __len__(self):
-        return len(self.ids)
+        return load_acquire(&self.count)
 
     def __getitem__(self, size_t number):
         return self.to_string(number)
 
     @property
     def nbytes(self):
-        return self.ids.nbytes + sizeof(void*) * len(self)
+        # Waiting with the GIL is safe: nothing that holds this lock ever asks for the GIL.
+        self.lock.acquire()
+        cdef size_t size = self.arena.allocated + 8 * (self.index.mask + 1 + self.count)
+        self.lock.release()
+        return size
 
     def reserve(self, size_t count):
-        self.ids.reserve(count)
+        """Make room for `count` tokens in all. Growing later stalls every thread that adds one."""
+        with nogil:
+            self.lock.acquire()
+            if count > room_for(self.index.mask + 1):
+                grow(self, count)  # only a hint, so a failure can wait until room is needed
+            self.lock.release()
 
     def add(self, str token not None):
         """The token's id, which is a new one if the token is new."""
@@ -77,61 +96,59 @@ cdef class TokenTable:
 
     def take(self, const int32_t[::1] numbers):
         """The tokens that have these ids, as a new `PackedTokens`."""
-        cdef Array[Record] chosen
         cdef Py_ssize_t i, count = numbers.shape[0]
-        self.find_records(&numbers[0], count, &chosen)
         bounds = np.zeros(count + 1, np.int64)
         cdef int64_t[::1] ends = bounds
         for i in range(count):
-            prefetch(chosen[min(i + BATCH, count - 1)])
-            ends[i + 1] = ends[i] + size_of(chosen[i])
+            prefetch(record_of(self, numbers[min(i + BATCH, count - 1)]))
+            ends[i + 1] = ends[i] + size_of(record_of(self, numbers[i]))
         cdef bytes data = PyBytes_FromStringAndSize(NULL, ends[count] + PADDING)
         for i in range(count):
-            prefetch(chosen[min(i + BATCH, count - 1)])
-            memcpy(PyBytes_AS_STRING(data) + ends[i], bytes_in(chosen[i]), size_of(chosen[i]))
+            prefetch(record_of(self, numbers[min(i + BATCH, count - 1)]))
+            memcpy(PyBytes_AS_STRING(data) + ends[i], bytes_in(record_of(self, numbers[i])), ends[i + 1] - ends[i])
         return PackedTokens(data, bounds)
 
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil:
-        cdef Key key
-        make_key(&key, token, size)
-        cdef const Slot* slot = find(self.ids, &key)
-        if slot == NULL:
-            self.ids.lock.acquire()
-            slot = insert(self, &key, token)
-            self.ids.lock.release()
-        return out_of_memory() if slot == NULL else slot.ids[0]
+        cdef uint32_t hash = hash_of(token, size)
+        cdef int32_t number = find_id(self, hash, token, size)
+        if number == ABSENT:
+            self.lock.acquire()
+            number = insert(self, hash, token, size)
+            self.lock.release()
+        return out_of_memory() if number == ABSENT else number
 
     cdef int intern_all(
         self, const uint8_t* text, size_t start, const int64_t* ends, size_t count, Array[int32_t]* out
     ) except -1 nogil:
         """Append the ids of the tokens that stand end to end in `text`, from `start` on."""
-        cdef Key[BATCH] keys
-        cdef size_t[BATCH] absent
-        cdef const Slot* slot = NULL
+        cdef uint32_t[BATCH] hashes
+        cdef size_t[BATCH] starts, absent
         cdef size_t i, size, missing, steps = 0
         cdef int32_t* ids
+        cdef Index* index
         out.reserve(count)
         while count:
             size, missing, ids = min(count, <size_t>BATCH), 0, out.data + out.size
             tick(&steps, size)
+            index = load_acquire(&self.index)
             for i in range(size):
-                make_key(keys + i, text + start, ends[i] - start)
-                prefetch_key(self.ids, keys + i)
+                starts[i], hashes[i] = start, hash_of(text + start, ends[i] - start)
+                prefetch(index.entries + (hashes[i] & index.mask))
                 start = ends[i]
             for i in range(size):
-                slot = find(self.ids, keys + i)
+                ids[i] = find_id(self, hashes[i], text + starts[i], ends[i] - starts[i])
                 absent[missing] = i
-                missing += slot == NULL
-                ids[i] = 0 if slot == NULL else slot.ids[0]
+                missing += ids[i] == ABSENT
             if missing:
-                self.ids.lock.acquire()
                 for i in absent[:missing]:
-                    slot = insert(self, keys + i, text + ends[i] - keys[i].size)
-                    if slot == NULL:
+                    touch(index.entries + (hashes[i] & index.mask))
+                self.lock.acquire()
+                for i in absent[:missing]:
+                    ids[i] = insert(self, hashes[i], text + starts[i], ends[i] - starts[i])
+                    if ids[i] == ABSENT:
                         break
-                    ids[i] = slot.ids[0]
-                self.ids.lock.release()
-                if slot == NULL:
+                self.lock.release()
+                if ids[i] == ABSENT:
                     out_of_memory()
             out.size += size
             ends += size
@@ -140,24 +157,14 @@ cdef class TokenTable:
 
     cdef int find_records(self, const int32_t* ids, size_t count, Array[Record]* out) except -1 nogil:
         """Set `out` to these tokens' records."""
+        cdef size_t i
         out.size = 0
-        out.reserve(count)
-        # Waiting with the GIL is safe: nothing that holds this lock ever asks for the GIL.
-        self.ids.lock.acquire()
-        while out.size < count and <size_t>ids[out.size] < self.records.size:
-            out.data[out.size] = self.records[ids[out.size]]
-            out.size += 1
-        self.ids.lock.release()
-        if out.size < count:
-            raise IndexError(ids[out.size])
+        for i in range(count):
+            out.push(record_of(self, ids[i]))
         return 0
 
     cdef str to_string(self, size_t number):
-        self.ids.lock.acquire()
-        cdef Record record = self.records[number] if number < self.records.size else NULL
-        self.ids.lock.release()
-        if record == NULL:
-            raise IndexError(number)
+        cdef Record record = record_of(self, number)
         return to_str(bytes_in(record), size_of(record))
 
     cdef list to_strings(self, const int32_t* ids, size_t count):
@@ -184,26 +191,90 @@ cdef class TokenTable:
         return tokens
 
 
-cdef inline const Slot* insert(TokenTable self, const Key* key, const uint8_t* token) noexcept nogil:
-    """The token's slot, added under the lock unless it is there by now. NULL if memory ran out."""
-    cdef const Slot* slot = find(self.ids, key)
-    if slot != NULL:
-        return slot
-    cdef int32_t number = <int32_t>self.records.size
-    cdef uint8_t* record = NULL
-    if not self.records.try_reserve(1):
-        return NULL
-    if key.size <= SHORT_KEY:  # for a long one, the map makes such a record itself
-        record = self.ids._allocate(4 + key.size)
-        if record == NULL:
-            return NULL
-        memcpy(record, &key.size, 4)
-        memcpy(record + 4, token, key.size)
-    slot = self.ids._insert(key, &number, 1, 0)
-    if slot != NULL:
-        self.records[number] = <const uint8_t*>slot.low if record == NULL else record
-        self.records.size += 1
-    return slot
+cdef inline Record record_of(TokenTable self, size_t number) except NULL nogil:
+    if number >= load_acquire(&self.count):
+        raise IndexError(number)
+    return load_acquire(&self.index).records[number]
+
+
+cdef inline uint32_t hash_of(const uint8_t* token, size_t size) noexcept nogil:
+    cdef Key key
+    make_key(&key, token, size)
+    return key.hash
+
+
+cdef inline int32_t find_id(TokenTable self, uint32_t hash, const uint8_t* token, size_t size) noexcept nogil:
+    """The token's id, or ABSENT. Takes no lock: a filled entry never changes."""
+    cdef Index* index = load_acquire(&self.index)
+    cdef size_t position = hash
+    cdef uint64_t entry
+    cdef Record record
+    while True:
+        entry = load_acquire(index.entries + (position & index.mask))
+        if entry == 0:
+            return ABSENT
+        if entry >> 32 == hash:
+            record = index.records[<uint32_t>entry - 1]
+            if size_of(record) == size and memcmp(bytes_in(record), token, size) == 0:
+                return <int32_t>entry - 1
+        position += 1
+
+
+cdef inline int32_t insert(TokenTable self, uint32_t hash, const uint8_t* token, uint32_t size) noexcept nogil:
+    """The token's id, added under the lock unless it is there by now. ABSENT if memory ran out."""
+    cdef int32_t number = find_id(self, hash, token, size)
+    if number != ABSENT:
+        return number
+    if self.count == room_for(self.index.mask + 1) and not grow(self, self.count + 1):
+        return ABSENT
+    cdef uint8_t* record = self.arena.allocate(4 + <size_t>size)
+    if record == NULL:
+        return ABSENT
+    memcpy(record, &size, 4)
+    memcpy(record + 4, token, size)
+    self.index.records[self.count] = record
+    store_release(&self.count, self.count + 1)
+    put_entry(self.index, <uint64_t>hash << 32 | self.count)
+    return <int32_t>self.count - 1
+
+
+cdef inline void put_entry(Index* index, uint64_t entry) noexcept nogil:
+    cdef size_t position = entry >> 32
+    while load_acquire(index.entries + (position & index.mask)):
+        position += 1
+    store_release(index.entries + (position & index.mask), entry)
+
+
+cdef inline size_t room_for(size_t entries) noexcept nogil:
+    return entries // 4 * 3
+
+
+cdef bint grow(TokenTable self, size_t count) noexcept nogil:
+    """Move to an index with room for `count` tokens. False if memory ran out."""
+    cdef size_t i, entries = FIRST_ENTRIES
+    while room_for(entries) < count:
+        entries *= 2
+    cdef Index* grown = <Index*>calloc(sizeof(Index) + 8 * (entries + room_for(entries)), 1)
+    if grown == NULL:
+        return False
+    grown.entries, grown.mask, grown.older = <uint64_t*>(grown + 1), entries - 1, self.index
+    grown.records = <Record*>(grown.entries + entries)
+    prefer_huge_pages(grown.entries, 8 * entries)
+    if self.count:
+        memcpy(grown.records, self.index.records, self.count * sizeof(Record))
+        for i in range(self.index.mask + 1):
+            if load_acquire(self.index.entries + i):
+                put_entry(grown, load_acquire(self.index.entries + i))
+    store_release(&self.index, grown)
+    return True
+
+
+cdef void free_indexes(Index* index) noexcept nogil:
+    cdef Index* older
+    while index != NULL:
+        older = index.older
+        free(index)
+        index = older
 
 
 @cython.final

@@ -2,14 +2,20 @@
 
 import functools
 import re
+from collections import Counter
+from types import SimpleNamespace
 
+import numpy as np
 import pyarrow
 import pytest
 import spacy
 from spacy.tokenizer import Tokenizer
 
 from fastai_fasttok import FastTokenizer, FastTokError
+from fastai_fasttok.core.numbering import Numbering
+from fastai_fasttok.engines.base import Encoded
 from fastai_fasttok.engines.rules import STAGES, stock
+from fastai_fasttok.native.compiled import token_table
 from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
@@ -27,6 +33,10 @@ def assert_engines_agree(word_engine, reference, texts):
     got, wanted = (to_strings([engine.encode(texts)[:3]]) for engine in (word_engine, reference))
     for text, got_row, wanted_row in zip(texts.joined(), got, wanted, strict=True):
         assert got_row == wanted_row, f"{text!r}: {got_row} != {wanted_row}"
+
+
+def assert_same_as_general_engine(tokenizer, texts):
+    assert_engines_agree(*engines_of(tokenizer), Texts([texts]))
 
 
 def engines_of(tokenizer):
@@ -151,8 +161,46 @@ def _every_kind():
     return FastTokenizer(), FastTokenizer(fastai=2), FastTokenizer.from_cubert(), small_model()
 
 
+def check_numbering(rng):
+    """A job's threads may write a chunk at any time, up to the moment when it is waited for."""
+    numbering, tables, queued, tokens, outputs = Numbering(), [token_table()], [], [], []
+
+    def submit(function, *arguments):
+        queued.append(task := functools.cache(lambda: function(*arguments)))
+        return task
+
+    for _ in range(rng.randint(0, 12)):
+        if rng.random() < 0.2:
+            tables.append(token_table())
+        table = rng.choice(tables[-2:])
+        table.add_all(map(str, rng.sample(range(200), 3)))  # which another chunk may have added
+        row = [str(rng.randrange(rng.choice([5, 200]))) for _ in range(rng.randint(0, 40))]
+        ids, itos = table.add_all(row), table
+        if rng.random() < 0.1:  # as a worker process returns them
+            itos = list(dict.fromkeys(row))
+            ids = np.array(list(map(itos.index, row)), np.int32)
+        tokens += row
+        outputs.append(np.empty_like(ids))
+        chunk = Encoded(ids, np.array([0, len(ids)]), itos)
+        numbering.start_writing(chunk, outputs[-1], SimpleNamespace(submit=submit))
+        rng.choice(queued)()
+        numbering.finish_writing(keep=rng.randint(0, 5))
+    numbering.finish_writing()
+    itos = list(numbering.tokens())
+    assert [itos[number] for ids in outputs for number in ids] == tokens
+    assert list(zip(itos, numbering.counts(), strict=True)) == list(Counter(tokens).items())
+
+
+def bounded_cache(tokenizer, max_bytes):
+    """Give `tokenizer` a cache so small that a test can fill it. Returns that cache."""
+    cache = tokenizer.pipeline.engine.cache = WordCache(max_bytes)
+    return cache
+
+
 def check_one(rng):
-    if (kind := rng.random()) < 0.15:
+    if (kind := rng.random()) < 0.05:
+        check_numbering(rng)
+    elif kind < 0.15:
         check_patterns(rng)
     elif kind < 0.3:
         check_raw_bytes(rng)

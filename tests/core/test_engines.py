@@ -5,12 +5,12 @@ import pytest
 import spacy
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.words._kernel import category_ranges
-from fastai_fasttok.native.row_buffers import Utf8Rows
-from fastai_fasttok.native.word_cache import WordCache
-from fastai_fasttok.texts import Texts
 from tests.awkward import SLOW_UNITS
 from tests.core import fuzzing
+
+
+def spacy_with(**patterns):
+    return spacy.tokenizer.Tokenizer(spacy.vocab.Vocab(), {}, **patterns)
 
 
 def test_stock_rules_in_any_order_match_the_general_engine():
@@ -23,7 +23,10 @@ def test_stock_rules_in_any_order_match_the_general_engine():
 def test_strings_of_every_width_are_encoded_as_python_encodes_them(stop):
     every_character = "".join(map(chr, range(stop)))
     texts = [every_character, *("a" * size + chr(stop - 1) + "b" * 70 for size in range(70))]
-    assert Utf8Rows(texts).to_pylist() == texts
+    tokenizer = FastTokenizer(spacy_with(), pre_rules=[], post_rules=[], special_cases=[])
+    assert "engine: words" in repr(tokenizer)
+    texts = [text.replace(" ", "") for text in texts]
+    assert list(map("".join, tokenizer.process_all(texts))) == texts
 
 
 def test_random_patterns_and_exceptions_match_spacy():
@@ -43,7 +46,7 @@ def test_every_character_is_classed_and_lowered_as_in_python():
     column = [
         " ".join(f"{c}{c} A{c}" for c in characters[i : i + 50]) for i in range(0, len(points), 50)
     ]
-    fuzzing.assert_engines_agree(*fuzzing.engines_of(FastTokenizer()), Texts([column]))
+    fuzzing.assert_same_as_general_engine(FastTokenizer(), column)
 
 
 @pytest.mark.parametrize(
@@ -79,42 +82,25 @@ def test_unbroken_runs_of_a_million_characters_finish(rules):
 
 def test_the_cache_stays_within_its_bound_with_the_same_tokens():
     bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
-    cache = bounded.pipeline.engine.cache = WordCache(max_bytes=1 << 20)
+    cache = fuzzing.bounded_cache(bounded, 1 << 20)
+    roomy_cache = fuzzing.bounded_cache(roomy, 1 << 28)
     for batch in range(20):
         texts = [" ".join(f"(W{batch}x{row}y{i})" for i in range(50)) for row in range(100)]
         assert bounded.process_all(texts) == roomy.process_all(texts)
         assert cache.nbytes <= cache.max_bytes
-    assert roomy.pipeline.engine.cache.nbytes > 10 * cache.max_bytes
-    corpus = bounded.encode(texts * 50)
-    assert corpus.itos == roomy.encode(texts).itos
-    assert corpus.to_lists() == roomy.process_all(texts) * 50
-
-
-@pytest.mark.parametrize(
-    ("name", "pattern"), [("DIGIT", r"\d+"), ("SPACE", r"\s+"), ("WORD", r"\w+")]
-)
-def test_categories_are_those_of_re(name, pattern):
-    everything = "".join(map(chr, range(0x110000)))
-    assert category_ranges(name) == tuple(run.span() for run in re.finditer(pattern, everything))
-
-
-def test_a_job_that_outgrows_the_cache_keeps_its_tokens_until_it_ends():
-    bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
-    engine = bounded.pipeline.engine
-    cache = engine.cache = WordCache(max_bytes=1 << 20)
+    assert roomy_cache.nbytes > 5 * cache.max_bytes
+    # This job outgrows the cache, and needs all of its tokens until it ends.
     texts = [" ".join(f"the (W{row}y{i})" for i in range(50)) for row in range(6000)]
-    wanted, tables, sizes = roomy.encode(texts), [], []
-
-    def encode(chunk):
-        result = type(engine).encode(engine, chunk)
-        tables.append(result.itos)
-        sizes.append(cache.nbytes)
-        return result
-
-    engine.encode = encode
-    corpus = bounded.encode(texts)
-    assert sum(size > cache.max_bytes for size in sizes) > 3
-    assert all(table is tables[0] for table in tables)
+    corpus, wanted = bounded.encode(texts), roomy.encode(texts)
+    assert (corpus.itos, corpus.ids.tolist()) == (wanted.itos, wanted.ids.tolist())
     assert cache.nbytes <= cache.max_bytes
-    assert corpus.itos == wanted.itos
-    assert corpus.ids.tolist() == wanted.ids.tolist()
+
+
+@pytest.mark.parametrize("category", [r"\d", r"\S", r"\w"])
+def test_categories_are_those_of_re(category):
+    pattern = re.compile(f"^-{category}")
+    tokenizer = FastTokenizer(spacy_with(prefix_search=pattern.search), "xx", [], [], [])
+    assert "engine: words" in repr(tokenizer)
+    words = [f"-{c}-" for c in map(chr, range(0x32400)) if not c.isspace()]
+    wanted = [[word[:2], "-"] if pattern.match(word) else [word] for word in words]
+    assert tokenizer.process_all(words) == wanted

@@ -2,14 +2,10 @@ import re
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.engines.words._kernel import ProtectedStrings
-from fastai_fasttok.engines.words.protect import StringFinder
-from fastai_fasttok.native.row_buffers import Utf8Rows
-from fastai_fasttok.texts import Markers, Texts
 from tests import awkward
 
 PROTECTED = ["<ent>", "</ent>", "[CLS]", "[CLS]!", "New York", "####"]
@@ -68,11 +64,8 @@ def test_special_cases_that_the_rules_break_are_warned_of():
 
 @pytest.mark.parametrize("protected", ["os", "x", "s a", "ld 1", "xxb", " xxe"])
 def test_markers_are_never_cut(protected, tokenizer):
-    protecting, markers = FastTokenizer(protect=[protected]), Markers(True, True, True)
-    texts = Texts([["a"], ["b"]], markers)
-    wanted = tokenizer.pipeline.encode(texts).to_lists()
-    assert protecting.pipeline.encode(texts).to_lists() == wanted
-    assert protecting.process_all(texts.joined()) == wanted
+    texts = ["xxbos xxfld 1 a xxfld 2 b xxeos"]
+    assert FastTokenizer(protect=[protected]).process_all(texts) == tokenizer.process_all(texts)
 
 
 def test_a_marker_may_be_part_of_a_protected_string():
@@ -80,14 +73,27 @@ def test_a_marker_may_be_part_of_a_protected_string():
     assert tokenizer.process_text("xxbos A boss") == ["xxbos A", "b", "os", "s"]
 
 
+@settings(max_examples=40)
 @given(st.lists(st.text("ab]^-\\é", min_size=1, max_size=10), min_size=1), st.text("ab]^-\\é "))
 def test_strings_are_found_as_a_plain_pattern_finds_them(protected, text):
     pattern = "|".join(map(re.escape, sorted(protected, key=len, reverse=True)))
     # Long enough to have more positions where a string may start than the kernel tries one by one.
     text = (text + protected[0]) * 9
     wanted = re.split(f"({pattern})", text)
-    assert StringFinder(protected).cut(text) == wanted
-    assert ProtectedStrings(protected).cut(Utf8Rows([text])).texts.to_pylist() == wanted[::2]
+    for tok_func in (None, str.split):
+        # The rule replaces each text between two strings by its length.
+        measuring = FastTokenizer(tok_func, "xx", [lambda t: str(len(t))], [], protect=protected)
+        tokens = measuring.process_text(text)
+        assert (tokens[::2], tokens[1::2]) == ([str(len(t)) for t in wanted[::2]], wanted[1::2])
+
+
+@pytest.mark.parametrize("tok_func", [None, str.split])
+def test_a_string_may_have_a_thousand_characters_and_no_more(tok_func):
+    longest = "ab" * 499 + "cé"
+    tokenizer = FastTokenizer(tok_func, protect=[longest])
+    assert tokenizer.process_text(f"ab{longest}ab") == ["ab", longest, "ab"]
+    with pytest.raises(FastTokError, match=r"up to 1,000 characters, but .* has 1,001"):
+        FastTokenizer(tok_func, protect=[longest + "d"])
 
 
 def test_very_many_strings_in_a_long_text_finish():

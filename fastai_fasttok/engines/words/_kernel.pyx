@@ -135,7 +135,7 @@ cdef class RowEncoder(WordLookup):
             end += 1
         # They are cached as one word, since many come often, as `http: /` does.
         make_key(&key, self.text.data + start, self.bounds[end] - start)
-        cdef const Slot* slot = find(self.cache, &key)
+        cdef const Slot* slot = find(self.cache, &key) if key.size <= SHORT_KEY else NULL
         if slot != NULL:
             append_ids(ids, slot)
             return end
