@@ -15,6 +15,7 @@ from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.errors import InputError, MissingDependency, RuleError
+from fastai_fasttok.storage import encode_files
 from tests import awkward, shared
 
 MARKERS = ["▁xx" + name for name in "unk pad bos eos fld rep wrep up maj".split()]  # noqa: SIM905
@@ -177,10 +178,6 @@ def test_a_protected_string_stays_one_token(name, fastai):
     assert tokenizer.process_text("Hello [SEP] you") == [*before, "[SEP]", *after]
 
 
-def test_a_lone_surrogate_is_no_error():
-    assert tokenizer_of("unigram", 2).process_text("a \ud800 b")[:2] == ["▁xxbos", "▁a"]
-
-
 @pytest.mark.parametrize("fastai", [1, 2])
 def test_what_is_stored_has_the_model_but_none_of_its_paths(fastai, tmp_path):
     folder, texts = tmp_path / "private", shared.texts("comments", 100)
@@ -200,6 +197,26 @@ def test_what_is_stored_has_the_model_but_none_of_its_paths(fastai, tmp_path):
     assert pickle.loads(pickle.dumps(tokenizer)).process_all(texts) == wanted
     stored = json.loads(json.dumps(corpus.recipe.to_state()))
     assert str(folder).encode() not in base64.b64decode(stored["settings"]["splitter"]["model"])
+
+
+@pytest.mark.parametrize("fastai", [1, 2])
+def test_without_the_compiled_modules(fastai, monkeypatch):
+    monkeypatch.setattr("fastai_fasttok.native.compiled.available", lambda: False)
+    texts = [*shared.texts("languages", 100), " so so so so ", "a \ud800 [SEP] b"]
+    tokenizer = FastTokenizer(trained("no markers"), fastai=fastai, protect=["[SEP]"])
+    monkeypatch.undo()
+    compiled = FastTokenizer(trained("no markers"), fastai=fastai, protect=["[SEP]"])
+    assert "engine: general" in repr(tokenizer)
+    assert tokenizer.process_all(texts) == compiled.process_all(texts)
+
+
+def test_files_are_encoded_with_the_model(tmp_path):
+    tokenizer, texts = tokenizer_of("unigram", 2), shared.texts("comments", 100)
+    lines = (json.dumps({"text": text}) + "\n" for text in texts)
+    (tmp_path / "texts.jsonl").write_text("".join(lines))
+    corpus = encode_files(tmp_path / "texts.jsonl", tmp_path / "corpus", tokenizer=tokenizer)
+    wanted = [expected(trained("unigram"), tokenizer, text, 2) for text in texts]
+    assert list(map(corpus.tokens, range(len(texts)))) == wanted
 
 
 def test_a_model_needs_the_library(monkeypatch):

@@ -79,10 +79,9 @@ def training_texts(
     """The texts that SentencePiece is trained on. Only fastai 1 applies `post_rules` to them."""
     texts = texts if isinstance(texts, Texts) else Texts.check([texts])
     untrained, fastai = Splitter.of_sentencepiece(""), 2 if post_rules is None else 1
-    engine = build_engine(
-        make_recipe(untrained, pre_rules, post_rules or (), (), (), fastai=fastai)
-    )
-    starts = range(0, len(texts), _ROWS_AT_ONCE)
+    recipe = make_recipe(untrained, pre_rules, post_rules or (), (), (), fastai=fastai)
+    # Without a model, each text is one token.
+    engine, starts = build_engine(recipe), range(0, len(texts), _ROWS_AT_ONCE)
     chunks = (engine.encode(texts.rows(start, start + _ROWS_AT_ONCE)) for start in starts)
     return [chunk.itos[i] for chunk in chunks for i in chunk.ids.tolist()]
 
@@ -91,11 +90,13 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
     obstacle = splitter.obstacle() or (None if compiled.available() else compiled.MISSING)
     word_rules: list[Any] | None = None
     if splitter.settings.get("post_rules_first"):
-        word_rules, settings = settings["post_rules"], {**settings, "post_rules": []}
-        if obstacle or not all(isinstance(rule, str) for rule in word_rules):
-            rules = [len(code) + 1] * bool(obstacle) + [*settings["pre_rules"], len(code)]
-            code = (*code, _on_words(resolve_rules(word_rules, code)), lambda text: text.strip(" "))
-            word_rules, settings = [], {**settings, "pre_rules": rules}
+        post_rules, settings = settings["post_rules"], {**settings, "post_rules": []}
+        if obstacle is None and all(isinstance(rule, str) for rule in post_rules):
+            word_rules = post_rules
+        else:
+            # Two more pre-rules do in Python what `SPProcessor` does around the pre-rules.
+            settings["pre_rules"] = [len(code), *settings["pre_rules"], len(code) + 1]
+            code = (*code, lambda text: text.strip(" "), on_words(resolve_rules(post_rules, code)))
     if obstacle is None:
         from fastai_fasttok.engines.words.engine import WordEngine
         from fastai_fasttok.engines.words.subword_engine import SubwordEngine
@@ -110,7 +111,7 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
     return ProtectingEngine(engine, settings["protect"]) if settings["protect"] else engine
 
 
-def _on_words(post_rules: Sequence[Rule]) -> Rule:
+def on_words(post_rules: Sequence[Rule]) -> Rule:
     """A pre-rule that applies post-rules to a text's words, as `SPProcessor` does."""
 
     def apply(text: str) -> str:
@@ -119,7 +120,7 @@ def _on_words(post_rules: Sequence[Rule]) -> Rule:
             words = rule(words)
         return " ".join(words)
 
-    apply.__name__ = f"One of the post-rules ({', '.join(map(name_of, post_rules))})"
+    apply.__name__ = " or ".join(map(name_of, post_rules))
     return apply
 
 
