@@ -202,15 +202,17 @@ def test_a_text_that_is_not_split_is_cut_only_where_no_token_spans(name, merge, 
 
 @needs_transformers
 @pytest.mark.parametrize("kind", ["Llama", "Gemma", "Albert"])
-def test_transformers_own_classes_take_the_compiled_path(kind):
+@pytest.mark.parametrize("splits", [False, True])
+def test_transformers_own_classes_take_the_compiled_path(kind, splits):
     import transformers
 
     if kind == "Albert":
-        reference = from_transformers(ALBERT)
+        reference = from_transformers(ALBERT, split_special_tokens=splits)
     else:
         model = json.loads(json_of(LIKE_LLAMA[0]))["model"]
         make = getattr(transformers, f"{kind}Tokenizer")
-        reference = make(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
+        merges = list(map(tuple, model["merges"]))
+        reference = make(vocab=model["vocab"], merges=merges, split_special_tokens=splits)
     texts = [*shared.texts("comments", 200), " a</s>b <eos> ``c''  d\n", "[MASK] 😀", ""]
     tokenizer = FastTokenizer(reference)
     assert "new words: compiled" in repr(tokenizer)

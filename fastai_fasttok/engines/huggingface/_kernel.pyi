@@ -48,7 +48,11 @@ class ByteLevelBPE(WordModel):
 
 class CharacterBPE(WordModel):
     def __init__(
-        self, added_tokens: Iterable[str], model: dict[str, Any], always: bool, unless_present: bool
+        self,
+        model: dict[str, Any],
+        plain_tokens: dict[str, int],
+        other_tokens: Iterable[str],
+        spaces: tuple[bool, bool, bool],
     ) -> None: ...
     def joins(self, lasts: bytes, firsts: bytes) -> bytes: ...
 

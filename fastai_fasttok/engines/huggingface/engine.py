@@ -17,7 +17,7 @@ from fastai_fasttok.engines.huggingface.sources import (
     settings_of,
 )
 from fastai_fasttok.engines.huggingface.stages import NotSplittable, Stages
-from fastai_fasttok.engines.huggingface.vocabulary import read_tokens, read_vocabulary
+from fastai_fasttok.engines.huggingface.vocabulary import Tokens, read_tokens, read_vocabulary
 from fastai_fasttok.engines.model_rows import Located, Template
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.engines.rules import apply_rules, resolve_rules
@@ -44,7 +44,7 @@ class HuggingFaceEngine(ModelEngine):
         )
         self._tokens = read_tokens(config, self.backend)
         stages = Stages(config)
-        encoder = _choose_encoder(stages, self.backend)
+        encoder = _choose_encoder(stages, self._tokens, self.backend)
         self._word_model = getattr(encoder, "model", None)
         if self._word_model is not None and not stages.is_unsplit_bpe:
             self.backend.find_tokens_with(self._word_model, stages, self._tokens)
@@ -135,7 +135,7 @@ class BatchEncoder(Engine):
             return Encoded(*self._backend.ids(texts.strings()), [])
 
 
-def _choose_encoder(stages: Stages, backend: Backend) -> Engine:
+def _choose_encoder(stages: Stages, tokens: Tokens, backend: Backend) -> Engine:
     """The engine that gives one column's ids, without special tokens or truncation."""
     if not compiled.available():
         return BatchEncoder(backend, compiled.MISSING)
@@ -144,7 +144,7 @@ def _choose_encoder(stages: Stages, backend: Backend) -> Engine:
 
     try:
         if stages.is_unsplit_bpe:
-            return UnsplitEncoder(stages, backend)
+            return UnsplitEncoder(stages, tokens, backend)
         cuts = stages.cuts()
     except NotSplittable as reason:
         return BatchEncoder(backend, str(reason))

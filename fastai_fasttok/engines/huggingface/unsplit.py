@@ -6,7 +6,7 @@ it starts the text, which may gain a space. So the scanner marks a text's first 
 """
 
 from string import ascii_letters, digits, punctuation
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from fastai_fasttok.engines.huggingface.stages import (
     Stages,
     is_fragile,
 )
+from fastai_fasttok.engines.huggingface.vocabulary import Tokens
 from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 
@@ -29,21 +30,32 @@ _EARLIER_TEXT = "\ufdd0"
 _ALPHANUMERIC, _PUNCTUATION = (ascii_letters + digits).encode(), punctuation.encode()
 
 
+class AddedSpaces(NamedTuple):
+    """Where the tokenizer puts a space into a text."""
+
+    at_start: bool
+    after_tokens: bool
+    # Whether it does so even where there is a space already.
+    before_spaces: bool
+
+
 class UnsplitEncoder(WordEncoder):
     """Raises `NotSplittable` unless the merges and the added tokens stay within words."""
 
-    def __init__(self, stages: Stages, backend: Backend) -> None:
-        prepends = any(stage["type"] == "Prepend" for stage in stages.normalizers)
-        scheme = _prepend_scheme(stages)
+    def __init__(self, stages: Stages, tokens: Tokens, backend: Backend) -> None:
+        spaces = _added_spaces(stages)
         added = [token | {"content": _sought_text(token, stages)} for token in stages.added_tokens]
-        model = _compile(stages.model, added, prepends, scheme != "never")
+        ids = {token.content: number for number, token in tokens.added.items()}
+        flags = ["normalized", "lstrip", "rstrip", *["special"] * backend.splits_special_tokens]
+        others = {token["content"] for token in added if any(map(token.get, flags))}
+        plain = {t["content"]: ids[t["content"]] for t in added if t["content"] not in others}
+        model = _compile(stages.model, plain, others, spaces)
         # Gemma has one token that spans a space, ">▁</".
         joined = model.joins(bytes(range(33, 256)), b" ")
         if not set(joined) <= set(_PUNCTUATION):
             raise NotSplittable("some of its tokens span words")
         # The text after an added token may gain a space too, or lose its spaces.
-        restarts = prepends or scheme == "always"
-        ends = [token["content"] for token in added if restarts or token.get("rstrip")]
+        ends = [token["content"] for token in added if spaces.after_tokens or token.get("rstrip")]
         joined += b"".join(text.encode()[-1:] for text in [METASPACE, *ends])
         rule = None
         if not model.joins(_ALPHANUMERIC, _PUNCTUATION):
@@ -53,7 +65,7 @@ class UnsplitEncoder(WordEncoder):
         super().__init__(model, Cuts(at_breaks, False, rule, bytes(set(joined)), True), backend)
 
     def _declined_ids(self, words: list[str]) -> tuple[Ids, Offsets]:
-        """`tokenizers` gets a word that doesn't start a text behind a character, whose ids go."""
+        """A later word is put after a character, so that `tokenizers` adds no space to it."""
         is_later = [word[0] != _kernel.START_MARK for word in words]
         texts = [
             _EARLIER_TEXT + w if later else w[1:] for w, later in zip(words, is_later, strict=True)
@@ -65,7 +77,7 @@ class UnsplitEncoder(WordEncoder):
 
 
 def _compile(
-    model: dict[str, Any], added: list[Stage], always: bool, unless_present: bool
+    model: Stage, plain_tokens: dict[str, int], other_tokens: set[str], spaces: AddedSpaces
 ) -> _kernel.CharacterBPE:
     options = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
     for option in filter(model.get, options):
@@ -74,16 +86,19 @@ def _compile(
     if not model.get("byte_fallback") or _EARLIER_TEXT in model["vocab"]:
         raise NotSplittable("it doesn't split texts into words, and has no byte fallback")
     try:
-        return _kernel.CharacterBPE([t["content"] for t in added], model, always, unless_present)
+        return _kernel.CharacterBPE(model, plain_tokens, other_tokens, spaces)
     except (OverflowError, LookupError, ValueError) as error:
         raise NotSplittable(f"its vocabulary or merges are unusual ({error})") from error
 
 
-def _prepend_scheme(stages: Stages) -> str:
+def _added_spaces(stages: Stages) -> AddedSpaces:
+    if any(stage["type"] == "Prepend" for stage in stages.normalizers):
+        return AddedSpaces(True, True, True)
     for stage in stages.pre_tokenizers:
         if stage["type"] == "Metaspace" and stage.get("add_prefix_space", True):
-            return str(stage.get("prepend_scheme", "always"))
-    return "never"
+            scheme = stage.get("prepend_scheme", "always")
+            return AddedSpaces(scheme != "never", scheme == "always", False)
+    return AddedSpaces(False, False, False)
 
 
 def _sought_text(token: Stage, stages: Stages) -> str:

@@ -8,20 +8,23 @@ cdef enum:
 
 @cython.final
 cdef class CharacterBPE(BPE):
-    """For tokenizers that don't split a text at all. Only a text's start can gain a space.
+    """For tokenizers that split a text only at added tokens. `spaces` is an `unsplit.AddedSpaces`.
 
-    It gains one `always`, or with `unless_present` if it has none.
+    `plain_tokens` has the ids of the added tokens that are found as they are written. A word with
+    one of `other_tokens` is declined.
     """
 
     cdef int32_t byte_ids[256]
     cdef int32_t ascii_ids[128]
-    cdef bint always, unless_present
+    cdef Trie plain_tokens
+    cdef bint spaces_at_start, spaces_after_tokens, spaces_before_spaces
 
-    def __init__(self, added_tokens, dict model, bint always, bint unless_present):
+    def __init__(self, dict model, dict plain_tokens, other_tokens, spaces):
         cdef dict vocab = model["vocab"]
         # A word that has the character itself is declined, so a space can stand for it here.
-        BPE.__init__(self, None, [*added_tokens, chr(METASPACE)], model)
-        self.always, self.unless_present = always, unless_present
+        BPE.__init__(self, None, [*other_tokens, chr(METASPACE)], model)
+        self.plain_tokens = Trie(plain_tokens, plain_tokens.values())
+        self.spaces_at_start, self.spaces_after_tokens, self.spaces_before_spaces = spaces
         for byte in range(128):
             self.ascii_ids[byte] = vocab[chr(METASPACE)] if byte == SPACE_BYTE else vocab.get(chr(byte), -1)
         for byte, token in enumerate(BYTE_TOKENS):
@@ -41,18 +44,28 @@ cdef class CharacterBPE(BPE):
         return 0
 
     cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        cdef bint gains_space = False
-        if word[0] == TEXT_START:
-            word, size = word + 1, size - 1
-            gains_space = self.always or (self.unless_present and word[0] != SPACE_BYTE)
+        cdef size_t matched, end, start = word[0] == TEXT_START
+        cdef bint gains_space = start == 1 and self.spaces_at_start
+        cdef int32_t token = 0
         if self._may_hold_added(word, size):
             return False
-        if gains_space:
-            word = with_first_character(SPACE_BYTE, word, size, &work.piece)
-            size += 1
         work.ids.size = 0
         work.worth_caching = not is_longer(word, size, 2 * USUAL_WORD_LENGTH)
-        return self._encode(word, size, work)
+        while start < size:
+            end, matched = start, 0
+            while end < size and not matched:
+                matched = longest_match(self.plain_tokens, ROOT, word + end, size - end, &token)
+                end += not matched
+            if start < end and gains_space and (self.spaces_before_spaces or word[start] != SPACE_BYTE):
+                with_first_character(SPACE_BYTE, word + start, end - start, &work.piece)
+                if not self._encode(work.piece.data, work.piece.size, work):
+                    return False
+            elif not self._encode(word + start, end - start, work):
+                return False
+            if matched:
+                work.ids.push(token)
+            start, gains_space = end + matched, self.spaces_after_tokens
+        return True
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         """Merge each run of characters that merges can join."""
