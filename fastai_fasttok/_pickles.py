@@ -7,6 +7,7 @@ imported only when a pickle asks for one of their names, so any module may impor
 
 import importlib
 import sys
+from collections.abc import Mapping
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -26,7 +27,7 @@ HOMES = {
     "core.corpus": "TokenizedCorpus unpickle_corpus",
     "core.tokenizer": "FastTokenizer",
     "engines.rules": "EachToken",
-    "engines.stock_rules": _STOCK_RULES,
+    "engines.stock_rules": f"{_STOCK_RULES} PRE_RULES POST_RULES",
     "engines.words.splitters": "Splitter",
     "inspection.coverage": "Coverage Unknown",
     "inspection.display": "Table Verbatim",
@@ -120,7 +121,33 @@ def current_settings(recipe: dict[str, Any]) -> Any:
     settings = recipe["settings"]
     if recipe["kind"] == "huggingface" and settings.get("version") == 1:
         return {**settings, "version": 2, "source": "tokenizer.json, as it stands"}
-    return settings
+    return (
+        {"version": 2, "max_length": None, **settings} if recipe["kind"] == "cubert" else settings
+    )
+
+
+def current_attributes(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 of each class with attributes had them beside "version"."""
+    beside = {name: value for name, value in state.items() if name != "version"}
+    return beside if state["version"] == 1 else state["attributes"]
+
+
+def current_tokenizer(state: Mapping[str, Any]) -> dict[str, Any]:
+    state = {"attributes": {}, "attributes_in_code": (), **state}
+    if state["version"] == 1:
+        settings, spans = state["recipe"]["settings"], {}
+        # Only fastai 2's transforms made tokenizers with its post-rule.
+        fastai = 2 if "v2.replace_space" in settings.get("post_rules", ()) else 1
+        for stage, known in (("pre_rules", "PRE_RULES"), ("post_rules", "POST_RULES")):
+            entries = list(settings.get(stage, ()))
+            stock = [name for name in find(known) if name.startswith("v2")]
+            if fastai == 1 and stage in state["defaulted"]:
+                spans[stage] = range(len(entries))
+            for start in range(len(entries) * (fastai == 2)):
+                if entries[start : start + len(stock)] == stock:
+                    spans.setdefault(stage, range(start, start + len(stock)))
+        state |= {"fastai": fastai, "fastai_rules": spans}
+    return {"has_all_rules": state["fastai"] == 2, **state}
 
 
 def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:

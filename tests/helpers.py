@@ -9,9 +9,13 @@ from fastai_fasttok.engines import masks
 from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.protect import ProtectingEngine
+from fastai_fasttok.native import compiled, fallbacks
+from fastai_fasttok.recipe import Recipe
 
 
 def from_recipe(recipe):
+    """The tokenizer for a recipe, or for its stored form."""
+    recipe = Recipe.from_state(recipe) if isinstance(recipe, dict) else recipe
     return tokenizer_for(EncodingPipeline.recovered(recipe))
 
 
@@ -87,3 +91,8 @@ def use_small_shards(monkeypatch, tokens):
 def treat_corpora_as_large(monkeypatch):
     """Makes `load` leave each shard's checksum until the shard is used."""
     monkeypatch.setattr("fastai_fasttok.core.corpus.CHECK_AT_ONCE_BYTES", 0)
+
+
+def without_compiled_modules(monkeypatch):
+    monkeypatch.setattr(compiled, "available", lambda: False)
+    monkeypatch.setattr(compiled, "arrays", fallbacks)

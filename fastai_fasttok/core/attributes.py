@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from types import MemberDescriptorType
 from typing import Any
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
 
-# A tokenizer's own state is kept in slots, so that `vars` holds only the added attributes.
-OWN_SLOTS = ("_editable", "_as_tok", "_routed", "_last_read")
+# A tokenizer keeps what it has built in slots, so that `vars` holds only its public attributes.
+OWN_SLOTS = ("_built", "_as_tok", "_routed")
 
 
 def added_to(owner: object) -> dict[str, Any]:
@@ -26,13 +27,6 @@ def add(owner: object, attributes: Mapping[str, Any]) -> None:
             slots[name].__set__(owner, value)
         else:
             vars(owner)[name] = value
-
-
-def share(owner: object, twin: object) -> None:
-    """Make both objects use the same `__dict__`. A subclass's slots can only be copied."""
-    twin.__dict__ = vars(owner)
-    if _added_slots(owner):
-        add(twin, added_to(owner))
 
 
 def _added_slots(owner: object) -> dict[str, MemberDescriptorType]:
@@ -53,6 +47,4 @@ def state_of(value: object, version: int, leaving_out: Collection[str] = ()) -> 
 
 def restore(value: object, state: dict[str, Any], what: str, newest: int) -> None:
     require_version(what, state.get("version"), newest)
-    # Version 1 had the attributes beside "version", so a subclass couldn't have one of that name.
-    beside = {name: each for name, each in state.items() if name != "version"}
-    add(value, beside if state["version"] == 1 else state["attributes"])
+    add(value, _pickles.current_attributes(state))

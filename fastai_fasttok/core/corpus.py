@@ -366,11 +366,12 @@ class TokenizedCorpus:
         if self._rows is not self._stored:
             fields |= {"rows": (self.ids, self.offsets), "itos": self.itos, "columns": self.columns}
             return self._reduce(**fields)
-        if self._itos is not ... or self._stored.store.vocabulary.is_edited():
+        stored: Any = self._stored
+        if self._itos is not ... or stored.store.vocabulary.is_edited():
             fields["itos"] = self.itos
         if self._columns is not ...:
             fields["columns"] = self._columns
-        return self._reduce(stored=self._stored, **fields)
+        return self._reduce(stored=stored, **fields)
 
     def _reduce(self, **fields: Any) -> tuple[Any, ...]:
         fields["recipe"] = self.recipe and self.recipe.to_state()

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.core import processes
+from fastai_fasttok.core import workers
 from fastai_fasttok.core.progress import advance, progress_bar
+from fastai_fasttok.core.workers import Span
 from fastai_fasttok.engines.base import Encoded, Engine, Phase
 from fastai_fasttok.errors import warn
 from fastai_fasttok.native.threads import Threads
@@ -42,8 +43,7 @@ def open_job(
     If that is None, they cause a warning.
     """
     job = Job(engine, recipe, texts, n_cpus)
-    if not job.is_one_chunk:
-        engine.renew()  # the workers' engines are built now, and this one must match them
+    engine.renew()
     room = contextlib.nullcontext() if job.is_one_chunk else engine.expecting(job.characters)
     with room, job.threads, contextlib.closing(job), progress_bar(len(texts)):
         yield job
@@ -115,29 +115,29 @@ class Job:
         phases = self._engine.phases()
         phases.append(Phase(finish, phases[-1].is_compiled))
         self._phases = [_TimedPhases(*run) for run in groupby(phases, lambda p: p.is_compiled)]
-        yield from self._in_this_process(self._chunks(until=self._processes_are_faster))
+        yield from self._in_this_process(self._spans(until=self._processes_are_faster))
         if self._next_row < len(self.texts):
-            chunks, row = (chunk for _, chunk in self._chunks()), self._next_row
-            results = processes.encode_in_processes(
-                self._recipe, chunks, self.texts.first_row + row, self._n_cpus
+            row, count = self._next_row, min(self._n_cpus, len(self.texts) - self._next_row)
+            spans = (span for _, span in self._spans())
+            results = workers.encode_in_workers(
+                self._engine, self._recipe, self.texts, spans, row, count
             )
             with contextlib.closing(results):
                 yield from map(finish, results)
-            # Rows remain only if no worker was available.
-            yield from self._in_this_process(self._chunks())
 
-    def _in_this_process(self, chunks: Iterator[tuple[int, Any]]) -> Iterator[tuple[Encoded, Any]]:
+    def _in_this_process(self, spans: Iterator[tuple[int, Span]]) -> Iterator[tuple[Encoded, Any]]:
+        chunks: Iterator[Any] = ((size, self.texts.rows(*span)) for size, span in spans)
         for phases in self._phases:
             chunks = self.threads.map(phases, chunks) if phases.is_compiled else map(phases, chunks)
         return (result for _, result in chunks)
 
-    def _chunks(self, until: Callable[[], bool] = lambda: False) -> Iterator[tuple[int, Texts]]:
-        """The remaining rows in chunks. Each chunk's size is chosen when it is requested."""
+    def _spans(self, until: Callable[[], bool] = lambda: False) -> Iterator[tuple[int, Span]]:
+        """Each remaining chunk's characters and rows. Its size is chosen when it is requested."""
         while (start := self._next_row) < len(self.texts) and not until():
             before = self.characters - self._characters_left()
             stop = int(self._ends.searchsorted(before + self._chunk_size())) + 1
             self._next_row = stop = min(stop, len(self.texts))
-            yield int(self._ends[stop - 1]) - before, self.texts.rows(start, stop)
+            yield int(self._ends[stop - 1]) - before, (start, stop)
 
     def _characters_left(self) -> int:
         return self.characters - (int(self._ends[self._next_row - 1]) if self._next_row else 0)
@@ -171,4 +171,4 @@ class Job:
         # Sending the texts and numbering what comes back takes about as long as the compiled work,
         # and half of that is left to this process.
         in_workers = max(compiled / 2, (python + 2 * compiled) / cores)
-        return (locally - in_workers) * self._characters_left() > processes.seconds_to_start()
+        return (locally - in_workers) * self._characters_left() > workers.seconds_to_start()

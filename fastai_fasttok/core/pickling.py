@@ -8,23 +8,22 @@ from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
-from fastai_fasttok.core.attributes import add, added_to
+from fastai_fasttok import _pickles
+from fastai_fasttok.core.attributes import add
 from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.engines import rules
-from fastai_fasttok.engines.rules import STAGES
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.recipe import Recipe
 
-# Version 2 adds `fastai` and `fastai_rules`. Version 3 keeps every attribute, and lets the recipe's
-# code refer to the tokenizer and to its attributes.
-PICKLE_VERSION = 3
+PICKLE_VERSION = 4
+_FIELDS = ("fastai", "fastai_rules", "has_all_rules", "n_cpus")
 _TOKENIZER = ""
 _CONSTANTS = (type(None), bool, int, float, str, bytes, tuple, type)
 
 
-def state_of(tokenizer: object, pipeline: EncodingPipeline) -> dict[str, Any]:
+def state_of(
+    tokenizer: object, pipeline: EncodingPipeline, attributes: dict[str, Any]
+) -> dict[str, Any]:
     """The state to pickle. It omits `cache_dir`: an exported learner must not touch a folder."""
-    attributes = added_to(tokenizer)
     # Attributes with functions are stored after the recipe's code, where lambdas can be pickled.
     in_code = [name for name, value in attributes.items() if _has_functions(value)]
     code = (*pipeline.recipe.code, *map(attributes.pop, in_code))
@@ -32,7 +31,7 @@ def state_of(tokenizer: object, pipeline: EncodingPipeline) -> dict[str, Any]:
     return {
         "version": PICKLE_VERSION,
         "recipe": replace(pipeline.recipe, code=code).to_state(dumps),
-        **{name: getattr(pipeline, name) for name in ("fastai", "fastai_rules", "n_cpus")},
+        **{name: getattr(pipeline, name) for name in _FIELDS},
         "attributes": attributes,
         "attributes_in_code": in_code,
     }
@@ -41,23 +40,15 @@ def state_of(tokenizer: object, pipeline: EncodingPipeline) -> dict[str, Any]:
 def restore(tokenizer: object, state: Mapping[str, Any]) -> EncodingPipeline:
     """Give `tokenizer` the attributes in `state`, and return its pipeline."""
     require_version("This pickled tokenizer", state.get("version"), PICKLE_VERSION)
-    attributes, in_code = state.get("attributes", {}), state.get("attributes_in_code", ())
+    state = _pickles.current_tokenizer(state)
+    attributes, in_code = state["attributes"], state["attributes_in_code"]
     add(tokenizer, attributes)
     loads = functools.partial(_loads, {**attributes, _TOKENIZER: tokenizer})
     recipe = Recipe.from_state(state["recipe"], loads)
     end = len(recipe.code) - len(in_code)
     add(tokenizer, dict(zip(in_code, recipe.code[end:], strict=True)))
     recipe = replace(recipe, code=recipe.code[:end])
-    if state["version"] > 1:
-        pipeline = EncodingPipeline.of(
-            recipe, fastai=state["fastai"], fastai_rules=state["fastai_rules"]
-        )
-    elif "v2.replace_space" in recipe.settings.get("post_rules", ()):
-        pipeline = EncodingPipeline.recovered(recipe)  # only fastai 2's transforms made these
-    else:
-        spans = {s: range(len(rules.of(recipe, s))) for s in STAGES if s in state["defaulted"]}
-        pipeline = EncodingPipeline.of(recipe, fastai_rules=spans)
-    return replace(pipeline, n_cpus=state["n_cpus"])
+    return EncodingPipeline.of(recipe, **{name: state[name] for name in _FIELDS})
 
 
 def _has_functions(value: Any) -> bool:

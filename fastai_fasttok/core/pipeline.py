@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,8 @@ _ROWS_SAMPLED = 8
 class EncodingPipeline(BuiltRecipe):
     # The indices in "pre_rules" and "post_rules" of fastai's default rules, not the user's.
     fastai_rules: Mapping[str, range] = field(default_factory=dict)
+    # Whether the rules were chosen for fastai 2, so that it must add none of its own as `tok=`.
+    has_all_rules: bool = False
     n_cpus: int | None = None
     cache_dir: str | os.PathLike[str] | None = None
 
@@ -62,7 +65,12 @@ class EncodingPipeline(BuiltRecipe):
         fastai = recipe.fastai_version
         stock = {stage: rules.stock(fastai, stage) for stage in STAGES}
         spans = rules.spans_of(stock, {stage: rules.of(recipe, stage) for stage in STAGES})
-        return cls.of(recipe, fastai=fastai, fastai_rules=spans)
+        return cls.of(recipe, fastai=fastai, fastai_rules=spans, has_all_rules=fastai == 2)
+
+    def with_recipe(self, recipe: Recipe) -> EncodingPipeline:
+        if recipe == self.recipe and all(map(operator.is_, recipe.code, self.recipe.code)):
+            return self
+        return replace(self, recipe=recipe, engine=EncodingPipeline.of(recipe).engine)
 
     @property
     def cores(self) -> int:
@@ -87,21 +95,21 @@ class EncodingPipeline(BuiltRecipe):
             own, outer = rules.of(self.recipe, stage), given[stage]
             span = self.fastai_rules.get(stage)
             has_no_defaults = span is None and self.is_natural_language
-            if has_no_defaults and (self.fastai == 2 or rules.adds_bos(own)):
+            if has_no_defaults and (self.has_all_rules or rules.adds_bos(own)):
                 if outer:
                     raise InputError(
                         "This tokenizer has fastai 2's rules already. Leave rules= out."
                     )
                 continue
+            if outer is None:
+                outer = rules.defaults(2, stage) if self.is_natural_language else []
             only_v1 = [r for r in rules.stock(1, stage) if r not in rules.stock(2, stage)]
-            if has_no_defaults and any(rule in only_v1 for rule in own):
-                warn(
-                    f"This tokenizer's {stage} have some of fastai 1's rules, which now run as "
+            if outer and has_no_defaults and any(rule in only_v1 for rule in own):
+                raise InputError(
+                    f"This tokenizer's {stage} have some of fastai 1's rules, which would run as "
                     "well as fastai 2's. To change fastai 2's rules, start from "
                     "FastTokenizer(fastai=2)."
                 )
-            if outer is None:
-                outer = rules.defaults(2, stage) if self.is_natural_language else []
             if stage in self.recipe.settings:
                 # fastai's pre-rules run before the user's, and its post-rules after the user's.
                 start = span.start if span is not None else 0 if stage == "pre_rules" else len(own)
@@ -109,9 +117,8 @@ class EncodingPipeline(BuiltRecipe):
                 spans[stage] = range(start, start + len(outer))
             elif outer:
                 raise InputError("fastai's text rules can't run on source code. Leave rules= out.")
-        recipe = rules.replaced(self.recipe, lists)
-        changed = self if recipe == self.recipe else EncodingPipeline.of(recipe)
-        return replace(self, recipe=recipe, engine=changed.engine, fastai=2, fastai_rules=spans)
+        changed = self.with_recipe(rules.replaced(self.recipe, lists))
+        return replace(changed, fastai=2, fastai_rules=spans, has_all_rules=True)
 
     def outer_rules(self, stage: str) -> list[Rule]:
         """The "pre_rules" or "post_rules" that `within_fastai_2` would replace."""
@@ -125,8 +132,8 @@ class EncodingPipeline(BuiltRecipe):
         if not self.engine.takes_markers:
             if fields or (eos and not self.engine.takes_eos):
                 name = "mark_fields" if fields else "include_eos"
-                warn(f"{name}= has no effect on a model's own ids. Leave it out.")
-            return Markers(eos=bool(eos) and self.engine.takes_eos)
+                raise InputError(f"This model's ids have no token for {name}=. Leave it out.")
+            return Markers(eos=bool(eos))
         if bos is None:
             # fastai 2 leaves xxbos to its rules, which source code doesn't get.
             bos = self.is_natural_language if self.fastai == 1 else not self.is_natural_language
@@ -137,7 +144,7 @@ class EncodingPipeline(BuiltRecipe):
         """Check fastai's vocabulary arguments. A given `itos` may be pretrained, so it is kept."""
         # fastai's methods always pass these arguments, and these values are their defaults.
         if self.vocabulary and (max_vocab != 60000 or min_freq not in (2, 3)):
-            warn("max_vocab= and min_freq= have no effect on a model's own ids. Leave them out.")
+            raise InputError("A model has its own vocabulary. Leave max_vocab= and min_freq= out.")
         if itos is not None:
             self._check_given_tokens(itos)
 
@@ -228,18 +235,21 @@ class EncodingPipeline(BuiltRecipe):
         numbering = Numbering(counting=False) if numbering is None else numbering
         with open_job(self.engine, self.recipe, texts, self.cores, faulty_rows) as job:
             ids, offsets = build_arrays(job, None if model else numbering)
-        if model and faulty_rows is None:
-            self.engine.warn_of_rows_like_padding(ids, offsets)
         itos = BorrowedTokens(model.itos) if model else numbering.tokens() if is_own else []
         corpus = TokenizedCorpus(ids, offsets, itos, self.recipe, None, texts.markers)
         return with_origin(corpus, len(texts.columns), bool(model))
 
+    def one_row(self, texts: Texts) -> list[str]:
+        """The tokens of a single text, for which starting a job would cost more than the work."""
+        ids, offsets, itos, faulty_rows = self.engine.encode(texts)
+        if faulty_rows:
+            warn(self.engine.describe_faults(1, faulty_rows[0]))
+        return to_strings([(ids, offsets, itos)])[0]
+
     def to_lists(self, texts: Texts, n_cpus: int | None = None) -> list[list[str]]:
         if len(texts) == 1:
-            # For a single text, as in a prediction, starting a job costs more than tokenizing.
-            ids, offsets, itos, faulty_rows = self.engine.encode(texts)
-            if not faulty_rows:
-                return to_strings([(ids, offsets, itos)])
+            self.engine.renew()
+            return [self.one_row(texts)]
         model = self.vocabulary
         with open_job(self.engine, self.recipe, texts, n_cpus or self.cores) as job:
             chunks = (chunk for chunk, _ in job.results())

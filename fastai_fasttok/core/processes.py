@@ -1,49 +1,23 @@
-"""Runs tasks in joblib's worker processes, or on the caller's cluster."""
+"""Runs tasks on the joblib backend that the user has configured, such as a cluster."""
 
 import contextlib
 import functools
-import os
 import pickle
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError
 from typing import Any
 
 import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from fastai_fasttok.core.numbering import with_own_table
 from fastai_fasttok.engines import build_engine
-from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.errors import WorkerError, warn
+from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.errors import WorkerError
 from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import Texts
 
-# Workers take a second or two to import their libraries, so they must save more than that.
-STARTING_SECONDS = 1.5
-REUSING_SECONDS = 0.15
 # If a worker grows by 300 MB, joblib assumes a leak, warns, and replaces the worker.
-_WORKER_CACHE_BYTES = 224 << 20
-
-
-class _Workers:
-    """The state of joblib's one pool of processes, which it keeps alive between calls."""
-
-    started = False
-    # joblib kills every worker when any job fails, so only one job uses the pool at a time.
-    # Nothing waits for this lock: a job that finds the pool taken goes on in the calling process.
-    lock = threading.Lock()
-
-    @classmethod
-    def forget_after_fork(cls) -> None:
-        """A forked child can't use the pool that it inherits, so mark the pool as always busy."""
-        if cls.started:
-            cls.lock = threading.Lock()
-            cls.lock.acquire()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Workers.forget_after_fork)
+WORKER_CACHE_BYTES = 224 << 20
+DIED = "it was killed, ran out of memory or crashed"
 
 
 @functools.cache
@@ -59,11 +33,11 @@ def has_cluster() -> bool:
 
 
 def run_tasks(
-    function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]], **where: Any
+    function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]
 ) -> Generator[Any, None, None]:
-    """Yield the results in order. `where` has `backend` and `n_jobs`, to override the caller's."""
-    streams = where or joblib.parallel.get_active_backend()[0].supports_return_generator
-    run = joblib.Parallel(batch_size=1, return_as="generator" if streams else "list", **where)
+    """Yield the results in order."""
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    run = joblib.Parallel(batch_size=1, return_as="generator" if streams else "list")
     try:
         results = run(joblib.delayed(function)(*task) for task in tasks)
         # Not `yield from`, which would close `results` before the handler below runs.
@@ -78,66 +52,13 @@ def run_tasks(
     except Exception as error:
         # Dask has by now tried the task on several workers.
         if isinstance(error, TerminatedWorkerError) or type(error).__name__ == "KilledWorker":
-            raise WorkerError("it was killed, ran out of memory or crashed") from error
+            raise WorkerError(DIED) from error
         raise
-
-
-def seconds_to_start() -> float:
-    return REUSING_SECONDS if _Workers.started else STARTING_SECONDS
-
-
-def encode_in_processes(
-    recipe: Recipe, chunks: Iterable[Texts], first_row: int, n_cpus: int
-) -> Generator[Encoded, None, None]:
-    """Yield each chunk's result. If the workers can't be used, `chunks` is left unread."""
-    lock = _Workers.lock
-    if lock.acquire(blocking=False):
-        try:
-            if (payload := _pickled(recipe)) is not None:
-                yield from _in_processes(payload, chunks, first_row, n_cpus)
-        finally:
-            lock.release()
-
-
-def _pickled(recipe: Recipe) -> bytes | None:
-    try:
-        return pickle.dumps(recipe.to_state())
-    except Exception as error:  # whatever the user's objects raise when pickled
-        warn(
-            f"Tokenizing on one core, because a rule or tok_func can't be pickled ({error}). "
-            "Pass n_cpus=1 to silence this warning."
-        )
-        return None
-
-
-def _in_processes(
-    payload: bytes, chunks: Iterable[Texts], row: int, n_cpus: int
-) -> Iterator[Encoded]:
-    _Workers.started = True
-    tasks = ((payload, chunk) for chunk in chunks)
-    results = run_tasks(_encode_in_worker, tasks, backend="loky", n_jobs=n_cpus)
-    try:
-        with contextlib.closing(results):
-            for result in results:
-                row += len(result.offsets) - 1
-                yield result
-    except WorkerError as error:
-        raise WorkerError(
-            f"A worker process died at or after row {row}: {error}. Try again, or pass n_cpus=1 "
-            "to run without workers."
-        ) from error.__cause__
 
 
 @functools.lru_cache(maxsize=2)
 def worker_engine(pickled_recipe: bytes) -> tuple[Recipe, Engine]:
     recipe = Recipe.from_state(pickle.loads(pickled_recipe))
     engine = build_engine(recipe)
-    engine.limit_cache(_WORKER_CACHE_BYTES)
+    engine.limit_cache(WORKER_CACHE_BYTES)
     return recipe, engine
-
-
-def _encode_in_worker(payload: bytes, texts: Texts) -> Encoded:
-    engine = worker_engine(payload)[1]
-    result = engine.encode(texts)
-    # Don't send the engine's whole table: it keeps growing, or is a model's, which the caller has.
-    return result._replace(itos=[]) if engine.vocabulary else with_own_table(result)

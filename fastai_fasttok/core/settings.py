@@ -1,13 +1,13 @@
-"""A tokenizer's settings: one frozen value, made only from arguments that pass every check."""
+"""Builds a tokenizer's pipeline from its attributes, and builds it again when they differ."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastai_fasttok.checks import as_list
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules, words
 from fastai_fasttok.engines.rules import STAGES, Rule
-from fastai_fasttok.engines.words.splitters import is_hugging_face, read_splitter
+from fastai_fasttok.engines.words import splitters, subwords
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, warn
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
@@ -23,118 +23,157 @@ from fastai_fasttok.texts import Texts
 LISTS = (*STAGES, "special_cases", "protect")
 # These decide where and how the work is done. They change no token, so they need no new engine.
 _RESOURCES = ("n_cpus", "cache_dir")
+NAMES = ("tok_func", "lang", *LISTS, *_RESOURCES)
+_FASTAI_1_DEFAULTS = dict(
+    zip(LISTS, ("text_pre_rules", "text_post_rules", "text_spec_tok"), strict=False)
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """The pipeline, and the objects that the user passed, which its recipe holds as plain data.
-
-    The constructor, an assignment and an edit of a list all come through `checked`.
-    """
+class Settings(NamedTuple):
+    """A pipeline, and a snapshot of the attributes that it was built from."""
 
     pipeline: EncodingPipeline
-    tok_func: Any
-    lang: str
-    pre_rules: tuple[Rule, ...]
-    post_rules: tuple[Rule, ...]
-    special_cases: tuple[str, ...]
-    protect: tuple[str, ...]
-
-    @property
-    def n_cpus(self) -> int:
-        return self.pipeline.cores
-
-    @property
-    def cache_dir(self) -> str | os.PathLike[str] | None:
-        return self.pipeline.cache_dir
+    values: dict[str, Any]
+    # For each list that began as a copy of one of fastai 1's defaults: that default, and its items
+    # when last seen. Stock fastai uses the default itself, and so sees edits to it.
+    followed: Mapping[str, tuple[list[Any], list[Any]]] = {}
+    # The spaCy tokenizer that the user passed, and its rules and patterns when they were read.
+    spacy: tuple[Any, list[Any]] | None = None
 
     @classmethod
-    def checked(
-        cls,
-        values: Mapping[str, Any],
-        fastai: int,
-        keep_class: bool,
-        fastai_rules: Mapping[str, list[Rule]] | None = None,
-    ) -> Settings:
-        """Settings from the constructor's arguments. A list that is None gets its default.
-
-        `fastai_rules` are the parts of the given lists that came from fastai's defaults.
-        `keep_class` is passed on to `read_splitter`.
-        """
-        if fastai not in (1, 2):
-            raise InputError(f"fastai takes 1 or 2, not {fastai!r}.")
-        tok_func, lang = values["tok_func"], values["lang"]
-        fields = {"fastai": fastai, **_checked_resources(values)}
-        lists = {name: as_list(name, values[name]) for name in LISTS if values[name] is not None}
-        if is_hugging_face(tok_func):
-            return cls.of(EncodingPipeline.of(_model_recipe(tok_func, lists), **fields))
-        defaults = {name: rules.defaults(fastai, name) for name in LISTS[:3] if name not in lists}
-        lists = {"protect": [], **defaults, **lists}
-        splitter = read_splitter(tok_func, lang, keep_class)
-        recipe = words.make_recipe(splitter, *(lists[name] for name in LISTS))
-        parts = {**(fastai_rules or {}), **{s: defaults[s] for s in STAGES if s in defaults}}
-        pipeline = EncodingPipeline.of(recipe, fastai_rules=rules.spans_of(parts, lists), **fields)
-        _warn_of_lost_cases(pipeline)
-        return cls(pipeline, tok_func, lang, *(tuple(lists[name]) for name in LISTS))
-
-    @classmethod
-    def of(cls, pipeline: EncodingPipeline) -> Settings:
+    def of(cls, pipeline: EncodingPipeline, tok_func: Any = None) -> Settings:
         """The settings of a pipeline that is built already, such as an unpickled one."""
         recipe, splitter = pipeline.recipe, pipeline.engine.splitter
-        pre_rules, post_rules = (_as_fastai_has_them(recipe, stage) for stage in STAGES)
-        return cls(
-            replace(pipeline, **_checked_resources(vars(pipeline))),
-            splitter,
-            splitter.lang if splitter else "",
-            pre_rules,
-            post_rules,
-            tuple(recipe.settings.get("special_cases", ())),
-            tuple(pipeline.protected),
-        )
+        is_users = splitter and splitter.settings["type"] in ("class", "function")
+        values = {stage: _as_fastai_has_them(recipe, stage) for stage in STAGES}
+        values |= {name: list(recipe.settings.get(name, ())) for name in LISTS[2:]}
+        others = {
+            "tok_func": splitter.code if is_users else splitter if tok_func is None else tok_func,
+            "lang": splitter.lang if splitter else "",
+        }
+        pipeline = replace(pipeline, **_checked_resources(vars(pipeline)))
+        resources = {"n_cpus": pipeline.cores, "cache_dir": pipeline.cache_dir}
+        return cls(pipeline, {**values, **others, **resources})
 
-    def changed(self, changes: Mapping[str, Any], keep_class: bool) -> Settings:
-        """These settings with other values for some of the constructor's arguments."""
-        old = self.pipeline
-        values = {**vars(self), "n_cpus": old.n_cpus, "cache_dir": old.cache_dir, **changes}
-        others = {name: value for name, value in changes.items() if name not in _RESOURCES}
-        if not (others and old.is_natural_language):
-            moved = replace(self, pipeline=replace(old, **_checked_resources(values)))
-            return moved._changed_model(others) if others else moved  # noqa: SLF001
-        parts = {s: [getattr(self, s)[i] for i in span] for s, span in old.fastai_rules.items()}
-        if is_hugging_face(values["tok_func"]):
-            # The constructor gives a model none of fastai's defaults.
-            parts["special_cases"] = rules.defaults(old.fastai, "special_cases")
-            for name, defaults in parts.items():
-                values[name] = [each for each in values[name] if each not in defaults]
-        return self.checked(values, old.fastai, keep_class, parts)
-
-    def _changed_model(self, changes: Mapping[str, Any]) -> Settings:
-        """Only pre-rules can change without changing what a model's ids mean."""
-        recipe = self.pipeline.recipe
-        given = {name: changes[name] for name in LISTS if name in changes}
-        lists = {n: [] if value is None else as_list(n, value) for n, value in given.items()}
-        for name, value in {**changes, **lists}.items():
-            is_same = value == (list(getattr(self, name)) if name in LISTS else getattr(self, name))
-            if not is_same and (name != "pre_rules" or name not in recipe.settings):
-                raise InputError(
-                    f"{name} can't be changed on a Hugging Face or CuBERT tokenizer. "
-                    "Make a new tokenizer instead."
-                )
-        recipe = rules.replaced(recipe, lists)
-        return self if recipe == self.pipeline.recipe else self._with_recipe(recipe)
-
-    def with_code(self, copy: Callable[[Any], Any]) -> Settings:
-        """These settings with `copy` applied to each of the user's own rules and splitters."""
-        recipe = self.pipeline.recipe
-        code = tuple(map(copy, recipe.code))
-        if all(new is old for new, old in zip(code, recipe.code, strict=True)):
+    def current(self, tokenizer: Any, keep_class: Callable[[], bool]) -> Settings:
+        """These settings, or new ones if the attributes of `tokenizer` differ from them."""
+        for name, (default, seen) in self.followed.items():
+            if default != seen:
+                if type(own := getattr(tokenizer, name)) is list and own == seen:
+                    own[:] = default
+                seen[:] = default
+        values = snapshot({name: getattr(tokenizer, name) for name in NAMES})
+        is_spacy_changed = self.spacy and _spacy_state(self.spacy[0]) != self.spacy[1]
+        if values == self.values and not is_spacy_changed:
             return self
-        return self._with_recipe(replace(recipe, code=code))
+        changed = {name for name in NAMES if [values[name]] != [self.values[name]]}
+        changed |= {"tok_func"} if is_spacy_changed else set()
+        old = self.pipeline
+        resources = {n: values[n] if n in changed else getattr(old, n) for n in _RESOURCES}
+        pipeline = replace(old, **_checked_resources(resources))
+        if not changed.difference(_RESOURCES):
+            return self._replace(pipeline=pipeline, values=values)
+        if not old.is_natural_language:
+            return self._replace(pipeline=_changed_model(pipeline, values, changed), values=values)
+        given = {**values, **resources}
+        # In stock fastai, passing None means the default cases, but assigning None means none.
+        given["special_cases"] = () if given["special_cases"] is None else given["special_cases"]
+        if is_same_splitter := changed.isdisjoint({"tok_func", "lang"}):
+            given["tok_func"] = old.engine.splitter
+        parts = {s: [self.values[s][i] for i in span] for s, span in old.fastai_rules.items()}
+        pipeline = _build(given, old.fastai, old.has_all_rules, keep_class(), parts)
+        spacy = self.spacy if is_same_splitter else _watched(values["tok_func"])
+        return Settings(pipeline, values, self.followed, spacy)
 
-    def _with_recipe(self, recipe: Recipe) -> Settings:
-        return self.of(
-            replace(self.pipeline, recipe=recipe, engine=EncodingPipeline.of(recipe).engine)
-        )
+
+def snapshot(values: dict[str, Any]) -> dict[str, Any]:
+    """`values` with each collection copied as a list, so that later edits can be detected."""
+    for name in LISTS:
+        if type(value := values[name]) is list:
+            values[name] = value.copy()
+        elif isinstance(value, Iterator):
+            raise InputTypeError(f"{name} takes a list, not an iterator. Assign list(...).")
+        elif value is not None:
+            values[name] = as_list(name, value)
+    return values
+
+
+def first_settings(
+    arguments: Mapping[str, Any], fastai: int | None, default_fastai: int, keep_class: bool
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings for the constructor's arguments, and the attributes, with the defaults."""
+    if fastai not in (None, 1, 2):
+        raise InputError(f"fastai takes 1 or 2, not {fastai!r}.")
+    implied = subwords.implied_arguments(tok_func := arguments["tok_func"])
+    version = fastai or implied.get("fastai", default_fastai)
+    given: dict[str, Any] = {k: implied.get(k) if v is None else v for k, v in arguments.items()}
+    given |= {name: list(given[name]) for name in LISTS if isinstance(given[name], Iterator)}
+    pipeline = _build(snapshot(dict(given)), version, fastai == 2, keep_class, {})
+    stock = sys.modules.get("fastai.text.transform")
+    attributes = Settings.of(pipeline, getattr(stock, "SpacyTokenizer", None)).values
+    attributes |= {name: value for name, value in given.items() if value is not None}
+    followed = {}
+    if pipeline.is_natural_language:
+        for name, default in _FASTAI_1_DEFAULTS.items():
+            if given[name] is None:
+                attributes[name] = rules.defaults(version, name)
+                if stock and version == 1:
+                    followed[name] = getattr(stock.defaults, default), list(attributes[name])
+    return Settings(pipeline, snapshot(dict(attributes)), followed, _watched(tok_func)), attributes
+
+
+def _build(
+    values: Mapping[str, Any],
+    fastai: int,
+    has_all_rules: bool,
+    keep_class: bool,
+    fastai_rules: Mapping[str, list[Rule]],
+) -> EncodingPipeline:
+    """A list that is None gets its default. `fastai_rules` are the parts that were defaults."""
+    tok_func = values["tok_func"]
+    fields = {"fastai": fastai, "has_all_rules": has_all_rules, **_checked_resources(values)}
+    lists = {name: list(values[name]) for name in LISTS if values[name] is not None}
+    if splitters.is_hugging_face(tok_func):
+        # A model gets none of fastai's defaults, which remain if it is assigned as `tok_func`.
+        usual = {**fastai_rules, "special_cases": rules.defaults(fastai, "special_cases")}
+        own = {n: [each for each in lists[n] if each not in usual.get(n, ())] for n in lists}
+        return EncodingPipeline.of(_model_recipe(tok_func, own), **fields)
+    defaults = {name: rules.defaults(fastai, name) for name in LISTS[:3] if name not in lists}
+    lists = {"protect": [], **defaults, **lists}
+    splitter = splitters.read_splitter(tok_func, values["lang"], keep_class)
+    recipe = words.make_recipe(splitter, *(lists[name] for name in LISTS), fastai=fastai)
+    parts = {**fastai_rules, **{stage: defaults[stage] for stage in STAGES if stage in defaults}}
+    pipeline = EncodingPipeline.of(recipe, fastai_rules=rules.spans_of(parts, lists), **fields)
+    _warn_of_lost_cases(pipeline)
+    return pipeline
+
+
+def _changed_model(
+    pipeline: EncodingPipeline, values: Mapping[str, Any], changed: Collection[str]
+) -> EncodingPipeline:
+    """Only pre-rules can change without changing what a model's ids mean."""
+    for name in set(changed).difference(_RESOURCES, {"pre_rules"} & set(pipeline.recipe.settings)):
+        if values[name] or name not in LISTS:
+            raise InputError(
+                f"{name} can't be changed on a Hugging Face or CuBERT tokenizer. Set it back, and "
+                "make a new tokenizer instead."
+            )
+    recipe = rules.replaced(pipeline.recipe, {"pre_rules": values["pre_rules"] or []})
+    return pipeline.with_recipe(recipe)
+
+
+def _watched(tok_func: Any) -> tuple[Any, list[Any]] | None:
+    if not splitters.is_spacy(tok_func):
+        return None
+    return tok_func, [dict(each) if type(each) is dict else each for each in _spacy_state(tok_func)]
+
+
+def _spacy_state(tok_func: Any) -> list[Any]:
+    tokenizer = getattr(tok_func, "tokenizer", tok_func)
+    return [
+        tokenizer,
+        *(getattr(tokenizer, n, None) for n in ("rules", *splitters.PATTERN_METHODS)),
+    ]
 
 
 def _checked_resources(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -157,7 +196,7 @@ def _model_recipe(source: Any, lists: Mapping[str, list[Any]]) -> Recipe:
     return huggingface.make_recipe(source, pre_rules=lists.get("pre_rules", ()))
 
 
-def _as_fastai_has_them(recipe: Recipe, stage: str) -> tuple[Rule, ...]:
+def _as_fastai_has_them(recipe: Recipe, stage: str) -> list[Rule]:
     """A recipe's rules, with fastai's functions in place of this package's if fastai is loaded.
 
     Users look for a rule by fastai's function, as in `pre_rules.remove(fix_html)`.
@@ -169,7 +208,7 @@ def _as_fastai_has_them(recipe: Recipe, stage: str) -> tuple[Rule, ...]:
         found = (getattr(module, name) for module in modules if module and hasattr(module, name))
         return next((f for f in found if rules.stock_name(f, STAGES[stage]) == entry), rule)
 
-    return tuple(map(original, recipe.settings.get(stage, ()), rules.of(recipe, stage)))
+    return list(map(original, recipe.settings.get(stage, ()), rules.of(recipe, stage)))
 
 
 def _warn_of_lost_cases(pipeline: EncodingPipeline) -> None:

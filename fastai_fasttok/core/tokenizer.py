@@ -6,29 +6,22 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from typing import Any, ClassVar, NoReturn
 
 from fastai_fasttok.core import attributes, pickling
 from fastai_fasttok.core.corpus import TokenizedCorpus, with_origin
-from fastai_fasttok.core.editing import (
-    EditableSettings,
-    SettingAttribute,
-    snapshot,
-    uncover_settings,
-    written_to_vars,
-)
 from fastai_fasttok.core.padding.inputs import encode_padded
 from fastai_fasttok.core.padding.options import Options
 from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.core.settings import LISTS, Settings
+from fastai_fasttok.core.settings import LISTS, NAMES, Settings, first_settings
 from fastai_fasttok.engines import build_engine, rules, words
 from fastai_fasttok.engines.cubert.settings import check_settings, stored_settings
 from fastai_fasttok.engines.cubert.vocabulary import read_entries
 from fastai_fasttok.engines.rules import Rule
+from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer
-from fastai_fasttok.errors import InputTypeError, printable
+from fastai_fasttok.errors import InputError, InputTypeError, printable
 from fastai_fasttok.inspection import display
 from fastai_fasttok.inspection.decode import decode
 from fastai_fasttok.inspection.explain import explain
@@ -39,6 +32,10 @@ from fastai_fasttok.recipe import Recipe, name_of
 from fastai_fasttok.texts import Texts, check_word_lists
 
 PathLike = str | os.PathLike[str]
+# Users of transformers assign these, and would not notice that nothing happens.
+_FIXED = {"fastai", "max_length", "model_max_length", "padding_side", "truncation_side"}
+_FIXED |= {"add_bos_token", "add_eos_token", "add_prefix_space", "split_special_tokens"}
+_FIXED |= {f"{role}_token" for role in ("bos", "cls", "eos", "mask", "pad", "sep", "unk")}
 
 
 def _special_id(field: str) -> property:
@@ -49,7 +46,7 @@ class FastTokenizer:
     """A replacement for fastai 1's `Tokenizer`, with the same arguments and the same tokens.
 
     Every argument except `fastai` is also an attribute. You can assign to it, or edit a list in
-    place; the new value is checked as the constructor checks it. A model's tokenizer also has
+    place. The next call checks the change, and then follows it. A model's tokenizer also has
     `pad_token_id`, `unk_token_id`, `bos_token_id`, `eos_token_id`, `cls_token_id`, `sep_token_id`
     and `mask_token_id`; each is None if there is no such token.
 
@@ -58,8 +55,9 @@ class FastTokenizer:
 
     Args:
         tok_func: What splits a text into tokens: a fastai `BaseTokenizer` class, a spaCy
-            `Language` or tokenizer, a Hugging Face fast tokenizer, or a function from a text to
-            its tokens. The default is spaCy's tokenizer for `lang`.
+            `Language` or tokenizer, a Hugging Face fast tokenizer, a trained SentencePiece
+            tokenizer, or a function from a text to its tokens.
+            The default is spaCy's tokenizer for `lang`.
         lang: A spaCy language code.
         pre_rules: Functions from text to text, run before splitting. The default is fastai's.
         post_rules: Functions from a list of tokens to a list of tokens, run after splitting. The
@@ -70,31 +68,31 @@ class FastTokenizer:
         protect: Strings that always become one unchanged token, even inside a word.
         cache_dir: A folder where `encode` and `from_df` store their results, to reuse them when
             the texts and settings are the same. By default nothing is stored.
-        fastai: The version of fastai, 1 or 2, whose rules are the default.
+        fastai: The version of fastai, 1 or 2, whose rules are the default. It is 2 for the class
+            in `fastai_fasttok.v2` and for a `SubwordTokenizer`, and otherwise 1.
     """
 
     __module__ = "fastai_fasttok"
 
     __slots__ = (*attributes.OWN_SLOTS, "__dict__", "__weakref__")
 
-    _editable: EditableSettings
+    _default_fastai: ClassVar[int] = 1
+    _built: Settings
     # The next two are built on first use, and are paired with the pipeline they were built from.
     # This tokenizer without fastai's rules, for `__call__`.
     _as_tok: tuple[EncodingPipeline, FastTokenizer] | None
     # The pipeline that calls a subclass's `process_text`.
     _routed: tuple[EncodingPipeline, EncodingPipeline] | None
-    # The settings that a subclass defines as properties, and their values when last read.
-    _properties: ClassVar[tuple[str, ...]] = ()
-    _last_read: dict[str, Any] | None
 
-    tok_func: Any = SettingAttribute("tok_func")
-    lang: Any = SettingAttribute("lang")
-    pre_rules: Any = SettingAttribute("pre_rules")
-    post_rules: Any = SettingAttribute("post_rules")
-    special_cases: Any = SettingAttribute("special_cases")
-    protect: Any = SettingAttribute("protect")
-    n_cpus: Any = SettingAttribute("n_cpus")
-    cache_dir: Any = SettingAttribute("cache_dir")
+    # These values serve a subclass that sets its attributes without calling `__init__`.
+    tok_func: Any = None
+    lang: Any = "en"
+    pre_rules: Any = None
+    post_rules: Any = None
+    special_cases: Any = None
+    protect: Any = None
+    n_cpus: Any = None
+    cache_dir: Any = None
 
     pad_token_id = _special_id("pad_id")
     unk_token_id = _special_id("unk_id")
@@ -103,10 +101,6 @@ class FastTokenizer:
     cls_token_id = _special_id("cls_id")
     sep_token_id = _special_id("sep_id")
     mask_token_id = _special_id("mask_id")
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        cls._properties = uncover_settings(cls)
 
     def __init__(
         self,
@@ -119,12 +113,25 @@ class FastTokenizer:
         *,
         protect: Collection[str] | None = None,
         cache_dir: PathLike | None = None,
-        fastai: int = 1,
+        fastai: int | None = None,
     ) -> None:
-        given = {"tok_func": tok_func, "lang": lang, "n_cpus": n_cpus, "cache_dir": cache_dir}
-        given |= zip(LISTS, (pre_rules, post_rules, special_cases, protect), strict=True)
-        self._start(Settings.checked(given, fastai, overrides(self, "process_text")), given)
-        self._last_read = snapshot(self._editable.read, self._properties)
+        values = tok_func, lang, pre_rules, post_rules, special_cases, protect, n_cpus, cache_dir
+        arguments = dict(zip(NAMES, values, strict=True))
+        keep_class = overrides(self, "process_text")
+        self._built, given = first_settings(arguments, fastai, self._default_fastai, keep_class)
+        self._as_tok = self._routed = None
+        for name in NAMES:
+            setattr(self, name, given[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A user's subclass may give such an attribute a meaning.
+        if name in _FIXED and type(self).__module__.startswith("fastai_fasttok"):
+            raise InputError(
+                f"Assigning {name} would have no effect. Make a new tokenizer: for a model, set "
+                "it on the transformers tokenizer that you pass to from_hf(). encode_padded also "
+                "takes max_length= and padding_side=."
+            )
+        super().__setattr__(name, value)
 
     @classmethod
     def from_hf(
@@ -197,12 +204,12 @@ class FastTokenizer:
             t: The text.
             tok: An instance of fastai's `BaseTokenizer`, to split with in place of `tok_func`.
         """
-        if tok is None or (isinstance(tok, LazyBaseTokenizer) and tok.stands_for(self)):
-            return self._settings().pipeline.to_lists(Texts.check([[t]]))[0]
-        value: Any = t
-        for step in (*self.pre_rules, tok.tokenizer, *self.post_rules):
-            value = step(value)
-        return list(value)
+        pipeline = self._settings().pipeline
+        if tok is not None and not (isinstance(tok, LazyBaseTokenizer) and tok.stands_for(self)):
+            lists = (self._built.values[name] or () for name in LISTS)
+            recipe = words.make_recipe(Splitter.of_function(tok.tokenizer), *lists, fastai=1)
+            pipeline = EncodingPipeline(recipe, build_engine(recipe))
+        return pipeline.one_row(Texts.check([[t]]))
 
     def _process_all_1(self, texts: Iterable[Any]) -> list[list[str]]:
         """`process_all` on one core. fastai 1 calls this to predict."""
@@ -219,7 +226,7 @@ class FastTokenizer:
         """
         pipeline = self.pipeline
         given = None if vocab is None else pipeline.read_vocab(vocab)
-        checked = Texts.check([texts], cores=self.n_cpus)
+        checked = Texts.check([texts], cores=pipeline.cores)
         if given and not pipeline.vocabulary:
             itos = BorrowedTokens(given.itos())
             corpus = TokenizedCorpus(*pipeline.encode_with(checked, given), itos, pipeline.recipe)
@@ -295,7 +302,7 @@ class FastTokenizer:
         if is_split_into_words:
             arrays = encode_padded(pipeline, check_word_lists(columns), options)
         else:
-            arrays = encode_padded(pipeline, Texts.check(columns, cores=self.n_cpus), options)
+            arrays = encode_padded(pipeline, Texts.check(columns, cores=pipeline.cores), options)
         if max_length is None or not truncation:
             ids = arrays["input_ids"]
             pipeline.warn_of_long_rows(ids.shape[1] if ids.ndim == 2 else list(map(len, ids)))
@@ -343,8 +350,10 @@ class FastTokenizer:
         pipeline, made = self._settings().pipeline, self._as_tok
         if made is None or made[0] is not pipeline:
             self._as_tok = made = pipeline, within_fastai_2(self, pre_rules=[], post_rules=[])
-        attributes.share(self, made[1])
-        return _RowsOfTokens(made[1].pipeline.to_lists(Texts.check([items]), 1))
+        follow_attributes(made[1], self)
+        rows = made[1].pipeline.to_lists(Texts.check([items]), 1)
+        follow_attributes(self, made[1])
+        return _RowsOfTokens(rows)
 
     @property
     def pipeline(self) -> EncodingPipeline:
@@ -358,70 +367,51 @@ class FastTokenizer:
         return made[1]
 
     def _settings(self) -> Settings:
-        """The current settings, including any edits made to their lists in place."""
-        for name, value in written_to_vars(self).items():
-            setattr(self, name, value)
-        if self._properties:
-            self._follow_properties()
-        if self._editable.edits():
-            self._change({})
-        return self._editable.settings
+        """The settings for the attributes as they are now."""
+        if not hasattr(self, "_built"):
+            FastTokenizer.__init__(self, **{name: getattr(self, name) for name in NAMES})
+        old = self._built
+        self._built = new = old.current(self, lambda: overrides(self, "process_text"))
+        if new is not old and old.pipeline.is_natural_language and new.pipeline.vocabulary:
+            self._adopt(new.pipeline, self.tok_func)  # a model drops fastai's default lists
+        return self._built
 
-    def _follow_properties(self) -> None:
-        # A new copy's settings match its properties already, so the first call only records them.
-        values = snapshot(partial(getattr, self), self._properties)
-        last = self._last_read or values
-        if changes := {name: value for name, value in values.items() if value != last[name]}:
-            self._change(changes)
-        self._last_read = values
-
-    def _change(self, assigned: dict[str, Any]) -> None:
-        if not hasattr(self, "_editable"):  # a subclass assigns before it calls `__init__`
-            FastTokenizer.__init__(self)
-        if assigned.get("special_cases", ()) is None:
-            # In stock fastai, passing None means the defaults, but assigning None means no cases.
-            assigned = {**assigned, "special_cases": ()}
-        self._editable = self._editable.changed(assigned, overrides(self, "process_text"))
-
-    def _start(self, settings: Settings, given: dict[str, Any] | None = None) -> None:
-        self._as_tok = self._routed = self._last_read = None
-        self._editable = editable = EditableSettings.of(settings, given)
-        for name in self._properties:
-            if given is not None or not hasattr(self, name):
-                setattr(self, name, editable.read(name))
+    def _adopt(self, pipeline: EncodingPipeline, tok_func: Any = None) -> None:
+        """Set the attributes to those of `pipeline`. A subclass's properties are left to it."""
+        self._built, self._as_tok, self._routed = Settings.of(pipeline, tok_func), None, None
+        for name, value in self._built.values.items():
+            if not (isinstance(getattr(type(self), name), property) and hasattr(self, name)):
+                setattr(self, name, list(value) if name in LISTS else value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.state_of(self, self._settings().pipeline)
+        return pickling.state_of(self, self._settings().pipeline, _added_to(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(Settings.of(pickling.restore(self, state)))
-        self._follow_properties()
+        self._adopt(pickling.restore(self, state))
 
     def __copy__(self) -> FastTokenizer:
-        twin = _with_settings(type(self), self._settings())
-        attributes.add(twin, attributes.added_to(self))
-        twin._follow_properties()
-        return twin
+        return _copy_with(self, self._settings().pipeline)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> FastTokenizer:
         # The copy shares the engine, unless the engine runs the user's objects, which are copied.
-        settings = self._settings()
-        twin = memo[id(self)] = _with_settings(type(self), settings)
-        attributes.add(twin, copy.deepcopy(attributes.added_to(self), memo))
-        twin._start(settings.with_code(lambda code: _copy_or_share(code, memo)))
-        twin._follow_properties()
+        pipeline = self._settings().pipeline
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        attributes.add(twin, copy.deepcopy(_added_to(self), memo))
+        code = tuple(_copy_or_share(each, memo) for each in pipeline.recipe.code)
+        twin._adopt(pipeline.with_recipe(replace(pipeline.recipe, code=code)), self.tok_func)
         return twin
 
     def _details(self) -> list[tuple[str, str]]:
-        engine = self.pipeline.engine
+        pipeline = self.pipeline
+        engine, values = pipeline.engine, Settings.of(self._built.pipeline).values
         details = [
             ("tok_func", repr(engine.splitter) if engine.splitter else ""),
-            ("pre_rules", ", ".join(map(rules.label_of, self.pre_rules))),
-            ("post_rules", ", ".join(map(rules.label_of, self.post_rules))),
-            ("special_cases", " ".join(self.special_cases)),
-            ("protect", " ".join(self.protect)),
+            ("pre_rules", ", ".join(map(rules.label_of, values["pre_rules"]))),
+            ("post_rules", ", ".join(map(rules.label_of, values["post_rules"]))),
+            ("special_cases", " ".join(values["special_cases"])),
+            ("protect", " ".join(values["protect"])),
             *engine.details(),
-            ("n_cpus", str(self.n_cpus)),
+            ("n_cpus", str(pipeline.cores)),
             ("engine", f"{engine.name}, because {engine.reason}"),
         ]
         return [(name, value) for name, value in details if value]
@@ -476,25 +466,30 @@ def tokenizer_for(
     if pipeline.recipe.settings.get("has_process_text"):
         owner: FastTokenizer = pipeline.recipe.code[-1].__self__
         return owner
-    return _with_settings(kind, Settings.of(pipeline))
+    tokenizer = kind.__new__(kind)
+    tokenizer._adopt(pipeline)
+    return tokenizer
 
 
 def within_fastai_2(tokenizer: FastTokenizer, **given: list[Rule] | None) -> FastTokenizer:
-    """A copy of `tokenizer` that also runs fastai 2's `pre_rules` and `post_rules`.
+    """A copy of `tokenizer` that also runs fastai 2's `pre_rules` and `post_rules`."""
+    return _copy_with(tokenizer, tokenizer._settings().pipeline.within_fastai_2(**given))
 
-    The copy shares a subclass's attributes with `tokenizer`, so it sees later changes to them.
-    """
-    pipeline = tokenizer._settings().pipeline.within_fastai_2(**given)
-    twin = _with_settings(type(tokenizer), Settings.of(pipeline))
-    attributes.share(tokenizer, twin)
-    twin._follow_properties()
+
+def follow_attributes(twin: FastTokenizer, tokenizer: FastTokenizer) -> None:
+    """Give a copy the attributes that a subclass or the user has added to `tokenizer`."""
+    attributes.add(twin, _added_to(tokenizer))
+
+
+def _copy_with(tokenizer: FastTokenizer, pipeline: EncodingPipeline) -> FastTokenizer:
+    twin = type(tokenizer).__new__(type(tokenizer))
+    follow_attributes(twin, tokenizer)
+    twin._adopt(pipeline, tokenizer.tok_func)
     return twin
 
 
-def _with_settings(kind: type[FastTokenizer], settings: Settings) -> FastTokenizer:
-    tokenizer = kind.__new__(kind)
-    tokenizer._start(settings)
-    return tokenizer
+def _added_to(tokenizer: FastTokenizer) -> dict[str, Any]:
+    return {k: v for k, v in attributes.added_to(tokenizer).items() if k not in NAMES}
 
 
 def _copy_or_share(code: Any, memo: dict[int, Any]) -> Any:

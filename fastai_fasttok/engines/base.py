@@ -107,9 +107,6 @@ class Engine(ABC):
         """Settings worth showing in the tokenizer's repr."""
         return []
 
-    def warn_of_rows_like_padding(self, ids: Ids, offsets: Offsets) -> None:  # noqa: B027
-        """Warn if the start of a model's row could be mistaken for left padding."""
-
     def describe_faults(self, count: int, first_row: int) -> str:
         return f"{count:,} row(s) could not be tokenized; the first is row {first_row}."
 

@@ -17,7 +17,6 @@ from fastai_fasttok.checks import require_fastai
 
 require_fastai(2)
 
-from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.training.hf_model import HFModel
 from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders
 from fastai_fasttok.v2.datablock import DataBlock
@@ -33,6 +32,7 @@ from fastai_fasttok.v2.functions import (
 from fastai_fasttok.v2.learners import AdaptLearner
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
 from fastai_fasttok.v2.numericalizing import Numericalize
+from fastai_fasttok.v2.tokenizer import FastTokenizer
 from fastai_fasttok.v2.tokenizing import Tokenizer
 
 from fastai.learner import defaults

@@ -9,9 +9,9 @@ import threading
 from unittest import mock
 
 import pytest
+import spacy
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from tests import released
 from tests.shared import ROOT
 
 COPIERS = {"pickle": lambda value: pickle.loads(pickle.dumps(value)), "deepcopy": copy.deepcopy}
@@ -37,10 +37,11 @@ def test_an_assignment_is_refused_as_the_argument_is(name, value, tokenizer):
     with pytest.raises(FastTokError) as in_constructor:
         FastTokenizer(**{name: value})
     twin = copy.copy(tokenizer)
-    with pytest.raises(FastTokError) as in_assignment:
-        setattr(twin, name, value)
-    assert str(in_assignment.value) == str(in_constructor.value)
-    assert getattr(twin, name) == getattr(tokenizer, name)
+    setattr(twin, name, value)
+    with pytest.raises(FastTokError) as in_call:
+        twin.process_text("Ten")
+    assert str(in_call.value) == str(in_constructor.value)
+    setattr(twin, name, getattr(tokenizer, name))
     assert twin.process_text("Ten") == ["xxmaj", "ten"]
 
 
@@ -76,20 +77,81 @@ def test_no_special_cases():
 
 def test_a_model_assigned_as_tok_func_is_the_model_passed_as_tok_func():
     tokenizers = pytest.importorskip("tokenizers")
-    recipe = released.small_model().pipeline.recipe
-    source = tokenizers.Tokenizer.from_str(recipe.settings["tokenizer_json"])
+    model = tokenizers.models.WordLevel({"[PAD]": 0, "do": 1, "it": 2}, "[PAD]")
+    source = tokenizers.Tokenizer(model)
+    source.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer = FastTokenizer(str.split, protect=["x"])
-    with pytest.raises(FastTokError, match="protect would change"):
-        tokenizer.tok_func = source
-    tokenizer.protect.clear()
     tokenizer.tok_func = source
-    assert tokenizer.pipeline.recipe == FastTokenizer(source).pipeline.recipe
+    with pytest.raises(FastTokError, match="protect would change"):
+        tokenizer.process_text("do")
+    tokenizer.protect.clear()
+    assert tokenizer.encode(["do"]).recipe == FastTokenizer(source).encode(["do"]).recipe
+    assert tokenizer.tok_func is source
     tokenizer.pre_rules.append(lambda text: text + " it")
     tokenizer.n_cpus = 1
-    assert tokenizer.process_text("Do") == source.encode("Do it").tokens
+    assert tokenizer.process_text("do") == ["do", "it"]
     for name, value in {"lang": "de", "post_rules": [sorted], "tok_func": str.split}.items():
-        with pytest.raises(FastTokError, match=f"{name} can't be changed"):
-            setattr(tokenizer, name, value)
+        refusal = pytest.raises(FastTokError, match=f"{name} can't be changed")
+        with mock.patch.object(tokenizer, name, value), refusal:
+            tokenizer.process_text("do")
+        assert tokenizer.process_text("do") == ["do", "it"]
+
+
+@pytest.mark.parametrize("name", ["padding_side", "model_max_length", "pad_token", "fastai"])
+def test_an_assignment_that_would_do_nothing_is_refused(name, tokenizer):
+    with pytest.raises(FastTokError, match=f"Assigning {name}"):
+        setattr(tokenizer, name, "left")
+
+
+def test_the_settings_are_plain_attributes_that_hold_what_was_given():
+    cases, rules = {"a-b"}, (str.lower,)
+    tokenizer = FastTokenizer(pre_rules=rules, special_cases=cases)
+    assert vars(tokenizer)["pre_rules"] is rules
+    assert vars(tokenizer)["special_cases"] is cases
+    cases.add("c-d")
+    assert tokenizer.process_text("C-D e-f") == ["c-d", "e", "-", "f"]
+
+
+@pytest.mark.parametrize("again", [lambda t: t, *COPIERS.values()])
+def test_tok_func_can_be_called_as_stocks_can(again):
+    tokenizer = again(FastTokenizer(protect=["</ent>"]))
+    splitter = tokenizer.tok_func(tokenizer.lang)
+    assert splitter.tokenizer("It's OK") == ["It", "'s", "OK"]
+    assert tokenizer.process_text("OK</ent>", splitter) == ["xxup", "ok", "</ent>"]
+    assert again(FastTokenizer(str.split)).tok_func is str.split
+
+
+def test_a_subclass_may_set_the_attributes_itself():
+    class Bare(FastTokenizer):
+        def __init__(self):
+            self.tok_func, self.pre_rules, self.post_rules = str.split, [str.upper], []
+
+    assert Bare().process_all(["a b"]) == [["A", "B"]]
+
+
+def test_a_change_to_a_given_spacy_tokenizer_takes_effect():
+    nlp = spacy.blank("en")
+    tokenizer = FastTokenizer(nlp)
+    assert tokenizer.process_text("gimme") == ["gimme"]
+    nlp.tokenizer.add_special_case("gimme", [{"ORTH": "gim"}, {"ORTH": "me"}])
+    assert tokenizer.process_text("gimme") == ["gim", "me"]
+
+
+def test_a_class_is_instantiated_for_each_call_as_in_stock():
+    separators = [","]
+
+    class Splits:
+        def __init__(self, lang):
+            self.separator = separators[-1]
+
+        def tokenizer(self, text):
+            return text.split(self.separator)
+
+    tokenizer = FastTokenizer(Splits, special_cases=[])
+    for texts in (["a,b;c"], ["a,b;c"] * 2):
+        for separator in ",;":
+            separators.append(separator)
+            assert tokenizer.process_all(texts)[0] == "a,b;c".split(separator)
 
 
 class Suffix:

@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import multiprocessing
 import os
 import signal
@@ -14,13 +15,12 @@ import numpy as np
 import psutil
 import pytest
 
-from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.engines.rules import stock
-from fastai_fasttok.native import threads
+from fastai_fasttok import FastTokenizer, FastTokError
 
 # Each row fills a chunk of the engines that run Python, and slow rules make workers worthwhile.
 ROWS = [f"row{i} " + "padding words " * 5000 for i in range(40)]
 LONG = [f"Row {i}: {i * 7919 % 10007} things, (see no.{i % 613})!" for i in range(100_000)]
+forks = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 
 
 def with_slow_rule(action, parent_pause=0.1):
@@ -40,13 +40,39 @@ def test_threads_give_the_corpus_that_one_core_gives():
     assert np.array_equal(one.offsets, two.offsets)
 
 
-def test_workers_keep_the_order_and_are_reused():
-    tokenizer = with_slow_rule(lambda word: f"{word} {os.getpid()}")
-    calls = [tokenizer.process_all(ROWS) for _ in range(3)]
-    for rows in calls:
-        assert [row[0] for row in rows] == [f"row{i}" for i in range(40)]
-    workers = {row[1] for rows in calls for row in rows} - {str(os.getpid())}
-    assert 1 <= len(workers) <= 2
+@forks
+def test_workers_keep_the_order_and_end_with_the_call():
+    rows = with_slow_rule(lambda word: f"{word} {os.getpid()}").process_all(ROWS)
+    assert [row[0] for row in rows] == [f"row{i}" for i in range(40)]
+    workers = {int(row[1]) for row in rows} - {os.getpid()}
+    assert len(workers) == 2
+    assert not any(map(psutil.pid_exists, workers))
+
+
+MODULE = """
+import os, time
+NAMES = []
+def rule(text):
+    time.sleep(0.03)
+    return " ".join([*NAMES, "%s", str(os.getpid())])
+"""
+
+
+@forks
+def test_workers_see_a_module_as_the_caller_does(tmp_path, monkeypatch):
+    def check(*wanted):
+        rows = FastTokenizer(str.split, pre_rules=[module.rule], n_cpus=2).process_all(ROWS)
+        assert {tuple(row[:-1]) for row in rows} == {wanted}
+        assert len({row[-1] for row in rows}) == 3
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "rules_of_mine.py").write_text(MODULE % "old")
+    module = importlib.import_module("rules_of_mine")
+    (tmp_path / "rules_of_mine.py").write_text(MODULE % "edited")
+    module.NAMES.append("alice")
+    check("alice", "old")
+    importlib.reload(module)
+    check("edited")
 
 
 def test_small_jobs_stay_in_this_process():
@@ -60,16 +86,15 @@ def test_quick_rules_run_on_the_callers_thread_in_row_order():
     def recorder(seen):
         return lambda row: seen.append((threading.get_ident(), row)) or row
 
-    pre_rules = [recorder(seen_texts), *stock(1, "pre_rules")]
-    post_rules = [*stock(1, "post_rules"), recorder(seen_tokens)]
+    pre_rules = [recorder(seen_texts), *FastTokenizer().pre_rules]
+    post_rules = [*FastTokenizer().post_rules, recorder(seen_tokens)]
     rows = FastTokenizer(pre_rules=pre_rules, post_rules=post_rules, n_cpus=2).process_all(texts)
     assert rows == FastTokenizer(n_cpus=1).process_all(texts)
     assert seen_texts == [(threading.get_ident(), text) for text in texts]
     assert seen_tokens == [(threading.get_ident(), row) for row in rows]
 
 
-def test_a_quick_rule_stays_here_even_if_workers_are_waiting():
-    with_slow_rule(str).process_all(ROWS)
+def test_a_quick_rule_stays_here_even_if_the_job_is_long():
     # Few rows and many new words, so that nearly all of the work is compiled.
     texts = [" ".join(f"w{row}x{i}" for i in range(3000)) for row in range(300)]
     corpus = FastTokenizer(pre_rules=[lambda text: f"{os.getpid()} {text}"], n_cpus=2).encode(texts)
@@ -89,15 +114,35 @@ def test_a_thread_tokenizes_on_two_cores_after_the_main_thread_has_returned():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "100000\n"
 
 
-def test_a_rule_that_raises_in_a_worker_reports_its_row_and_traceback():
+@forks
+def test_a_rules_error_in_a_worker_keeps_its_row_cause_and_traceback():
+    parent = os.getpid()
+
     def fussy(word):
-        return {"row30": {}}.get(word, {"key": word})["key"]
+        return {}[word] if word == "row30" and os.getpid() != parent else word
 
     with pytest.raises(FastTokError, match="rule failed on row 30 with KeyError") as caught:
         with_slow_rule(fussy).process_all(ROWS)
+    assert repr(caught.value.__cause__) == "KeyError('row30')"
     assert "in fussy" in "".join(traceback.format_exception(caught.value))
 
 
+@forks
+def test_an_error_that_cannot_be_pickled_is_the_cause_too():
+    class Local(Exception):
+        pass
+
+    def fussy(word):
+        if word == "row30":
+            raise Local
+        return word
+
+    with pytest.raises(FastTokError, match="row 30") as caught:
+        with_slow_rule(fussy).process_all(ROWS)
+    assert type(caught.value.__cause__) is Local
+
+
+@forks
 def test_a_killed_worker_is_an_error_and_the_next_call_works():
     parent = os.getpid()
 
@@ -111,17 +156,20 @@ def test_a_killed_worker_is_an_error_and_the_next_call_works():
     assert len(with_slow_rule(str).process_all(ROWS)) == len(ROWS)
 
 
-def test_a_rule_that_cannot_be_pickled_runs_on_one_core():
+@forks
+def test_a_rule_that_cannot_be_pickled_gets_workers_too():
     lock = threading.Lock()
-    with pytest.warns(FastTokWarning, match="one core"):
-        rows = with_slow_rule(lambda word: lock and word).process_all(ROWS)
-    assert rows == [[f"row{i}"] for i in range(40)]
+    rows = with_slow_rule(lambda word: lock and str(os.getpid())).process_all(ROWS)
+    assert len({row[0] for row in rows}) == 3
 
 
 SCRIPT = """
-import multiprocessing, os, sys, time
+import joblib, multiprocessing, os, sys, time
 from fastai_fasttok import FastTokenizer
-multiprocessing.set_start_method("spawn", force=True)
+if "spawn" in sys.argv:
+    multiprocessing.set_start_method("spawn", force=True)
+if "joblib" in sys.argv:
+    joblib.parallel_config(backend="loky", n_jobs=2)
 
 class Splitter:
     def __init__(self, lang): pass
@@ -139,23 +187,26 @@ print(rows == [[str(i)] for i in range(30)])
 """
 
 
-def test_a_script_with_no_main_guard_works_under_spawn(tmp_path):
+@pytest.mark.parametrize("backend", ["none", "joblib"])
+def test_without_forks_only_a_configured_backend_gets_work(tmp_path, backend):
     (tmp_path / "script.py").write_text(SCRIPT)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    output = subprocess.check_output([sys.executable, tmp_path / "script.py", "0"], env=environment)
-    assert b"in a worker" in output
+    command = [sys.executable, tmp_path / "script.py", "0", "spawn", backend]
+    output = subprocess.check_output(command, env=environment)
+    assert (b"in a worker" in output) == (backend == "joblib")
     assert output.splitlines()[-1] == b"True"
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows sends Ctrl-C only to a whole console")
-def test_ctrl_c_leaves_no_process():
+@forks
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_job_that_is_stopped_leaves_no_process(name):
     # The workers would sleep for an hour, so ending at all shows that they were stopped.
     command = [sys.executable, "-c", SCRIPT, "3600"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
         job.stdout.readline()
         children = psutil.Process(job.pid).children(recursive=True)
-        job.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in job.communicate(timeout=60)[1]
+        job.send_signal(getattr(signal, name))
+        assert (b"KeyboardInterrupt" in job.communicate(timeout=60)[1]) == (name == "SIGINT")
     assert children
     for child in children:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -193,7 +244,7 @@ def test_a_tokenizer_works_after_a_fork_in_the_middle_of_a_job(monkeypatch):
 
     parent, paused, forked = os.getpid(), threading.Event(), threading.Event()
     # The kernel calls this within a long row, while its thread is using the cache.
-    monkeypatch.setattr(threads, "check_interrupts", pause_in_the_kernel)
+    monkeypatch.setattr("fastai_fasttok.native.threads.check_interrupts", pause_in_the_kernel)
     long_rows = [" ".join(f"new{row}x{i}" for i in range(400_000)) for row in range(3)]
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(tokenizer.encode, long_rows)

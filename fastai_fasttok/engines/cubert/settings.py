@@ -5,6 +5,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from fastai_fasttok.checks import as_list, whole_number
+from fastai_fasttok.engines.model_rows import read_length
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 
 SETTINGS_VERSION = 2
@@ -49,19 +50,17 @@ def check_settings(
 
 
 def stored_settings(settings: CubertSettings, max_length: int | None) -> dict[str, Any]:
-    """Version 2 adds `max_length`. Without it, version 1 is written, which has no such key."""
-    if max_length is None:
-        return settings._asdict()
-    if settings.vocabulary is None:
-        raise InputError("max_length counts a model's ids. Pass its vocabulary file as vocab=.")
-    max_length = whole_number("max_length", max_length, 1)
+    if max_length is not None:
+        if settings.vocabulary is None:
+            raise InputError("max_length counts a model's ids. Pass its vocabulary file as vocab=.")
+        max_length = read_length("max_length", max_length, 1)
     return {"version": SETTINGS_VERSION, "max_length": max_length, **settings._asdict()}
 
 
 def read_settings(stored: Mapping[str, Any]) -> tuple[CubertSettings, int | None]:
-    require_version("This CuBERT tokenizer", stored.get("version", 1), SETTINGS_VERSION)
+    require_version("This CuBERT tokenizer", stored["version"], SETTINGS_VERSION)
     settings = CubertSettings(*(stored[key] for key in CubertSettings._fields))
-    return settings, stored.get("max_length")
+    return settings, stored["max_length"]
 
 
 def _sorted_strings(values: Iterable[str], argument: str) -> list[str]:
