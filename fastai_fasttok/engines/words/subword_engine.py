@@ -10,7 +10,7 @@ from fastai_fasttok.engines.words.splitters import Splitter
 
 
 class SubwordEngine(WordEngine):
-    """`word_rules` are the stock post-rules that run before the model, as in fastai 1, or else None."""
+    """`word_rules` are the stock post-rules that fastai 1 runs before the model, or else None."""
 
     def __init__(
         self,

@@ -80,7 +80,7 @@ cdef class PieceModel:
     cdef int best_path(self, const uint8_t* word, size_t size, size_t* ends) noexcept nogil:
         cdef BestPath[LONGEST_WORD + 1] paths
         cdef const TrieNode* nodes = self.trie.nodes.data
-        cdef size_t start = 0, stop, node, characters = 0
+        cdef size_t start = 0, stop, node, additions = 0
         cdef double score, doubt = 0, margin = INFINITY
         for stop in range(size + 1):
             paths[stop] = BestPath(-INFINITY if stop else 0, -INFINITY, 0)
@@ -97,15 +97,15 @@ cdef class PieceModel:
                         score, doubt = 0, doubt + 0.1 * (stop - start)
                     offer_piece(paths, start, stop, score)
                 node, stop = child_of(nodes, node, word[stop]) if stop < size else <size_t>NO_NODE, stop + 1
-            start, characters = start + char_size(word[start]), characters + 1
+            start, additions = start + char_size(word[start]), additions + 1
         stop = size
         while stop:
             margin = min(margin, paths[stop].score - paths[stop].runner_up)
             ends[paths[stop].last_start] = stop
-            stop = paths[stop].last_start
-        # Two paths have at most two additions for each character, and each addition is off by at
-        # most 2 ** -24 of the sum. This limit is half of what that allows.
-        cdef double limit = (margin - doubt) * (1 << 22) / max(characters, <size_t>1)
+            stop, additions = paths[stop].last_start, additions + 1
+        # The best path has an addition for each piece, and any other at most one for each character.
+        # Below a sum of 2 ** n, each is off by at most 2 ** (n - 25). The limit is half of what that allows.
+        cdef double limit = (margin - doubt) * (1 << 24) / additions
         cdef double cost = doubt - paths[size].score + 1
         if not (limit > 1 and cost < MOST_COST):
             return ASK_LIBRARY
