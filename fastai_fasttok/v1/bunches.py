@@ -1,24 +1,27 @@
 """A `DataBunch` from corpora that are tokenized already."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
+from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.tokenizer import FastTokenizer
-from fastai_fasttok.errors import InputTypeError
+from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.training.corpora import (
-    NumberedRows,
     has_written_bos,
     label_frame,
     require_like_training,
+    text_columns_of,
     tokenizer_of,
 )
-from fastai_fasttok.v1.factories import with_fast_lists
+from fastai_fasttok.v1.checks import check_vocab
 from fastai_fasttok.v1.processor import FastProcessor
-from fastai_fasttok.v1.vocab import count_vocab, lookup_for, numericalize_each
+from fastai_fasttok.v1.rows import CorpusRows
+from fastai_fasttok.v1.vocab import lookup_for, numericalize_each
 
+from fastai.core import listify
 from fastai.data_block import ItemLists
 from fastai.text.data import TextList
 from fastai.text.transform import Vocab
@@ -37,6 +40,7 @@ def databunch_from_corpus(
     label_delim: str | None = None,
     max_vocab: int = 60000,
     min_freq: int = 2,
+    text_cols: str | list[str] | None = None,
     **kwargs: Any,
 ) -> Any:
     """Make a fastai 1 `DataBunch` from corpora that are already tokenized.
@@ -60,6 +64,8 @@ def databunch_from_corpus(
         label_delim: The delimiter between labels, if one column holds several labels per row.
         max_vocab: The largest size of a new vocabulary.
         min_freq: How often a token must occur to enter a new vocabulary.
+        text_cols: The columns that the corpus was made of. They are needed only for a model's
+            corpus that doesn't record them.
         **kwargs: Passed to fastai's `databunch`, such as `bs` or `bptt`.
     """
     corpora = {"train": train, "valid": valid} | ({} if test is None else {"test": test})
@@ -70,45 +76,60 @@ def databunch_from_corpus(
                 "encode_files, or with a FastTokenizer's encode."
             )
     tokenizer = tokenizer_of(train, tokenizer, fastai=1)
+    names, columns = listify(label_cols), text_columns_of(train, text_cols, "text_cols")
+    count = len(columns) if columns else None
     is_written = has_written_bos(train, tokenizer)
     markers = train.markers._replace(bos=True) if is_written else train.markers
     for name, corpus in list(corpora.items())[1:]:
-        require_like_training(corpus, name, tokenizer, markers, fastai=1)
+        require_like_training(corpus, name, tokenizer, markers, fastai=1, text_columns=count)
+    if not names:
+        _check_for_language_model(train, tokenizer, classes, label_delim)
     processor = FastProcessor(None, tokenizer, vocab, max_vocab=max_vocab, min_freq=min_freq)
     processor.include_bos, processor.include_eos, processor.mark_fields = markers
-    processor.takes_written_bos = is_written
-    processor.made_pairs = True  # a corpus doesn't record its number of text columns
-    names = [label_cols] if isinstance(label_cols, str) else label_cols
+    processor.takes_written_bos, processor.made_pairs = is_written, (count or 1) > 1
+    processor.n_fields = count if names else None  # a language model's prompt is one text
 
     def row_numbers(corpus: TokenizedCorpus) -> Any:
+        # Until the vocabulary is known, a processor that does nothing marks the list as fast.
+        waiting = SimpleNamespace(tokenizer=tokenizer, process=lambda _: None)
         labels = label_frame(corpus, names) if names else None
-        return TextList(np.arange(len(corpus)), path=path, inner_df=labels, processor=[])
+        return TextList(np.arange(len(corpus)), path=path, inner_df=labels, processor=waiting)
 
-    def labelled() -> Any:
-        lists = ItemLists(path, row_numbers(train), row_numbers(valid))
-        if not names:
-            return lists.label_for_lm()
+    lists = ItemLists(path, row_numbers(train), row_numbers(valid))
+    if names:
         delimiter = {} if label_delim is None else {"label_delim": label_delim}
         known = names if classes is None and len(names) > 1 else classes
-        return lists.label_from_df(cols=label_cols, classes=known, **delimiter)
-
-    lists = with_fast_lists(labelled)
+        lists.label_from_df(cols=names, classes=known, **delimiter)
+    else:
+        lists.label_for_lm()
     if test is not None:
         lists.add_test(np.arange(len(test)))
     # The vocabulary is built after labelling, which drops the rows whose class is unknown.
-    if processor.vocab is None:
-        kept = lists.train.x.items
-        counted = train if len(kept) == len(train) else train[kept]
-        protected, order = tokenizer.pipeline.protected, first_seen(counted)
-        processor.vocab = count_vocab(
-            counted, counted.counts(), protected, max_vocab, min_freq, order
-        )
+    kept = lists.train.x.items
+    processor.prepare(lists.train.x, train if len(kept) == len(train) else train[kept])
+    check_vocab(processor.vocab)
     for dataset, corpus in zip(lists.lists, corpora.values(), strict=True):
-        inputs = dataset.x
+        inputs = dataset.y.x = dataset.x
         processor.prepare(inputs, corpus)
         if (lookup := lookup_for(corpus, processor.vocab)) is None:
             inputs.items = numericalize_each(corpus, processor.vocab, inputs.items)
         else:
-            inputs.items = NumberedRows(corpus, lookup, inputs.items)
-        inputs.processor = [processor]
+            inputs.items = CorpusRows(corpus, lookup, inputs.items)
+        # The frame of labels may know of other rows' labels, as a categorical column does.
+        inputs.processor, inputs.inner_df = [processor], None
     return lists.databunch(**kwargs)
+
+
+def _check_for_language_model(
+    corpus: TokenizedCorpus, tokenizer: FastTokenizer, *unused: Any
+) -> None:
+    if any(value is not None for value in unused):
+        raise InputError("classes= and label_delim= describe labels. Name those with label_cols=.")
+    model = tokenizer.pipeline.vocabulary
+    if model and tokenizer.pipeline.needs_end_token and not corpus.markers.eos:
+        last_ids = corpus.take(np.cumsum(corpus.lengths) - 1)  # the texts may have their own
+        if (last_ids != model.end_id).any():
+            raise InputError(
+                "This corpus's rows lack the model's end token, so a language model would read "
+                "them as one text. Make it with encode_files(..., include_eos=True) or --eos."
+            )

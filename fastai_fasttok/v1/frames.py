@@ -8,21 +8,17 @@ import pyarrow
 from numpy.typing import NDArray
 
 from fastai_fasttok.texts import as_text
-from fastai_fasttok.v1.lazy import ROW_NUMBER, LazyItems
+from fastai_fasttok.v1.lazy import LazyItems
 
 from fastai.core import df_names_to_idx
-
-# Pickles from earlier releases name this class. Nothing reads the row numbers that it holds.
-FrameRows = np.ndarray
 
 
 class FrameTexts(LazyItems):
     """Texts that stay in their pandas columns, so that no Python string is made for each row."""
 
-    def __init__(
-        self, columns: list[Any], indices: list[int], rows: NDArray[np.int64] | None = None
-    ) -> None:
-        self._columns, self._indices, self._rows = columns, indices, rows
+    def __init__(self, frame: Any, indices: list[int]) -> None:
+        # Later edits to the frame must not change the items. Copying Arrow's strings is free.
+        self._columns, self.indices = [frame.iloc[:, i].array.copy() for i in indices], indices
 
     @classmethod
     def of(cls, frame: Any, text_cols: Any) -> "FrameTexts | None":
@@ -35,40 +31,23 @@ class FrameTexts(LazyItems):
             return None
         if not all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "iu" for c in others):
             return None
-        # Later edits to the frame must not change the items. Copying Arrow's strings is free.
-        return cls([column.array.copy() for column in columns], indices)
+        return cls(frame, indices)
 
-    def found_in(self, frame: Any) -> "FrameTexts | None":
-        """The texts in the same columns of another `frame`."""
-        is_wide = isinstance(frame, pandas.DataFrame) and frame.shape[1] > max(self._indices)
-        return FrameTexts.of(frame, self._indices) if is_wide else None
-
-    def matches(self, frame: Any) -> bool:
-        others = self.found_in(frame) if self._rows is None else None
-        if others is None:
+    def are_in(self, frame: Any) -> bool:
+        """Whether `frame` still has these texts in the same columns."""
+        if not isinstance(frame, pandas.DataFrame) or frame.shape[1] <= max(self.indices):
             return False
-        return all(a.equals(b) for a, b in zip(self._columns, others._columns, strict=True))  # noqa: SLF001
+        pairs = zip(self._columns, self.indices, strict=True)
+        return all(column.equals(frame.iloc[:, index].array) for column, index in pairs)
 
     def __len__(self) -> int:
-        return len(self._columns[0] if self._rows is None else self._rows)
+        return len(self._columns[0])
 
     def columns(self) -> list[Any]:
-        return list(map(_as_strings, self._chosen()))
-
-    def _chosen(self) -> list[Any]:
-        return [c if self._rows is None else c.take(self._rows) for c in self._columns]
-
-    def _pick(self, index: Any) -> Any:
-        is_one_row = isinstance(index, ROW_NUMBER)
-        if isinstance(index, slice | tuple) or (is_one_row and len(self._columns) > 1):
-            return self.real()[index]  # a view, through which the items can be edited
-        if is_one_row:
-            return self._columns[0][index if self._rows is None else self._rows[index]]
-        rows = np.arange(len(self)) if self._rows is None else self._rows
-        return FrameTexts(self._columns, self._indices, rows[index])
+        return list(map(_as_strings, self._columns))
 
     def _make(self) -> NDArray[Any]:
-        columns = [np.array(column, object) for column in self._chosen()]
+        columns = [np.array(column, object) for column in self._columns]
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
 

@@ -1,15 +1,29 @@
-"""Every fastai 1 function that this package hooks into, apart from the repairs.
+"""Every fastai 1 function on the data side that this package hooks into, apart from the repairs.
 
-With a tokenizer other than a `FastTokenizer` and a model other than an `HFModel`, fastai's results
-stay the same. A hook without `when=` decides for itself whether it applies.
+With fastai's own `Tokenizer`, the results stay the same. A hook without `when=` decides for itself
+whether it applies.
 """
 
-from fastai_fasttok.v1 import exports, factories, labels, lazy, learners, loaders, saving, steps
-from fastai_fasttok.v1.factories import is_fast_list, passes_fast_tokenizer
-from fastai_fasttok.v1.wrapping import wrap
+from fastai_fasttok.v1 import (
+    checks,
+    factories,
+    labels,
+    lazy,
+    learners,
+    lists,
+    loaders,
+    sampling,
+    steps,
+    streams,
+    subwords,
+)
+from fastai_fasttok.v1.checks import passes_fast_tokenizer
+from fastai_fasttok.v1.processor import is_fast
+from fastai_fasttok.v1.wrapping import Call, wrap, wrap_per_row
 
+from fastai import basic_data
 from fastai.basic_data import DataBunch, DeviceDataLoader
-from fastai.data_block import ItemList, LabelList
+from fastai.data_block import ItemList, ItemLists, LabelList
 from fastai.text import data
 from fastai.text.data import LanguageModelPreLoader, TextClasDataBunch, TextDataBunch, TextList
 from fastai.text.transform import Tokenizer
@@ -20,33 +34,52 @@ def install() -> None:
     wrap(data, "_get_processor", instead=factories.choose_processor, when=passes_fast_tokenizer)
     wrap(TextDataBunch, "from_df", instead=factories.from_df, when=passes_fast_tokenizer)
     wrap(TextDataBunch, "from_folder", instead=factories.from_folder, when=passes_fast_tokenizer)
+    wrap(ItemList, "from_df", instead=factories.list_from_df, when=_makes_texts)
     wrap(TextList, "from_folder", after=factories.keep_vocab)
 
+    # With any tokenizer, files of texts are read without guessing, and errors name the file.
+    wrap(TextDataBunch, "from_csv", instead=factories.from_csv)
+    wrap(ItemList, "from_csv", instead=factories.list_from_csv, when=_makes_texts)
+    wrap(data, "open_text", instead=factories.open_text)
+
     # A tokenizer that is passed to the wrong argument gets an error that says what to write.
-    wrap(Tokenizer, "__init__", before=factories.check_tok_func)
-    wrap(TextList, "__init__", before=factories.check_processor, instead=factories.init_list)
-    wrap(data.TokenizeProcessor, "__init__", before=factories.check_bos, when=passes_fast_tokenizer)
+    wrap(Tokenizer, "__init__", before=checks.check_tok_func)
+    wrap(TextList, "__init__", before=checks.check_processor, instead=lists.init)
+    wrap(data.TokenizeProcessor, "__init__", before=checks.check_bos, when=passes_fast_tokenizer)
 
     # Texts and labels stay in flat arrays, so that no step makes a Python object for each row.
     ItemList.items = lazy.ITEMS
-    wrap(TextList, "from_df", instead=factories.list_from_df)
-    wrap(TextList, "split_by_idx", instead=factories.split_by_idx, when=is_fast_list)
-    wrap(TextList, "split_by_idxs", instead=factories.split_by_idxs)
-    wrap(TextList, "label_const", instead=labels.label_const, when=is_fast_list)
-    wrap(TextList, "label_from_df", instead=labels.label_from_df, when=is_fast_list)
+    wrap_per_row(ItemList, "__len__", lists.length)
+    wrap_per_row(ItemList, "get", lists.get)
+    wrap_per_row(ItemList, "__getitem__", lists.select)
+    wrap(ItemLists, "__init__", instead=lists.pair)
+    wrap(ItemList, "split_by_idx", instead=lists.split_by_idx, when=_is_fast_list)
+    wrap(ItemList, "label_const", instead=labels.label_const, when=_is_fast_list)
+    wrap(ItemList, "label_from_df", instead=labels.label_from_df, when=_is_fast_list)
     wrap(LabelList, "process", instead=labels.process)
-    wrap(DataBunch, "save", instead=saving.save, when=saving.can_pack)
+    wrap(DataBunch, "sanity_check", instead=loaders.sanity_check)
+    wrap(basic_data, "try_save", instead=lists.save)
 
-    # With a FastTokenizer, fastai's processors handle a whole list at once.
-    wrap(data.OpenFileProcessor, "process", instead=factories.open_files)
+    # With a FastTokenizer or SentencePiece, fastai's processors handle a whole list at once.
     wrap(data.TokenizeProcessor, "process", instead=steps.tokenize_list)
     wrap(data.NumericalizeProcessor, "process", instead=steps.numericalize_list)
+    wrap(data.SPProcessor, "process", instead=subwords.process)
+    wrap(data.SPProcessor, "process_one", instead=subwords.process_one)
 
     # Loaders take the rows' lengths from arrays, and pad with a pretrained model's pad id.
     wrap(TextClasDataBunch, "create", instead=loaders.create, when=loaders.has_fast_train_set)
-    wrap(LanguageModelPreLoader, "__init__", after=loaders.warn_of_joined_rows)
-    wrap(LanguageModelPreLoader, "__len__", before=loaders.measure_rows)
-    wrap(LanguageModelPreLoader, "on_epoch_begin", instead=loaders.bisect, when=loaders.can_bisect)
-    wrap(DeviceDataLoader, "__iter__", instead=exports.iterate, when=exports.can_pad_directly)
+    wrap(data.SortishSampler, "__iter__", instead=sampling.sortish_order)
+    wrap(DeviceDataLoader, "__iter__", instead=loaders.iterate, when=loaders.can_pad_directly)
+    wrap(LanguageModelPreLoader, "__len__", before=streams.measure_rows)
+    wrap(LanguageModelPreLoader, "on_epoch_begin", instead=streams.bisect, when=streams.can_bisect)
+    wrap_per_row(LanguageModelPreLoader, "__getitem__", streams.next_line)
 
     learners.install()
+
+
+def _makes_texts(call: Call) -> bool:
+    return issubclass(call.arguments["cls"], TextList)
+
+
+def _is_fast_list(call: Call) -> bool:
+    return is_fast(call.instance)

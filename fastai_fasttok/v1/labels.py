@@ -5,13 +5,15 @@ results. This is done only for fastai's label classes, whose result depends only
 """
 
 import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from fastai_fasttok.v1 import lazy
+from fastai_fasttok.v1 import checks, lazy
+from fastai_fasttok.v1.processor import is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 from fastai import data_block
@@ -21,34 +23,25 @@ from fastai.text.data import LMLabelList
 Codes = NDArray[np.intp]
 
 _LISTS = (None, data_block.CategoryList, data_block.MultiCategoryList, LMLabelList)
+_TARGETS = (data_block.CategoryListBase, data_block.FloatList)
 _PROCESSORS = (data_block.CategoryProcessor, data_block.MultiCategoryProcessor)
 
 
+@dataclass(eq=False)
 class CodedLabels(lazy.LazyItems):
     """Row `i` has the label `distinct[codes[i]]`."""
 
-    def __init__(self, distinct: NDArray[Any], codes: Codes) -> None:
-        self.distinct, self.codes = distinct, codes
-        # A multi-label row gets a separate list, so that editing it changes no other row.
-        self._lists: dict[int, list[Any]] = {}
+    distinct: NDArray[Any]
+    codes: Codes
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def _pick(self, index: Any) -> Any:
-        if not isinstance(index, lazy.ROW_NUMBER) or self.distinct.ndim > 1:
-            return self.real()[index]
-        label = self.distinct[self.codes[index]]
-        if isinstance(label, list):
-            return self._lists.setdefault(int(index) % len(self), list(label))
-        return label
-
     def _make(self) -> NDArray[Any]:
         labels = self.distinct[self.codes]
         if self.distinct.ndim == 1 and isinstance(self.distinct[0], list):
-            labels = np.fromiter(map(list, labels), object, len(labels))
-            for row, picked in self._lists.items():
-                labels[row] = picked
+            # Each row gets a separate list, so that editing it changes no other row.
+            return np.fromiter(map(list, labels), object, len(labels))
         return labels
 
 
@@ -65,12 +58,14 @@ def label_from_df(call: Call) -> Any:
     call.apply_defaults()
     texts, cols, _ = call.args
     frame = texts.inner_df
+    checks.check_classes(cols, call.kwargs.get("classes"))
     if isinstance(frame, pandas.DataFrame) and len(frame):
         indices = df_names_to_idx(cols, frame)
         if (codes := _codes_of_rows([frame.iloc[:, index] for index in indices])) is not None:
             firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max() + 1))
             if _uses_stock_labelling(call, frame.iloc[firsts, indices[0]]):
                 return _label_distinct(call, codes, inner_df=frame.iloc[firsts])
+        checks.check_labels(frame.iloc[:, indices])
     return call.run_original()
 
 
@@ -130,6 +125,19 @@ def _codes_of(column: Any) -> Codes | None:
 
 
 def process(call: Call) -> Any:
+    dataset = call.instance
+    if not is_fast(dataset.x):
+        return call.run_original()
+    if isinstance(dataset.y, _TARGETS) and not lazy.unread(dataset.y, CodedLabels):
+        checks.check_labels(dataset.y.items)
+    given = getattr(dataset.x, "vocab", None)
+    _process_distinct(call)
+    if call.arguments.get("name") == "train" and getattr(dataset.x, "vocab", None):
+        checks.check_vocab(dataset.x.vocab, given)
+    return dataset
+
+
+def _process_distinct(call: Call) -> None:
     """Process each distinct label once and, like fastai, drop the rows whose class is unknown."""
     call.apply_defaults()
     dataset, text_processors, label_processors, *options = call.args
@@ -139,7 +147,8 @@ def process(call: Call) -> Any:
         type(each) in _PROCESSORS and has_stock_methods(each, "process", "process_one")
         for each in processors
     ):
-        return call.run_original()
+        call.run_original()
+        return
     sample = copy.copy(dataset)
     sample.x, sample.y = data_block.ItemList(np.arange(len(labels.distinct))), copy.copy(dataset.y)
     sample.y.items = labels.distinct
@@ -154,4 +163,3 @@ def process(call: Call) -> Any:
         sample.y.items = CodedLabels(sample.y.items, codes)
     vars(dataset).update(vars(sample), x=texts)
     texts.process(text_processors)
-    return dataset

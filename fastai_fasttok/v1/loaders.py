@@ -1,124 +1,126 @@
-"""Makes fastai 1's loaders and starts their epochs without a Python call for each row."""
+"""Makes fastai 1's classifier loaders, and pads their batches, without fetching each row."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch.utils.data import DataLoader
 
 from fastai_fasttok.v1 import lazy
-from fastai_fasttok.v1.processor import has_fast_tokenizer, processor_of
-from fastai_fasttok.v1.rows import row_lengths
-from fastai_fasttok.v1.sampling import RowLength, SortishSampler
-from fastai_fasttok.v1.wrapping import Call, has_stock_methods
+from fastai_fasttok.v1.checks import check_pad_token
+from fastai_fasttok.v1.processor import has_fast_tokenizer, is_fast, processor_of
+from fastai_fasttok.v1.rows import FlatRows, row_lengths
+from fastai_fasttok.v1.sampling import RowLength, returns_rows_unchanged
+from fastai_fasttok.v1.wrapping import Call, has_stock_methods, replaced
 
 from fastai.data_block import LabelList
 from fastai.text import data
-
-
-def _fast_texts(dataset: Any) -> Any:
-    """The dataset's `TextList` if a `FastTokenizer` tokenized it, else None."""
-    texts = getattr(dataset, "x", None)
-    return texts if has_fast_tokenizer(getattr(texts, "processor", None)) else None
+from fastai.torch_core import data_collate, tensor, to_data
 
 
 def has_fast_train_set(call: Call) -> bool:
-    return _fast_texts(call.arguments["train_ds"]) is not None
+    return is_fast(getattr(call.arguments["train_ds"], "x", None))
 
 
 def create(call: Call) -> Any:
     """Every classifier's `DataBunch` is made here, by `load_data` and `load_learner` too."""
-    given = call.arguments
-    sets = [given[name] for name in ("train_ds", "valid_ds", "test_ds") if given.get(name)]
-    processor = processor_of(given["train_ds"].x)
-    if processor and (model := processor.tokenizer.pipeline.vocabulary):
+    given, texts = call.arguments, call.arguments["train_ds"].x
+    collate = given.get("dl_kwargs", {}).get("collate_fn", data_collate)
+    is_default = "pad_idx" not in given and collate is data_collate
+    if (processor := processor_of(texts)) and (model := processor.tokenizer.pipeline.vocabulary):
         given.setdefault("pad_idx", model.pad_id)
         given.setdefault("pad_first", model.pad_first)
-        lengths = np.concatenate([row_lengths(dataset.x) for dataset in sets])
-        processor.tokenizer.pipeline.warn_of_long_rows(lengths)
-    if not (has_stock_methods(given["cls"], "__init__", "_init_ds") and _has_stock_samplers()):
-        return call.run_original()
+    elif is_default and has_fast_tokenizer(texts.processor) and len(lazy.peek(texts)):
+        check_pad_token(texts.vocab)  # an export has no rows, and must always open
     check, given["no_check"] = not given.get("no_check"), True
-    if all(type(ds) is LabelList and not (ds.tfms or ds.tfmargs or ds.tfm_y) for ds in sets):
-        bunch = _create_unmeasured(call, [dataset.x for dataset in sets])
-    else:
-        bunch = call.run_original()
-    if type(sampler := bunch.train_dl.sampler) is data.SortishSampler:
-        sampler.__class__, sampler.key = SortishSampler, RowLength(given["train_ds"])
+    bunch = _create_unmeasured(call)
+    if collate is not data_collate:  # fastai takes this argument, and then ignores it
+        for loader in bunch.dls:
+            loader.collate_fn = loader.dl.collate_fn = collate
     if check:
         bunch.sanity_check()
     return bunch
 
 
-def _has_stock_samplers() -> bool:
-    samplers = data.SortishSampler, data.SortSampler
-    is_same_class = data.SortishSampler is SortishSampler.__base__
-    return is_same_class and all(has_stock_methods(kind, "__init__") for kind in samplers)
-
-
-def _create_unmeasured(call: Call, lists: list[Any]) -> Any:
-    """Hide the rows so that fastai doesn't measure each one, then give the samplers the lengths.
-
-    The caller has checked that none of the user's code runs while the rows are hidden.
-    """
+def _create_unmeasured(call: Call) -> Any:
+    """Hide the rows so that fastai doesn't measure each one, if none of the user's code can run."""
+    given = call.arguments
+    sets = [given[name] for name in ("train_ds", "valid_ds", "test_ds") if given.get(name)]
+    kinds = given["cls"], data.SortishSampler, data.SortSampler
+    if not (
+        all(has_stock_methods(kind, "__init__") for kind in kinds)
+        and has_stock_methods(given["cls"], "_init_ds")
+        and all(type(ds) is LabelList and "items" in vars(ds.x) for ds in sets)
+        and not any(ds.tfms or ds.tfmargs or ds.tfm_y for ds in sets)
+    ):
+        return call.run_original()
     with ExitStack() as undo:
-        for texts in lists:
-            undo.callback(setattr, texts, "items", lazy.peek(texts))
-            texts.items = np.empty(0, object)
+        for dataset in sets:
+            undo.enter_context(replaced(dataset.x, items=np.empty(0, object)))
         bunch = call.run_original()
+    bunch.train_dl.sampler.key = RowLength(given["train_ds"])
     for loader in (bunch.valid_dl, bunch.fix_dl, bunch.test_dl):
         if loader is not None:
             loader.sampler.key = row_lengths(loader.dataset.x).item
     return bunch
 
 
-def warn_of_joined_rows(call: Call) -> None:
-    loader = call.instance
-    texts = getattr(loader.dataset, "x", None)
-    if loader.shuffle and (processor := processor_of(texts)):  # only the training set is shuffled
-        processor.tokenizer.pipeline.warn_of_joined_rows(lazy.peek(texts))
-
-
-def measure_rows(call: Call) -> None:
-    """Set the loader's `lengths` just before fastai would compute them row by row."""
-    loader = call.instance
-    is_due = loader.ite_len is None and loader.lengths is None
-    if is_due and (texts := _fast_texts(loader.dataset)) is not None:
-        loader.lengths = row_lengths(texts)
-
-
-def bisect(call: Call) -> None:
-    """Find where each line of the batch starts by bisection. fastai walks through every row."""
-    loader = call.instance
-    lengths = loader.lengths
-    # fastai still shuffles the rows, but stops walking if the first seems to hold every token.
-    loader.lengths = np.broadcast_to(loader.totalToks, len(lengths))
+def sanity_check(call: Call) -> None:
+    """Try one batch, as fastai does after it has read `items`. If that fails, fastai says why."""
+    loader, texts = call.instance.train_dl, getattr(call.instance.train_ds, "x", None)
+    if not (lazy.unread(texts, FlatRows) and len(loader)):
+        return call.run_original()  # type: ignore[no-any-return]
     try:
+        loader.collate_fn([loader.dataset[row] for row in next(iter(loader.batch_sampler))])
+    except Exception:
         call.run_original()
-    finally:
-        loader.lengths = lengths
-    lengths = lengths[loader.idx.idx[:: -1 if loader.backwards else 1]]
-    ends = np.cumsum(lengths, dtype=np.int64)
-    starts = (loader.totalToks / loader.bs * np.arange(loader.bs)).astype(np.int64)
-    rows = np.searchsorted(ends, starts, "right")
-    remaining = ends[rows] - starts
-    loader.ro[: loader.bs] = rows
-    loader.ri[: loader.bs] = remaining if loader.backwards else lengths[rows] - remaining
+    return None
 
 
-def can_bisect(call: Call) -> bool:
-    """Whether the loader orders its rows as fastai does, and its `lengths` fit those rows."""
-    loader = call.instance
-    texts, order = _fast_texts(loader.dataset), loader.idx
-    if texts is None or not has_stock_methods(loader, "__len__", "allocate_buffers"):
-        return False
-    count = len(lazy.peek(texts))
-    if order is None or len(order) != count:
-        len(loader)  # measures the rows, which fastai is about to take in their stored order
-        rows = slice(None)
-    elif has_stock_methods(order, "__getitem__", "shuffle"):
-        rows = order.idx  # the user may have replaced this array, and repeated rows in it
-    else:
-        return False
-    lengths = loader.lengths
-    is_measured = isinstance(lengths, np.ndarray) and len(lengths) == count
-    return bool(is_measured and 0 < loader.totalToks <= lengths[rows].sum())
+def can_pad_directly(call: Call) -> bool:
+    """Whether only fastai's code makes this loader's batches, of rows from the fast path."""
+    source = call.instance.dl
+    return (
+        type(source) is DataLoader
+        and type(source.dataset) is LabelList
+        and is_fast(source.dataset.x)
+        and returns_rows_unchanged(source.dataset)
+        and has_stock_methods(data.Text, "__init__")
+        and type(source.collate_fn) is partial
+        and has_stock_methods(source.collate_fn, "func")
+        and source.collate_fn.func is data.pad_collate
+        and source.batch_sampler is not None
+        and source.worker_init_fn is None
+    )
+
+
+def iterate(call: Call) -> Iterator[Any]:
+    """Pad the batches straight from the ids. fastai turns each row into text first."""
+    loader, source = call.instance, call.instance.dl
+    texts, labels = source.dataset.x, source.dataset.y
+    collate = partial(_padded, lazy.peek(texts), labels, **source.collate_fn.keywords)
+    # Iterating a DataLoader draws from torch's random numbers, as fastai's loader would.
+    numbers: Any = range(len(texts))
+    options = {"batch_sampler": source.batch_sampler, "pin_memory": source.pin_memory}
+    yield from map(loader.proc_batch, DataLoader(numbers, collate_fn=collate, **options))
+
+
+def _padded(
+    items: Any,
+    labels: Any,
+    numbers: list[int],
+    pad_idx: int = 1,
+    pad_first: bool = True,
+    backwards: bool = False,
+) -> tuple[Any, Any]:
+    """The batch that fastai's `pad_collate` would make of the rows with these `numbers`."""
+    rows = [np.asarray(items[number]) for number in numbers]
+    batch = np.full((len(rows), max(map(len, rows))), pad_idx, np.int64)
+    for line, row in zip(batch, rows, strict=True):
+        start = len(line) - len(row) if pad_first else 0
+        line[start : start + len(row)] = row[::-1] if backwards else row
+    targets = [0 if label is None else label for label in map(labels.__getitem__, numbers)]
+    return torch.from_numpy(batch), tensor(np.array(to_data(targets)))

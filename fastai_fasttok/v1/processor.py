@@ -1,22 +1,28 @@
 """`FastProcessor`, which tokenizes, builds the vocabulary and numericalizes in one step."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastai_fasttok import _pickles_v1
 from fastai_fasttok.core import attributes
-from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
-from fastai_fasttok.v1 import lazy, steps
-from fastai_fasttok.v1.vocab import ModelVocab, count_vocab, lookup_for, model_vocab
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.native.id_arrays import number_tokens
+from fastai_fasttok.texts import Texts
+from fastai_fasttok.v1 import lazy, steps, subwords
+from fastai_fasttok.v1.frames import FrameTexts, as_stock_strings
+from fastai_fasttok.v1.vocab import count_vocab, lookup_for, model_vocab, pieces_vocab
 
 from fastai.core import ifnone, listify
 from fastai.data_block import PreProcessor
-from fastai.text.data import OpenFileProcessor
+from fastai.text import data
 from fastai.text.transform import Vocab
 
-PICKLE_VERSION = 2
+PICKLE_VERSION = 3
 
 
 class FastProcessor(PreProcessor):  # type: ignore[misc]
@@ -30,22 +36,18 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         ds: A `TextList` whose vocabulary is used if `vocab` is not given.
         tokenizer: The default is `FastTokenizer()`. With a pretrained model's tokenizer, the ids
             are the model's, so leave out `vocab`, `max_vocab`, `min_freq` and `mark_fields`.
-        vocab: An existing `Vocab`. By default, one is built from the training set.
+        vocab: An existing `Vocab`. By default, one is built from the training set. The tokenizer
+            of an `SPProcessor` gets its model's, unless you change `max_vocab` or `min_freq`.
         chunksize: The number of texts per call of `process_all`, if you override that method.
         max_vocab: The largest size of a new vocabulary.
         min_freq: How often a token must occur to enter a new vocabulary.
         mark_fields: Whether to put `xxfld 1`, `xxfld 2` and so on before each column's text.
         include_bos: Whether each row starts with `xxbos`.
         include_eos: Whether each row ends with `xxeos`, or with a pretrained model's end token.
+            The default is no, unless a language model's texts would run together, as GPT-2's do.
     """
 
     __module__ = "fastai_fasttok.v1"
-
-    chunksize = 10000  # for version 1 of the pickle, which lacks it
-    # Whether any row may be a pair of texts. This default is for pickles that lack the attribute.
-    made_pairs = True
-    # Set if the user wrote `xxbos` into a corpus's texts, and so may write it into new ones too.
-    takes_written_bos = False
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         min_freq: int = 3,
         mark_fields: bool = False,
         include_bos: bool = True,
-        include_eos: bool = False,
+        include_eos: bool | None = None,
     ) -> None:
         self.tokenizer, self.chunksize = as_tokenizer(tokenizer), chunksize
         pipeline = self.tokenizer.pipeline
@@ -65,16 +67,30 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         pipeline.check_vocab(getattr(vocab, "itos", None), max_vocab, min_freq)
         self.vocab = model_vocab(self.tokenizer, vocab) if pipeline.vocabulary else vocab
         self.max_vocab, self.min_freq = max_vocab, min_freq
-        self.made_pairs = False
-        markers = pipeline.markers(1, bool(include_bos), include_eos, mark_fields)
-        self.include_bos, self.include_eos, self.mark_fields = markers
+        self.made_pairs = False  # whether any row has had several texts
+        # `databunch_from_corpus` sets these two: whether the user wrote `xxbos` into the corpus's
+        # texts, and so may write it into new ones too, and how many texts each new row must have.
+        self.takes_written_bos = False
+        self.n_fields: int | None = None
+        markers = pipeline.markers(1, bool(include_bos), bool(include_eos), mark_fields)
+        self.include_bos, self.mark_fields = markers.bos, markers.fields
+        # None is decided by the first list.
+        self.include_eos = None if include_eos is None and pipeline.needs_end_token else markers.eos
 
     def __setattr__(self, name: str, value: Any) -> None:
         # `tokenizer` can't be a property, because pickles store it as a plain attribute.
         super().__setattr__(name, as_tokenizer(value) if name == "tokenizer" else value)
 
     def process(self, ds: Any) -> None:
-        tokens = steps.tokenize(self, lazy.peek(ds))
+        if self.include_eos is None:
+            self.include_eos = isinstance(ds, data.LMTextList)
+            if self.include_eos and not self.tokenizer.pipeline.engine.takes_eos:
+                self.include_eos = None
+                raise InputError(
+                    "This tokenizer has no end token to put between a language model's texts. Add "
+                    "one to it, or pass include_eos=False to let the texts run together."
+                )
+        tokens = steps.tokenize(self, self._texts(lazy.peek(ds)))
         self.prepare(ds, tokens.corpus, tokens.counts, ds.vocab)
         lazy.assign(ds, steps.numericalize(tokens, self.vocab, as_stock=False))
 
@@ -82,13 +98,37 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
         # As in fastai, numbers are converted to a common type only if no field is a string.
         has_text = any(isinstance(field, str) for field in fields)
-        items = np.array([list(fields)], object) if has_text else np.array([fields])
-        corpus, vocab = steps.tokenize_one(self, items), self.vocab
-        self.tokenizer.pipeline.warn_of_long_rows(corpus.lengths)
-        # Two of a model's ids may have the same token, so ids are mapped directly to ids.
-        if isinstance(vocab, ModelVocab) and (lookup := lookup_for(corpus, vocab)) is not None:
+        texts = self._texts(np.array([list(fields)], object) if has_text else np.array([fields]))
+        if steps.is_overridden(self.tokenizer):
+            corpus = TokenizedCorpus(*number_tokens(self.tokenizer._process_all_1(texts.joined())))  # noqa: SLF001
+        else:
+            corpus = self.tokenizer.pipeline.compute(texts)
+        if (lookup := lookup_for(corpus, self.vocab)) is not None:
             return lookup[corpus.ids].astype(np.int64)
-        return np.array(vocab.numericalize(corpus.tokens(0)), np.int64)
+        return np.array(self.vocab.numericalize(corpus.tokens(0)), np.int64)
+
+    def _texts(self, items: Any) -> Texts:
+        if isinstance(items, FrameTexts):
+            columns = items.columns()
+        else:
+            items = items if isinstance(items, np.ndarray) else np.array(items, object)
+            if len(items) and isinstance(items.flat[0], Path):
+                items = np.array([data.open_text(path) for path in items.flat], object)
+            columns = [*map(as_stock_strings, items.T if items.ndim == 2 else [items])]
+        if len(items) and self.n_fields not in (None, len(columns)):
+            raise InputError(
+                f"The training corpus has {self.n_fields} text(s) in each row, but these rows have "
+                f"{len(columns)}. Give each row as a list of its texts, in the corpus's order."
+            )
+        self.made_pairs = self.made_pairs or len(columns) > 1
+        texts = Texts.check(columns, steps.markers_of(self), self.tokenizer.pipeline.cores)
+        if self.include_bos and self.takes_written_bos:
+            first = [text.removeprefix("xxbos ") for text in texts.strings()]
+            texts.columns = [first, *texts.columns[1:]]
+        if steps.joins_as_stock() or not self.tokenizer.pipeline.is_natural_language:
+            return texts
+        table = np.array([*map(texts.strings, range(len(columns)))], object).T
+        return steps.stock_texts(self, table if len(columns) > 1 else table[:, 0])
 
     def prepare(
         self,
@@ -100,19 +140,25 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         """Set `ds.vocab`. If there is none yet, build it from `corpus`, the training set."""
         if list_vocab is not None and list_vocab is not self.vocab:
             self.tokenizer.pipeline.check_vocab(list_vocab.itos, self.max_vocab, self.min_freq)
-        self.vocab = ifnone(self.vocab, list_vocab)
+        self.vocab, pipeline = ifnone(self.vocab, list_vocab), self.tokenizer.pipeline
+        if self.vocab is None and self.max_vocab == 60000 and self.min_freq in (2, 3):
+            self.vocab = pieces_vocab(pipeline)
         if self.vocab is None:
-            counts = corpus.counts() if counts is None else counts
-            protected = self.tokenizer.pipeline.protected
-            self.vocab = count_vocab(corpus, counts, protected, self.max_vocab, self.min_freq)
+            # Chosen rows keep the `itos` of their whole corpus, whose order isn't theirs.
+            counts, order = (
+                (corpus.counts(), first_seen(corpus)) if counts is None else (counts, None)
+            )
+            limits = self.max_vocab, self.min_freq
+            self.vocab = count_vocab(corpus, counts, pipeline.protected, *limits, order)
         ds.vocab = self.vocab
-        if model := self.tokenizer.pipeline.vocabulary:
+        if model := pipeline.vocabulary:
             ds.pad_idx = model.pad_id
 
     def __getstate__(self) -> dict[str, Any]:
         return attributes.state_of(self, PICKLE_VERSION)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        _pickles_v1.add_processor_defaults(self)
         attributes.restore(self, state, "This saved processor", PICKLE_VERSION)
 
 
@@ -122,8 +168,17 @@ def has_fast_tokenizer(processors: Any) -> bool:
     return any(isinstance(tokenizer, FastTokenizer) for tokenizer in tokenizers)
 
 
+def are_fast(processors: Any) -> bool:
+    """Whether a list with these processors takes the fast path."""
+    return has_fast_tokenizer(processors) or any(map(subwords.is_stock, listify(processors)))
+
+
+def is_fast(texts: Any) -> bool:
+    return are_fast(getattr(texts, "processor", None))
+
+
 def processor_of(texts: Any) -> FastProcessor | None:
     """The `FastProcessor` of a `TextList`, or None if other processors help to make its ids."""
     others = listify(getattr(texts, "processor", None))
-    others = [each for each in others if type(each) is not OpenFileProcessor]
+    others = [each for each in others if type(each) is not data.OpenFileProcessor]
     return others[0] if len(others) == 1 and isinstance(others[0], FastProcessor) else None

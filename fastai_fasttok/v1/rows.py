@@ -1,6 +1,9 @@
 """The compact forms of a `TextList`'s items after tokenizing, and after numericalizing."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,19 +13,20 @@ from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native import compiled
-from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
-from fastai_fasttok.training.corpora import NumberedRows
-from fastai_fasttok.v1.lazy import ROW_NUMBER, LazyItems, peek
-from fastai_fasttok.v1.wrapping import has_stock_methods
+from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
+from fastai_fasttok.v1.lazy import LazyItems, peek
 
 PICKLE_VERSION = 1
+_INT32 = np.dtype(np.int32)
 
 
+@dataclass(eq=False)
 class TokenLists(LazyItems):
     """The tokenized rows, which a `TokenizeProcessor` leaves for the next processor."""
 
-    def __init__(self, corpus: TokenizedCorpus, counts: NDArray[np.int64], cores: int) -> None:
-        self.corpus, self.counts, self.cores = corpus, counts, cores
+    corpus: TokenizedCorpus
+    counts: NDArray[np.int64]
+    cores: int
 
     def __len__(self) -> int:
         return len(self.corpus)
@@ -41,28 +45,76 @@ class FlatRows(LazyItems):
     def __len__(self) -> int:
         return len(self._starts)
 
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+    def __getitem__(self, row: Any) -> Ids:
+        return self._ids[self._starts[row] : self._ends[row]]
 
     @property
     def lengths(self) -> Offsets:
         return self._ends - self._starts
 
-    def _pick(self, index: Any) -> Any:
-        if not isinstance(index, ROW_NUMBER):
-            return self.real()[index]
-        return self._ids[self._starts[index] : self._ends[index]]
-
     def _make(self) -> NDArray[Any]:
-        if not self._widens:
-            return row_views(self._ids, self._offsets)
-        ids, lengths = self._ids.astype(np.int64), self.lengths
-        if len(self) and (lengths == lengths[0]).all():  # fastai gets a 2-D array from equal rows
-            return ids.reshape(len(self), lengths[0])
-        return row_views(ids, self._offsets)
+        ids, lengths = self._ids.astype(np.int64) if self._widens else self._ids, self.lengths
+        if self._widens and len(self) and (lengths == lengths[0]).all():
+            return ids.reshape(len(self), lengths[0])  # fastai gets a 2-D array from equal rows
+        rows = np.empty(len(self), object)
+        compiled.arrays.row_views(ids, self._offsets, rows)
+        return rows
 
-    def _pickled(self) -> tuple[Any, ...]:
-        return unpickle_rows, (PICKLE_VERSION, narrowed(self._ids), self.lengths, self._widens)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows in one array, even after an edit. fastai would pickle them one by one."""
+        if (rows := self.made) is None:
+            return _pickled(self._ids, self.lengths, self._widens)
+        are_arrays = set(map(type, rows)) == {np.ndarray}
+        if not are_arrays or set(map(attrgetter("dtype", "ndim"), rows)) != {(_INT32, 1)}:
+            return super().__reduce__()
+        return _pickled(np.concatenate(rows.tolist()), _lengths_of(rows), False)
+
+
+@dataclass(eq=False)
+class CorpusRows:
+    """Chosen rows of a corpus, each read and given a vocabulary's ids only when it is needed.
+
+    A corpus may not fit in memory, so this is never replaced with an array.
+    """
+
+    corpus: TokenizedCorpus
+    lookup: Ids
+    rows: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self.rows[index]
+        if np.ndim(rows):
+            return CorpusRows(self.corpus, self.lookup, rows)
+        return self.lookup[self.corpus[int(rows)]]
+
+    def __iter__(self) -> Iterator[Ids]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.corpus.lengths[self.rows]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CorpusRows":
+        return self  # the rows can't be edited
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds these rows' ids, and neither the corpus's path nor its other words."""
+        ids = self.corpus[self.rows].ids
+        translate(ids, self.lookup, ids)
+        return _pickled(ids, self.lengths, False)
+
+
+# A loader's workers open the corpus themselves.
+ForkingPickler.register(CorpusRows, lambda rows: (CorpusRows, tuple(vars(rows).values())))
+
+
+def _pickled(ids: Ids, lengths: Offsets, widens: bool) -> tuple[Any, ...]:
+    """A result for `__reduce__`. The ids are stored as uint16 if they all fit."""
+    fits = ids.size and ids.view(np.uint32).max() < 1 << 16
+    return unpickle_rows, (PICKLE_VERSION, ids.astype(np.uint16) if fits else ids, lengths, widens)
 
 
 @_pickles.named
@@ -72,30 +124,11 @@ def unpickle_rows(version: int, *fields: Any) -> FlatRows:
     return FlatRows(ids.astype(np.int32), offsets_of(lengths), widens)
 
 
-def narrowed(ids: Ids) -> NDArray[Any]:
-    """`ids` as uint16 if they all fit, so that pickles are smaller."""
-    return ids.astype(np.uint16) if ids.size and ids.view(np.uint32).max() < 1 << 16 else ids
-
-
-def row_views(ids: NDArray[Any], offsets: Offsets) -> NDArray[Any]:
-    """The rows as fastai's `items`: an object array with a view of `ids` for each row."""
-    rows = np.empty(len(offsets) - 1, object)
-    compiled.arrays.row_views(ids, offsets, rows)
-    return rows
-
-
-def returns_rows_unchanged(dataset: Any) -> bool:
-    """Whether `dataset[i]` gives row `i`'s stored ids, with no transform or overridden method."""
-    return (
-        has_stock_methods(dataset, "__getitem__")
-        and not (dataset.tfms or dataset.tfmargs or dataset.tfm_y or dataset.item is not None)
-        and has_stock_methods(dataset.x, "__getitem__", "get")
-    )
-
-
 def row_lengths(texts: Any) -> Offsets:
     """The current length of each item of a `TextList`."""
     rows = peek(texts)
-    if isinstance(rows, FlatRows | NumberedRows):
-        return rows.lengths
+    return rows.lengths if isinstance(rows, FlatRows | CorpusRows) else _lengths_of(rows)
+
+
+def _lengths_of(rows: Any) -> Offsets:
     return np.fromiter(map(len, rows), np.int64, len(rows))

@@ -1,6 +1,5 @@
 """The order of a classifier's training rows."""
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -8,11 +7,8 @@ import numpy as np
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.native.id_arrays import Offsets
-from fastai_fasttok.v1.rows import returns_rows_unchanged, row_lengths
-from fastai_fasttok.v1.wrapping import has_stock_methods
-
-from fastai.text import data
+from fastai_fasttok.v1.rows import row_lengths
+from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 PICKLE_VERSION = 1
 _BATCHES_SORTED_TOGETHER = 50
@@ -29,13 +25,6 @@ class RowLength:
         text, _ = self.dataset[row]
         return len(text.data)
 
-    def of_all_rows(self) -> Offsets | None:
-        """Every row's length, or None if fetching a row would run any of the user's code."""
-        dataset = self.dataset
-        if returns_rows_unchanged(dataset) and has_stock_methods(dataset.y, "__getitem__", "get"):
-            return row_lengths(dataset.x)
-        return None
-
     def __deepcopy__(self, memo: dict[int, Any]) -> "RowLength":
         return self  # fastai's key is a function, and `deepcopy` doesn't copy functions
 
@@ -47,24 +36,30 @@ class RowLength:
         self.dataset = state["dataset"]
 
 
-@_pickles.named
-class SortishSampler(data.SortishSampler):  # type: ignore[misc]
-    """Gives the same order as fastai's sampler from the same random draws, but sorts in numpy."""
-
-    def __iter__(self) -> Iterator[Any]:
-        is_stock = type(self.key) is RowLength and has_stock_methods(super(), "__iter__")
-        lengths = self.key.of_all_rows() if is_stock else None
-        if lengths is None or not 0 < len(self) <= len(lengths):
-            return super().__iter__()  # type: ignore[no-any-return]
-        return sortish_order(lengths[: len(self)], self.bs)
+def returns_rows_unchanged(dataset: Any) -> bool:
+    """Whether `dataset[i]` gives row `i`'s stored ids, and runs none of the user's code."""
+    return (
+        has_stock_methods(dataset, "__getitem__")
+        and not (dataset.tfms or dataset.tfmargs or dataset.tfm_y or dataset.item is not None)
+        and all(has_stock_methods(each, "__getitem__", "get") for each in (dataset.x, dataset.y))
+    )
 
 
-def sortish_order(lengths: Offsets, size: int) -> Iterator[int]:
-    """Shuffled rows, sorted by length within each span of 50 batches, in shuffled batches."""
-    order, span = np.random.permutation(len(lengths)), size * _BATCHES_SORTED_TOGETHER
+def sortish_order(call: Call) -> Any:
+    """The order that fastai's sampler gives from the same random draws, but sorted in numpy.
+
+    The rows are shuffled, sorted by length within each span of 50 batches, and cut into batches,
+    which are shuffled again.
+    """
+    key, count, size = call.instance.key, len(call.instance), call.instance.bs
+    if not (type(key) is RowLength and returns_rows_unchanged(key.dataset)):
+        return call.run_original()
+    if not 0 < count == len(lengths := row_lengths(key.dataset.x)[:count]):
+        return call.run_original()
+    order, span = np.random.permutation(count), size * _BATCHES_SORTED_TOGETHER
     # The batch with the longest row goes first. Sorting puts that row at the start of its span.
     longest = np.isin(order, np.flatnonzero(lengths == lengths.max())).argmax()
-    starts, first = np.arange(0, len(order), size), int(longest) // span * _BATCHES_SORTED_TOGETHER
+    starts, first = np.arange(0, count, size), int(longest) // span * _BATCHES_SORTED_TOGETHER
     starts[[0, first]] = starts[[first, 0]]
     np.random.shuffle(starts[1:])
     sorted_spans = set()

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from fastai_fasttok import _pickles
 from fastai_fasttok.core import attributes
 from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import FastTokenizer
+from fastai_fasttok.engines.words import sentencepiece_model
 from fastai_fasttok.inspection.decode import decode_ids
 from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.native.itos import id_lookup
@@ -20,6 +22,8 @@ from fastai.text.transform import Vocab, defaults
 
 # Version 2 stores every attribute, but stores `itos` only if it was edited.
 PICKLE_VERSION = 2
+# An `SPProcessor`'s vocabulary starts with this piece, but gives unknown pieces the id of "<unk>".
+_FIRST_PIECE = "▁xxunk"
 
 
 @_pickles.named
@@ -79,6 +83,16 @@ def model_vocab(tokenizer: FastTokenizer, given: Vocab | None) -> Vocab:
     return vocab
 
 
+def pieces_vocab(pipeline: EncodingPipeline) -> Vocab | None:
+    """The vocabulary that `SPProcessor` has, if the tokenizer's model is one that it trained."""
+    splitter = pipeline.recipe.settings.get("splitter", {})
+    if splitter.get("type") != "sentencepiece" or pipeline.protected:
+        return None
+    library = sentencepiece_model.load(splitter["model"]).processor
+    pieces = library.id_to_piece(list(range(len(library))))
+    return Vocab(pieces) if pieces[0] == _FIRST_PIECE else None
+
+
 def count_vocab(
     corpus: TokenizedCorpus,
     counts: NDArray[np.int64],
@@ -112,7 +126,8 @@ def lookup_for(corpus: TokenizedCorpus, vocab: Vocab, cores: int = 1) -> Ids | N
         return lookup
     if getattr(vocab.stoi, "default_factory", None) is int:
         # `numericalize` would also add every unknown token to `stoi`.
-        return id_lookup(corpus.lazy_itos, vocab.stoi, cores)
+        unknown = vocab.stoi.get("<unk>", 0) if _FIRST_PIECE in vocab.itos[:1] else 0
+        return id_lookup(corpus.lazy_itos, vocab.stoi, cores, unknown)
     return np.array(vocab.numericalize(corpus.itos), np.int32)
 
 

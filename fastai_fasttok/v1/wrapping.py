@@ -1,9 +1,10 @@
 """Tools for patching fastai, and for telling whether the user has patched it."""
 
+import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -40,15 +41,10 @@ def wrap(
     """
     attribute = inspect.getattr_static(owner, name)
     original = getattr(attribute, "__func__", attribute)
-    signature, is_inherited = inspect.signature(original), name not in vars(owner)
+    signature = inspect.signature(original)
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        if is_inherited:
-            # A later patch to the base class, or a subclass's other base, overrides the hooks.
-            inherited = getattr(super(owner, args[0]), name)
-            if getattr(inherited, "__func__", None) is not original:
-                return inherited(*args[1:], **kwargs)
         call = Call(signature, signature.bind(*args, **kwargs).arguments)
         call.original = original
         if when and not when(call):
@@ -61,6 +57,29 @@ def wrap(
         return call.result
 
     setattr(owner, name, classmethod(hooked) if isinstance(attribute, classmethod) else hooked)
+
+
+def wrap_per_row(owner: type, name: str, hook: Callable[..., Any]) -> None:
+    """A cheaper `wrap`, for a method that runs for each row. `hook` gets the original first."""
+    original = vars(owner)[name]
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs) if kwargs else hook(original, *args)
+
+    if _is_stock(original):
+        setattr(owner, name, hooked)
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, **values: Any) -> Iterator[None]:
+    """Replace some of an instance's attributes within this block."""
+    before = {name: vars(owner)[name] for name in values}
+    try:
+        vars(owner).update(values)
+        yield
+    finally:
+        vars(owner).update(before)
 
 
 def has_stock_methods(value: Any, *names: str) -> bool:

@@ -9,6 +9,7 @@ from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastTokenizer, databunch_from_corpus
 from tests import samples
+from tests.v1.common import epoch
 
 from fastai.text import TextClasDataBunch, TextLMDataBunch, Tokenizer
 
@@ -24,7 +25,7 @@ def contents(make, *arguments, **options):
     loaders = [data.train_dl, data.valid_dl, data.test_dl]
     return {
         "itos": data.vocab.itos,
-        "batches": [[[part.tolist() for part in batch] for batch in dl] for dl in loaders],
+        "batches": list(map(epoch, loaders)),
         "new text": data.one_item("The file")[0].tolist(),
     }
 
@@ -89,9 +90,9 @@ def test_new_texts_get_one_xxbos_however_the_corpus_got_its_own(by_rule):
         (lambda: FastTokenizer(post_rules=[]), "xxbos ", "test corpus was made with another"),
     ],
 )
-def test_a_test_corpus_unlike_the_training_rows_is_warned_of(stored, tokenizer, prefix, message):
+def test_a_test_corpus_unlike_the_training_rows_is_refused(stored, tokenizer, prefix, message):
     test = tokenizer().encode(prefix + TABLE.text)
-    with pytest.warns(FastTokWarning, match=message):
+    with pytest.raises(FastTokError, match=message):
         databunch_from_corpus(".", stored, stored, "label", test=test, **LOADING)
 
 

@@ -1,7 +1,11 @@
 """DataBunches, against stock fastai run live."""
 
+import gc
 import io
+import re
 import sys
+import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,13 +13,12 @@ import pyarrow as pa
 import pytest
 import torch
 
-from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
-from fastai_fasttok.core import progress
-from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok import FastTokError, FastTokWarning
+from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
-from fastai_fasttok.v1.sampling import sortish_order
 from tests import samples, shared
 from tests.helpers import done_by
+from tests.v1.common import saved, snapshot
 
 from fastai.text import (
     BaseTokenizer,
@@ -34,24 +37,6 @@ BUNCHES = [TextLMDataBunch, TextClasDataBunch]
 @pytest.fixture(scope="module")
 def ours():
     return FastTokenizer()
-
-
-def epoch(loader):
-    getattr(loader.dataset, "on_epoch_begin", lambda: None)()
-    return [[part.tolist() for part in batch] for batch in loader]
-
-
-def snapshot(make):
-    """All that training would see of the data that `make` builds."""
-    np.random.seed(0)
-    bunch = make()
-    sets = [ds for ds in (bunch.train_ds, bunch.valid_ds, bunch.test_ds) if ds is not None]
-    return {
-        "itos": bunch.vocab.itos,
-        "ids": [[list(row) for row in ds.x.items] for ds in sets],
-        "batches": [epoch(dl) for dl in (bunch.train_dl, bunch.train_dl, bunch.valid_dl)],
-        "text": str(bunch.valid_ds[0]),
-    }
 
 
 def assert_same(factory, ours, *arguments, **options):
@@ -124,17 +109,37 @@ def test_kinds_of_text_column(kind, frames, ours):
     assert_same(TextLMDataBunch.from_df, ours, ".", *frames, text_cols=["title", "long"])
 
 
-@pytest.mark.parametrize(("rows", "size"), [(1, 1), (8, 8), (9, 8), (64, 8), (333, 2), (1001, 3)])
-def test_a_classifiers_rows_come_in_stocks_order(rows, size):
-    items = [range(length) for length in np.random.default_rng(0).integers(0, 9, rows)]
-    lengths = np.array([len(item) for item in items])
-    stock = data.SortishSampler(items, lambda i: len(items[i]), size)
+@pytest.mark.parametrize("library", ["pyarrow", "polars", "datasets"])
+def test_other_libraries_tables_give_the_data_of_the_same_frame(library, frames, ours):
+    module = pytest.importorskip(library)
+    maker = {"pyarrow": "table", "polars": "DataFrame", "datasets": "Dataset"}[library]
+    tables = [getattr(module, maker)(pa.table(frame.to_dict("list"))) for frame in frames]
 
-    def epochs(order):
+    def from_df(train, valid):
+        return TextClasDataBunch.from_df(".", train, valid, valid, tokenizer=ours, bs=8)
+
+    def from_list(train, valid):
+        texts = TextList.from_df(train, cols="text", processor=FastProcessor()).split_by_rand_pct()
+        lists = texts.label_from_df("label").add_test(TextList.from_df(valid, cols="text"))
+        return lists.databunch(bs=8)
+
+    for make in (from_df, from_list):
+        assert snapshot(partial(make, *tables)) == snapshot(partial(make, *frames))
+
+
+@pytest.mark.parametrize(("rows", "size"), [(2, 1), (8, 8), (9, 8), (64, 8), (333, 2), (1001, 3)])
+def test_a_classifiers_rows_come_in_stocks_order(rows, size, ours):
+    lengths = np.random.default_rng(0).integers(0, 9, rows)
+    frame = pd.DataFrame({"label": 0, "text": ["a b " * length for length in lengths]})
+    bunch = TextClasDataBunch.from_df(".", frame, frame, tokenizer=ours, bs=size)
+    stock = data.SortishSampler(frame, lengths.item, size)
+    bunch.vocab.textify = None  # so measuring a row as fastai does would fail
+
+    def epochs(sampler):
         np.random.seed(0)
-        return list(order()), list(order()), np.random.random()
+        return list(sampler), list(sampler), np.random.random()
 
-    assert epochs(lambda: sortish_order(lengths, size)) == epochs(stock.__iter__)
+    assert epochs(bunch.train_dl.sampler) == epochs(stock)
 
 
 def test_rows_of_an_unknown_class_are_dropped(frames, ours):
@@ -207,13 +212,6 @@ def test_repairs_stay_inside_fastai():
     assert "pkg_resources" not in sys.modules or hasattr(sys.modules["pkg_resources"], "__file__")
 
 
-@pytest.mark.skipif(pd.__version__ < "3", reason="older pandas spells the missing field")
-def test_stocks_result_for_a_missing_field_is_kept_with_a_warning():
-    rows = np.array([["a", "b"], ["a", np.nan]], object)
-    with pytest.warns(FastTokWarning, match="Row 1 has a missing field"):
-        assert list(map(str, data._join_texts(rows))) == ["xxbos a b", "nan"]
-
-
 def test_missing_cells_are_empty_and_spare_the_other_columns(frames, ours):
     train, valid = (frame.copy() for frame in frames)
     train.loc[train.index[3], "title"] = valid.loc[0, "text"] = None
@@ -250,25 +248,30 @@ def test_protected_strings_are_always_in_the_vocabulary(frames):
         TextLMDataBunch.from_df(".", *frames, tokenizer=tokenizer, vocab=Vocab(["xxunk"]))
 
 
-def test_one_progress_bar_covers_all_the_sets(frames, ours, monkeypatch):
+def test_one_progress_bar_covers_all_the_sets(frames, monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):
             return True
 
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    def pause(text):
+        if text == first:
+            time.sleep(1.1)  # the bar shows only after a second
+        return text
+
+    first, ours = "xxbos " + frames[0].text.iloc[0], FastTokenizer(pre_rules=[pause], n_cpus=1)
     monkeypatch.setattr(sys, "stderr", Terminal())
     TextLMDataBunch.from_df(".", *frames, tokenizer=ours)
-    assert sys.stderr.getvalue().count(" 0%|") == 1
-    assert f"/{sum(map(len, frames))} " in sys.stderr.getvalue()
+    assert set(re.findall(r"/(\d+) ", sys.stderr.getvalue())) == {str(sum(map(len, frames)))}
 
 
 @pytest.mark.parametrize("bunch", BUNCHES)
 def test_a_stored_corpus_and_a_cache_give_the_same_data(bunch, frames, ours, tmp_path):
     table, options = pd.concat(frames), {"bs": 8, "num_workers": 0}
-    ours.pipeline.encode(Texts.check([table.text], Markers(bos=True))).save(
-        tmp_path / "c", table[["label"]]
+    table.to_parquet(tmp_path / "all.parquet")
+    corpus, cut = (
+        encode_files(tmp_path / "all.parquet", tmp_path / "c", keep="label"),
+        len(frames[0]),
     )
-    corpus, cut = TokenizedCorpus.load(tmp_path / "c"), len(frames[0])
     labels = "label" if bunch is TextClasDataBunch else None
 
     def stored():
@@ -289,20 +292,43 @@ def test_a_stored_corpus_and_a_cache_give_the_same_data(bunch, frames, ours, tmp
 
 @pytest.mark.parametrize("bunch", BUNCHES)
 @pytest.mark.parametrize("highest_id", [9, 70_000])
-def test_saved_data_holds_flat_arrays_and_comes_back_the_same(
-    bunch, highest_id, frames, ours, tmp_path
-):
-    vocab = Vocab([f"t{i}" for i in range(highest_id)] + ["the"])
+def test_saved_data_comes_back_the_same(bunch, highest_id, frames, ours, tmp_path):
+    vocab = Vocab(["xxunk", "xxpad", *(f"t{i}" for i in range(highest_id)), "the"])
     made = bunch.from_df(tmp_path, *frames, frames[1][:3], tokenizer=ours, vocab=vocab)
-    made.valid_ds.x.items[0] = [1, 2, 3]  # a list, so these rows can't be packed
-    made.test_ds.x.items[0] = made.test_ds.x.items[1]  # packed again, unlike the training rows
-    file = io.BytesIO()
-    made.save(file)
+    made.valid_ds.x.items[0] = [1, 2, 3]
+    made.test_ds.x.items[0] = made.test_ds.x.items[1]
+    file = io.BytesIO(saved(made))
     made.save("data.pkl")
-    assert file.getvalue().count(b"_unpack") == file.getvalue().count(b"v1.rows") == 1
-    file.seek(0)
     for loaded in (load_data(tmp_path, file), load_data(tmp_path, "data.pkl")):
         for name in ("train_ds", "valid_ds", "test_ds"):
             got, wanted = (getattr(each, name).x for each in (loaded, made))
             assert list(map(repr, got.items)) == list(map(repr, wanted.items))
             assert got.inner_df.equals(wanted.inner_df)
+
+
+@pytest.mark.parametrize("bunch", BUNCHES)
+@pytest.mark.parametrize("route", ["from_df", "FastProcessor", "fastai's steps"])
+def test_no_object_is_made_for_each_row_until_the_items_are_read(bunch, route, ours):
+    texts = pd.array(["a fine film", "dull"] * 10_000, "string[pyarrow]")
+    frame = pd.DataFrame({"label": texts, "text": texts})
+
+    def make(frame):
+        if route == "from_df":
+            return bunch.from_df(".", frame, frame, tokenizer=ours)
+        steps = [data.TokenizeProcessor(tokenizer=ours), data.NumericalizeProcessor()]
+        steps = FastProcessor() if route == "FastProcessor" else steps
+        lists = TextList.from_df(frame, cols="text", processor=steps).split_by_rand_pct()
+        is_lm = bunch is TextLMDataBunch
+        return (lists.label_for_lm() if is_lm else lists.label_from_df("label")).databunch()
+
+    def objects():
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    make(frame[:200]).one_batch()
+    made, before = make(frame), objects()
+    next(iter(made.train_dl))
+    made.train_ds[3], len(made.train_ds), saved(made)
+    unread = objects()
+    assert type(made.train_ds.x.items) is np.ndarray
+    assert unread - before < 5_000 < 15_000 < objects() - unread

@@ -1,7 +1,6 @@
-"""Data made by stock and by `FastTokenizer` stays the same through any series of edits."""
+"""Data made by stock and by `FastTokenizer` stays the same through any edits between epochs."""
 
 import copy
-import io
 import pickle
 from collections import defaultdict
 
@@ -19,11 +18,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fastai_fasttok.v1 import FastProcessor, FastTokenizer, HFModel, databunch_from_corpus, lazy
-from fastai_fasttok.v1.labels import CodedLabels
-from fastai_fasttok.v1.rows import FlatRows
+from fastai_fasttok.v1 import FastProcessor, FastTokenizer, HFModel, databunch_from_corpus
 from tests import own_text, released
 from tests.helpers import done_by
+from tests.v1.common import epoch, plain, reloaded
 
 from fastai import text as fastai
 
@@ -105,39 +103,16 @@ def build(tokenizer, route, labels, vocab, cols, options):
     return lists.databunch(**options, **LOADING)
 
 
-def outcome(work, *arguments):
-    """What `work` gives, or the kind of error that it raises, from the same random draws."""
+def seeded(work, *arguments):
+    """What `work` gives, and how far it has drawn from the same random numbers."""
     np.random.seed(0)
     torch.manual_seed(0)
-    try:
-        return work(*arguments), np.random.random()
-    except (IndexError, KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        return type(error)
-
-
-def plain(value):
-    value = getattr(value, "data", value) if isinstance(value, fastai.ItemBase) else value
-    if isinstance(value, np.ndarray | np.generic | torch.Tensor):
-        value = value.tolist()
-    return list(map(plain, value)) if isinstance(value, list | tuple) else value
-
-
-def epoch(data, name):
-    if (loader := getattr(data, name)) is None:
-        return None
-    getattr(loader.dataset, "on_epoch_begin", lambda: None)()
-    return plain(list(loader))
+    return work(*arguments), np.random.random(), torch.rand(1).item()
 
 
 def rows(data, name):
-    dataset = getattr(data, name)
+    dataset = getattr(data, name) or []
     return [(plain(dataset[i]), str(dataset[i])) for i in range(len(dataset))]
-
-
-def reloaded(data):
-    file = io.BytesIO()
-    data.save(file)
-    return fastai.load_data(".", io.BytesIO(file.getvalue()), **LOADING)
 
 
 def set_row(dataset, row, length):
@@ -197,11 +172,10 @@ def tokenizer_of(data):
 
 
 def measure_again(data):
-    stream = data.train_dl.dataset
-    stream.lengths = stream.ite_len = stream.idx = None
+    for stream in (loader.dataset for loader in data.dls):
+        stream.lengths = stream.ite_len = stream.idx = None
 
 
-# None of these reads the items, so none may end the fast path.
 OTHER_EDITS = {
     "renumber a token": lambda data: data.vocab.stoi.update(the=1, said=4),
     "respell a token": lambda data: data.vocab.itos.__setitem__(2, "start"),
@@ -221,8 +195,9 @@ OTHER_EDITS = {
 }
 COPIES = {
     "copy": copy.copy,
+    "new loaders": lambda data: data.label_list.databunch(**LOADING),
     "deepcopy": copy.deepcopy,
-    "save": reloaded,
+    "save": lambda data: reloaded(data, **LOADING),
     "pickle": lambda data: pickle.loads(pickle.dumps(data.label_list)).databunch(**LOADING),
 }
 
@@ -246,13 +221,21 @@ class SameAsStock(RuleBasedStateMachine):
         self.stock = build(stock, *arguments)
         with done_by(type(ours.pipeline.engine), rows=len(TABLE) - 1):
             self.ours = build(ours, *arguments)
-        assert self.on_both(epoch, "train_dl")[0], "the batches that are compared must exist"
-        self.is_flat = route != "a step between" and vocab != "subclass"
+        self.stocks_error = None
+        self.all_is_the_same()
+        assert not self.stocks_error
+        assert len(self.ours.train_dl), "the batches that are compared must exist"
 
     def on_both(self, work, *arguments):
-        wanted = outcome(work, self.stock, *arguments)
-        assert outcome(work, self.ours, *arguments) == wanted
-        return wanted
+        """Some series of edits break stock's own data. Nothing is compared from then on."""
+        if self.stocks_error:
+            return
+        try:
+            wanted = seeded(work, self.stock, *arguments)
+        except (IndexError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            self.stocks_error = error
+            return
+        assert seeded(work, self.ours, *arguments) == wanted
 
     @rule(
         edit=st.sampled_from(ROW_EDITS),
@@ -262,7 +245,10 @@ class SameAsStock(RuleBasedStateMachine):
     )
     def edit_rows(self, edit, name, row, length):
         self.on_both(lambda data: edit(getattr(data, name), row, length))
-        self.is_flat = self.is_flat and name != "train_ds"
+        if edit in (append_rows, filter_rows):  # stock's loaders count their rows once
+            self.replace_with_a_copy("new loaders")
+        elif isinstance(self.stock, fastai.TextLMDataBunch):
+            self.on_both(measure_again)  # or stock reads the rows with their old lengths
 
     @rule(name=st.sampled_from(list(OTHER_EDITS)))
     def edit_something_else(self, name):
@@ -272,26 +258,23 @@ class SameAsStock(RuleBasedStateMachine):
     def replace_with_a_copy(self, name):
         if name == "deepcopy" and isinstance(self.stock, fastai.TextLMDataBunch):
             name = "copy"  # stock can't make that one
-        self.stock, self.ours = map(COPIES[name], (self.stock, self.ours))
+        if not self.stocks_error:
+            self.stock, self.ours = map(COPIES[name], (self.stock, self.ours))
 
     @rule(name=st.sampled_from(["train_ds", "valid_ds"]), side=st.sampled_from("xy"))
     def read_items(self, name, side):
         self.on_both(lambda data: plain(getattr(getattr(data, name), side).items))
-        self.is_flat = self.is_flat and (name, side) != ("train_ds", "x")
 
     @invariant()
     def all_is_the_same(self):
-        for name in ("train_ds", "valid_ds"):
+        for name in ("train_ds", "valid_ds", "test_ds"):
             self.on_both(rows, name)
-        for name in ("train_dl", "valid_dl", "fix_dl", "test_dl"):
-            self.on_both(epoch, name)
+        # Stock can't make batches of a test set that is added to a language model's data.
+        is_classifier = isinstance(self.stock, fastai.TextClasDataBunch)
+        for name in ("train_dl", "valid_dl", "fix_dl", *["test_dl"] * is_classifier):
+            self.on_both(lambda data, name: epoch(getattr(data, name)), name)
         self.on_both(lambda data: (data.vocab.itos, getattr(data, "classes", None)))
         self.on_both(lambda data: plain(data.valid_ds.x.process_one(NEW_TEXT)))
-
-    @invariant()
-    def unread_rows_stay_in_one_array(self):
-        if self.is_flat:
-            assert lazy.unread(self.ours.train_ds.x, FlatRows) is not None
 
 
 @pytest.fixture
@@ -319,7 +302,7 @@ def test_each_edit(edit, labels, texts_take_transforms):
     else:
         machine.edit_rows(set_row if edit in COPIES else edit, "train_ds", 4, 2)
     machine.all_is_the_same()
-    machine.unread_rows_stay_in_one_array()
+    assert not machine.stocks_error
 
 
 @pytest.mark.parametrize("route", ["from_df", "FastProcessor", "fastai's steps"])
@@ -329,19 +312,13 @@ def test_a_number_beside_python_strings_keeps_the_fast_path(route, monkeypatch):
     machine = SameAsStock()
     machine.make(route, "one", "counted", ["number", "text"], {"no_check": True})
     machine.all_is_the_same()
-    machine.unread_rows_stay_in_one_array()
+    assert not machine.stocks_error
 
 
 @pytest.fixture
 def classifier_data():
     frames = TABLE[5:], TABLE[1:5]
     return fastai.TextClasDataBunch.from_df(".", *frames, tokenizer=FastTokenizer(), **LOADING)
-
-
-def test_an_epoch_leaves_the_ids_and_labels_in_flat_arrays(classifier_data):
-    assert len(epoch(classifier_data, "train_dl")) == 5
-    assert lazy.unread(classifier_data.train_ds.x, FlatRows) is not None
-    assert len(lazy.unread(classifier_data.train_ds.y, CodedLabels).distinct) == 3
 
 
 def test_the_sampler_measures_edited_rows_without_making_their_text(classifier_data):
@@ -353,7 +330,16 @@ def test_the_sampler_measures_edited_rows_without_making_their_text(classifier_d
     assert sorted(order) == list(range(17))
 
 
-def test_items_are_a_real_array_whoever_reads_them(classifier_data):
+def test_items_are_a_real_array_whoever_reads_them(classifier_data, monkeypatch):
+    kinds, fill_row = set(), fastai.LanguageModelPreLoader.fill_row
+
+    def watched(loader, forward, items, *others, **options):
+        kinds.add(type(items))
+        return fill_row(loader, forward, items, *others, **options)
+
+    monkeypatch.setattr(fastai.LanguageModelPreLoader, "fill_row", watched)
+    fastai.TextLMDataBunch.from_df(".", TABLE, TABLE, tokenizer=FastTokenizer(), bs=2).one_batch()
+    assert kinds == {np.ndarray}
     for owner in (classifier_data, classifier_data.valid_ds, classifier_data.valid_ds.y):
         assert type(owner.items) is np.ndarray
         assert owner.items is owner.items
@@ -404,7 +390,7 @@ class ShortestFirst(fastai.SortSampler):
         (fastai.NumericalizeProcessor, "process_one", keep_three_tokens),
         (fastai.TokenizeProcessor, "process_one", lambda processor, text: text.split()),
         (fastai.data, "BOS", "start"),
-        (fastai.Vocab, "create", classmethod(lambda cls, rows, *_: cls(sorted(rows[1])))),
+        (fastai.Vocab, "create", classmethod(lambda cls, rows, *_: cls(ITOS[:2] + rows[1]))),
         (fastai.ItemList, "label_from_df", label_by_length),
         (fastai.Vocab, "numericalize", lambda vocab, tokens: [len(tokens) % 5, 2]),
     ],

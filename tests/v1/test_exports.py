@@ -15,6 +15,7 @@ from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.v1 import FastTokenizer, speed_up
 from tests import awkward, samples, shared
 from tests.helpers import done_by
+from tests.v1.common import epoch
 
 from fastai import text as stock
 
@@ -94,18 +95,18 @@ def quietly_sped_up(learn):
     return learn
 
 
-def batches(learn, items, **options):
+def on_new(learn, items, **options):
     learn.data.add_test(items, **options)
-    return [[(part.dtype, part.tolist()) for part in batch] for batch in learn.data.test_dl]
+    return epoch(learn.data.test_dl)
 
 
 def classifier_answers(learn, folder):
     frame = pd.DataFrame({"number": 7, "title": "A title", "text": TEXTS})
-    found = [batches(learn, TEXTS, label="logging"), batches(learn, frame.text)]
-    found.append(batches(learn, stock.TextList.from_df(frame, cols=["title", "text"])))
-    found.append(batches(learn, stock.TextList.from_df(frame, cols=["number", "text"])))
-    found.append(batches(learn, stock.TextList.from_folder(folder).items[:12]))
-    found.append(batches(learn, ["A text", None, np.nan, 0.5, *TEXTS[-8:]]))
+    found = [on_new(learn, TEXTS, label="logging"), on_new(learn, frame.text)]
+    found.append(on_new(learn, stock.TextList.from_df(frame, cols=["title", "text"])))
+    found.append(on_new(learn, stock.TextList.from_df(frame, cols=["number", "text"])))
+    found.append(on_new(learn, stock.TextList.from_folder(folder).items[:12]))
+    found.append(on_new(learn, ["A text", None, np.nan, 0.5, *TEXTS[-8:]]))
     found += [learn.get_preds(stock.DatasetType.Test)[0].tolist(), str(learn.data.test_ds)]
     for item in ("a <ORT> z.B. 12\0", ["A title", "A text"], np.nan):
         text, label, _, chances = learn.predict(item, return_x=True)
@@ -166,7 +167,7 @@ def test_batches_need_no_text_until_the_rows_are_edited(export):
 
     ours, theirs = quietly_sped_up(load(export)), load(export)
     itos, ours.data.vocab.itos = ours.data.vocab.itos, []  # so stock's own batches would fail
-    assert batches(ours, TEXTS) == batches(theirs, TEXTS)
+    assert on_new(ours, TEXTS) == on_new(theirs, TEXTS)
     ours.data.vocab.itos = itos
     assert edited(ours) == edited(theirs)
 
@@ -176,9 +177,14 @@ class Shouting(stock.Tokenizer):
         return super().process_text(t.upper(), tok)
 
 
+class ShoutingPieces(stock.SPProcessor):
+    def process_one(self, item, join=True):
+        return super().process_one(item.upper(), join)
+
+
 def with_sentencepiece(folder):
     pytest.importorskip("sentencepiece")
-    processor = stock.SPProcessor(vocab_sz=150, n_cpus=1)
+    processor = ShoutingPieces(vocab_sz=150, n_cpus=1)
     texts = stock.TextList.from_df(TABLE, folder, "text", processor=processor)
     return texts.split_by_rand_pct().label_from_df("label").databunch(**LOADING)
 
@@ -188,7 +194,7 @@ def with_sentencepiece(folder):
     [
         (lambda folder: from_df(tokenizer(stock.BaseTokenizer)), "BaseTokenizer is not spaCy's"),
         (lambda folder: from_df(Shouting(lang="xx", n_cpus=1)), "Shouting overrides fastai's"),
-        (with_sentencepiece, "SentencePiece is not spaCy's"),
+        (with_sentencepiece, "ShoutingPieces overrides fastai's"),
     ],
 )
 def test_another_tokenizer_is_left_working(make, reason, tmp_path):

@@ -16,7 +16,7 @@ from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import released, samples
 from tests.helpers import done_by, route_id, uncovered
-from tests.v1.test_data import snapshot
+from tests.v1.common import snapshot
 
 from fastai import text as fastai
 
@@ -104,7 +104,7 @@ UNRELATED = {
     # Arguments of `Tokenizer`, which test_tokens.py tries in every order.
     *("BaseTokenizer", "SpacyTokenizer", "deal_caps", "fix_html", "replace_all_caps"),
     *("replace_rep", "replace_wrep", "rm_useless_spaces", "spec_add_spaces"),
-    # It takes no tokenizer. See test_repairs.py.
+    # It takes no tokenizer. See test_subwords.py.
     "SPProcessor",
 }
 
@@ -286,20 +286,18 @@ def test_fastai_2s_tokens_get_one_xxbos():
     assert from_df(FastTokenizer(fastai=2)).valid_ds.x[0].text.count("xxbos") == 1
 
 
-def test_a_corpus_for_fastai_2_is_warned_of(folder, tmp_path, recwarn):
-    for version in (1, 2):
-        corpus = encode_files(folder / "all.csv", tmp_path / "tokens", fastai=version)
-        recwarn.clear()
-        data = databunch_from_corpus(".", corpus, corpus, bs=8)
-        messages = [str(w.message) for w in recwarn if w.category is FastTokWarning]
-        assert ["again with fastai=1" in text for text in messages] == [True] * (version - 1)
-        assert np.array_equal(data.one_item(TABLE.text[0])[0][0], data.train_ds.x.items[0])
+def test_a_corpus_for_fastai_2_needs_its_tokenizer(folder, tmp_path):
+    corpus = encode_files(folder / "all.csv", tmp_path / "tokens", fastai=2)
+    with pytest.raises(FastTokError, match="again with fastai=1"):
+        databunch_from_corpus(".", corpus, corpus, bs=8)
+    data = databunch_from_corpus(".", corpus, corpus, tokenizer=FastTokenizer(fastai=2), bs=8)
+    assert np.array_equal(data.one_item(TABLE.text[0])[0][0], data.train_ds.x.items[0])
 
 
 @pytest.mark.parametrize("options", [{"mark_fields": True}, {"max_vocab": 99}, {"min_freq": 9}])
-def test_options_that_a_model_ignores_get_a_warning(options):
+def test_options_that_a_model_ignores_are_refused(options):
     pytest.importorskip("tokenizers")
-    with pytest.warns(FastTokWarning, match=f"{next(iter(options))}=.* no effect"):
+    with pytest.raises(FastTokError, match=f"{next(iter(options))}=.* out"):
         from_df(released.small_model(), **options)
 
 

@@ -22,9 +22,8 @@ def import_repaired_fastai() -> None:
 
     for_data.repair_numpy()
     for_data.repair_numpy_load()
-    for_data.repair_from_csv()
     for_data.name_missing_columns()
-    for_data.warn_of_missing_fields()
+    for_data.repair_missing_fields()
     for_data.repair_single_rows()
     for_data.repair_widening()
     for_torch.repair_torch_load()

@@ -2,19 +2,14 @@
 
 import functools
 import inspect
-from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas
 
-from fastai_fasttok.errors import warn
-from fastai_fasttok.files import csv_frames as csv_files
+from fastai_fasttok.files.csv_frames import require_columns
+from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
-
-# The columns that the running `from_csv` will use, for each file that it reads.
-_csv_columns: ContextVar[dict[Path, list[Any]]] = ContextVar("csv_columns")
 
 
 def repair_numpy() -> None:
@@ -64,31 +59,6 @@ def repair_numpy_load() -> None:
         data.np = Amended(data.np, load=functools.partial(np.load, allow_pickle=True))
 
 
-def repair_from_csv() -> None:
-    data_block, data = fastai_module("data_block"), fastai_module("text.data")
-    data_block.pd = data.pd = Amended(pandas, read_csv=_read_csv)
-    wrap(data_block.ItemList, "from_csv", instead=_note_columns)
-    wrap(data.TextDataBunch, "from_csv", instead=_note_columns)
-
-
-def _note_columns(call: Call) -> Any:
-    call.apply_defaults()
-    given, listed = call.arguments, fastai_module("core").listify
-    texts = listed(given.get("text_cols", given.get("cols")))
-    is_lm = given["cls"] is fastai_module("text.data").TextLMDataBunch
-    labels = [] if is_lm else listed(given.get("label_cols"))
-    by_name = {given.get("test") or "": texts, given["csv_name"]: texts + labels}
-    token = _csv_columns.set({Path(given["path"], name): each for name, each in by_name.items()})
-    try:
-        return call.run_original()
-    finally:
-        _csv_columns.reset(token)
-
-
-def _read_csv(file: Path, **options: Any) -> Any:
-    return csv_files.read_csv(file, columns=_csv_columns.get({}).get(file, ()), **options)
-
-
 def name_missing_columns() -> None:
     core = fastai_module("core")
 
@@ -96,25 +66,24 @@ def name_missing_columns() -> None:
         try:
             return call.run_original()
         except KeyError:
-            csv_files.require_columns(call.arguments["df"], core.listify(call.arguments["names"]))
+            require_columns(call.arguments["df"], core.listify(call.arguments["names"]))
             raise
 
     wrap(core, "df_names_to_idx", instead=find_or_list_columns)
     fastai_module("data_block").df_names_to_idx = core.df_names_to_idx
 
 
-def warn_of_missing_fields() -> None:
-    """pandas 3 keeps missing values in `astype(str)`. fastai doesn't fail, so this only warns."""
-    if pandas.Series([None], dtype=object).astype(str).isna().any():
-        wrap(fastai_module("text.data"), "_join_texts", after=_warn_of_first_missing_field)
+def repair_missing_fields() -> None:
+    """fastai spells a missing field "nan" or "None". With pandas 3 the whole row becomes "nan"."""
+    wrap(fastai_module("text.data"), "_join_texts", before=_fill_missing_fields)
 
 
-def _warn_of_first_missing_field(call: Call) -> None:
-    for row in np.flatnonzero(pandas.isna(call.result))[:1]:
-        warn(
-            f"Row {row} has a missing field, so fastai's TokenizeProcessor reads the whole row as "
-            "the text 'nan'. Fill the field, or use FastProcessor."
-        )
+def _fill_missing_fields(call: Call) -> None:
+    texts = call.arguments["texts"]
+    table = texts if isinstance(texts, np.ndarray) else np.array(texts, object)
+    if (is_missing := pandas.isna(table)).any():
+        warn_of_missing(is_missing.nonzero()[0].tolist())
+        call.arguments["texts"] = np.where(is_missing, "", table.astype(object))
 
 
 def repair_single_rows() -> None:
