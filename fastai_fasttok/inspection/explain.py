@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, chain, count, islice
+from itertools import accumulate, chain, count, islice, pairwise
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
@@ -12,7 +12,7 @@ import numpy as np
 from fastai_fasttok.engines import rules
 from fastai_fasttok.engines.base import BuiltRecipe, Engine
 from fastai_fasttok.engines.cubert.settings import SENTINEL
-from fastai_fasttok.engines.words import splitting_engine
+from fastai_fasttok.engines.words.building import on_words, splitting_engine
 from fastai_fasttok.engines.words.protect import StringFinder
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
@@ -97,6 +97,9 @@ class _WordTracer:
     def __init__(self, recipe: Recipe, splitter: Splitter) -> None:
         settings = cast(WordSettings, recipe.settings)
         self._pre_rules, self._post_rules = (rules.of(recipe, stage) for stage in rules.STAGES)
+        if splitter.settings.get("post_rules_first"):
+            self._pre_rules += [on_words([rule]) for rule in self._post_rules]
+            self._post_rules = []
         self._splitter, self._special_cases = splitter, settings["special_cases"]
         self._engine = splitting_engine(settings, splitter)
         self._explain = splitter.explainer(self._special_cases)
@@ -131,6 +134,11 @@ class _WordTracer:
         ids, _, itos, _ = self._engine.encode(Texts([[text]]))
         pieces = [itos[i] for i in ids.tolist()]
         tokens = list(map(Token, pieces, self._reasons(text, pieces)))
+        if self._splitter.settings["type"] == "sentencepiece":
+            starts = [i for i, piece in enumerate(pieces) if i == 0 or piece.startswith("▁")]
+            for first, stop in pairwise([*starts, len(pieces)]):
+                yield self._word("".join(pieces[first:stop]).strip("▁"), tokens[first:stop])
+            return
         first = start = stop = 0
         for index, piece in enumerate(pieces):
             found = text.find(piece, stop)

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.errors import InputError, MissingDependency, RuleError
 from fastai_fasttok.storage import encode_files
-from tests import awkward, shared
+from tests import awkward, helpers, shared
 
 MARKERS = ["▁xx" + name for name in "unk pad bos eos fld rep wrep up maj".split()]  # noqa: SIM905
 # Each model's options for training, and the start of the reason why it needs whole rows, if any.
@@ -201,13 +201,25 @@ def test_what_is_stored_has_the_model_but_none_of_its_paths(fastai, tmp_path):
 
 @pytest.mark.parametrize("fastai", [1, 2])
 def test_without_the_compiled_modules(fastai, monkeypatch):
-    monkeypatch.setattr("fastai_fasttok.native.compiled.available", lambda: False)
+    helpers.without_compiled_modules(monkeypatch)
     texts = [*shared.texts("languages", 100), " so so so so ", "a \ud800 [SEP] b"]
     tokenizer = FastTokenizer(trained("no markers"), fastai=fastai, protect=["[SEP]"])
+    assert "engine: general" in repr(tokenizer)
+    rows = tokenizer.process_all(texts)
     monkeypatch.undo()
     compiled = FastTokenizer(trained("no markers"), fastai=fastai, protect=["[SEP]"])
-    assert "engine: general" in repr(tokenizer)
-    assert tokenizer.process_all(texts) == compiled.process_all(texts)
+    assert rows == compiled.process_all(texts)
+
+
+@pytest.mark.parametrize(("fastai", "rule"), [(1, "deal_caps"), (2, "replace_maj")])
+def test_explain_groups_the_pieces_by_word(fastai, rule):
+    tokenizer = tokenizer_of("unigram", fastai)
+    explanation = tokenizer.explain("The quixotic")
+    assert explanation.steps[0] == (rule, "xxmaj the quixotic")
+    assert [word.text for word in explanation.words][-3:] == ["xxmaj", "the", "quixotic"]
+    tokens = [token for word in explanation.words for token in word.tokens]
+    assert [token.text for token in tokens] == tokenizer.process_text("The quixotic")
+    assert {token.reason for token in tokens} == {"", "SentencePiece"}
 
 
 def test_files_are_encoded_with_the_model(tmp_path):

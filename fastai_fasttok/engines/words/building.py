@@ -26,11 +26,9 @@ def make_recipe(
     special_cases: Iterable[str],
     protect: Iterable[str],
     *,
-    fastai: int | None = None,
+    fastai: int,
 ) -> Recipe:
     if splitter.settings["type"] == "sentencepiece":
-        post_rules = list(post_rules)
-        fastai = fastai or 2 - ("v1.deal_caps" in describe_rules(post_rules, "post_rules", []))
         splitter = Splitter({**splitter.settings, "post_rules_first": fastai == 1})
     code: list[Any] = [] if splitter.code is None else [splitter.code]
     settings: WordSettings = {

@@ -1,0 +1,32 @@
+"""`FastTokenizer` of a trained `SubwordTokenizer`, against stock fastai."""
+
+import pytest
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.errors import InputError
+from tests import shared
+
+import fastai.text.all as stock
+
+
+@pytest.mark.parametrize("kind", ["unigram", "bpe"])
+def test_the_pieces_are_stocks(kind, tmp_path):
+    texts = shared.texts("comments", 300) + [case["text"] for case in shared.cases()]
+    texts = [text for text in texts if text == text.encode(errors="replace").decode()]
+    subwords = stock.SubwordTokenizer(vocab_sz=500, model_type=kind, cache_dir=tmp_path)
+    with pytest.raises(InputError, match="no model yet"):
+        FastTokenizer(subwords)
+    subwords.setup([text for text in texts[:100] if text.isascii()], stock.defaults.text_proc_rules)
+    wanted = list(map(list, stock.TokenizeWithRules(subwords)(texts)))
+    assert FastTokenizer(subwords).process_all(texts) == wanted
+
+
+def test_a_subclass_that_splits_otherwise_is_refused(tmp_path):
+    class Reversing(stock.SubwordTokenizer):
+        def __call__(self, items):
+            return (pieces[::-1] for pieces in super().__call__(items))
+
+    subwords = Reversing(vocab_sz=30, cache_dir=tmp_path)
+    subwords.setup(["a fine film"] * 9)
+    with pytest.raises(InputError, match="Reversing overrides"):
+        FastTokenizer(subwords)
