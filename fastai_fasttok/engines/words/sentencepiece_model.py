@@ -23,6 +23,8 @@ _UNIGRAM, _BPE = 1, 2
 _NORMAL, _USER_DEFINED, _UNUSED = 1, 4, 5
 # These replace each whitespace character on its own, and put ▁ nowhere.
 _STOCK_NORMALIZERS = (b"nmt_nfkc", b"nfkc", b"nmt_nfkc_cf", b"nfkc_cf", b"identity")
+_FIRST_AS_BYTES = 1 << 3 | 2  # the key of field 1, when a size and that many bytes follow
+_read_float = struct.Struct("<f").unpack
 _PRINTABLE = string.ascii_letters + string.digits + string.punctuation
 
 
@@ -92,9 +94,7 @@ class Model:
         if self.processor.Normalize(" a  a ") != "▁a▁a":
             return "the model doesn't start each word with one ▁"
         scores = {}
-        for piece in (_message(value) for number, value in fields if number == _PIECE):
-            text, role = piece[_TEXT].decode(), piece.get(_ROLE, _NORMAL)
-            score = struct.unpack("<f", piece.get(_SCORE, bytes(4)))[0]
+        for text, score, role in (_piece(value) for number, value in fields if number == _PIECE):
             if role == _NORMAL and -math.inf < score <= 0:
                 scores[text] = score
             elif role == _USER_DEFINED and text.split() == [text]:
@@ -115,14 +115,26 @@ class Model:
 load = functools.lru_cache(maxsize=4)(Model)
 
 
+def _piece(data: bytes) -> tuple[str, float, int]:
+    if data[0] == _FIRST_AS_BYTES and data[1] + 7 == len(data) < 0x80:  # a text and a score
+        return data[2:-5].decode(), _read_float(data[-4:])[0], _NORMAL
+    piece = _message(data)
+    score = _read_float(piece.get(_SCORE, bytes(4)))[0]
+    return piece[_TEXT].decode(), score, piece.get(_ROLE, _NORMAL)
+
+
 def _message(data: bytes) -> dict[int, Any]:
     return {number: value for number, value, _ in _fields(data)}
 
 
 def _fields(data: bytes) -> Iterator[tuple[int, Any, bytes]]:
     """Each field's number, its value as an integer or as bytes, and all of its bytes."""
-    position = 0
-    while (start := position) < len(data):
+    position, end = 0, len(data)
+    while (start := position) < end:
+        if data[start] == _FIRST_AS_BYTES and (size := data[start + 1]) < 0x80:  # most pieces
+            position += size + 2
+            yield 1, data[start + 2 : position], data[start:position]
+            continue
         key, position = _varint(data, position)
         value: Any
         if key & 7 in (0, 2):
