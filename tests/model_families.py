@@ -5,6 +5,7 @@ import inspect
 import warnings
 
 import pandas as pd
+import pytest
 import tokenizers
 import torch
 
@@ -98,6 +99,7 @@ def tiny(family, head="SequenceClassification", **changes):
 
 
 def kind_of(model):
+    model = getattr(model, "body", model)
     if model.config.is_encoder_decoder:
         return "encoder-decoder"
     is_encoder = type(model.config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
@@ -110,13 +112,39 @@ def each_alone(model, tokenizer, texts=TEXTS):
     names = inspect.signature(model.forward).parameters
     rows = (tokenizer(text, return_tensors="pt").items() for text in texts)
     inputs = ({k: v for k, v in row if k in names} for row in rows)
-    return [model.eval()(**each).logits[0] for each in inputs]
+    outputs = (model.eval()(**each) for each in inputs)
+    return [getattr(output, "logits", output)[0] for output in outputs]
 
 
 def assert_as_alone(logits, model, tokenizer, texts=TEXTS):
     wanted = torch.stack(each_alone(model, tokenizer, texts))
     assert wanted.std(dim=0).min() > 1e-3  # the texts get different logits
     torch.testing.assert_close(logits, wanted, atol=1e-4, rtol=1e-4)
+
+
+class OwnHead(torch.nn.Module):
+    """A head of the user's own, which returns a plain tensor. `pool` takes states and a mask."""
+
+    def __init__(self, pool, body=None):
+        super().__init__()
+        self.body, self.pool = (body or tiny("bert")).base_model, pool
+        self.head, self.calls = torch.nn.Linear(16, 2), 0
+
+    def forward(self, input_ids, attention_mask):
+        self.calls += 1
+        states = self.body(input_ids, attention_mask=attention_mask).last_hidden_state
+        return self.head(self.pool(states, attention_mask[..., None]))
+
+
+def masked_mean(states, mask):
+    return (states * mask).sum(1) / mask.sum(1)
+
+
+def compiled(model, backend="eager", **options):
+    if not hasattr(torch, "compile"):
+        pytest.skip("this torch is too old to compile")
+    torch.compiler.reset()
+    return torch.compile(model, backend=backend, **options)
 
 
 def changed_by(action, model):

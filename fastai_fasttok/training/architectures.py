@@ -1,5 +1,7 @@
 """What `HFModel` needs to know about a transformers model, found without importing transformers."""
 
+import inspect
+import re
 from typing import Any, NoReturn
 
 import torch
@@ -14,6 +16,9 @@ IGNORE_MASKED_PADDING = frozenset(
     gpt2 gpt_neo gpt_neox gptj llama longformer mbart mistral modernbert mpnet mt5 olmo2 opt phi
     phi3 qwen2 qwen3 roberta t5 xlm-roberta""".split()  # noqa: SIM905
 )
+# In these, the width of a batch chooses the kind of attention, which a short trial wouldn't show.
+_DEPEND_ON_WIDTH = ("big_bird", "bigbird_pegasus", "longt5", "mra", "reformer")
+_POSITION_TABLE = re.compile(r"(position_embeddings|wpe|embed_positions|pos_encoding)(\.weight)?$")
 # These encoder-decoders build the decoder's input from `input_ids`, so they act as masked models.
 _DENOISERS = ("bart", "bigbird_pegasus", "fsmt", "led", "mbart", "mvp", "plbart")
 
@@ -43,11 +48,43 @@ def pad_id_of(transformer: Any) -> int | None:
     return pad_id if not others and isinstance(pad_id, int) and 0 <= pad_id < size else None
 
 
+def fill_in_pad_id(transformer: Any, default: int) -> None:
+    """A decoder's classification head uses the pad id to find each row's last token."""
+    named = (getattr(config, "pad_token_id", None) for config in configs_of(transformer)[::-1])
+    pad_id = next((each for each in named if each is not None), default)
+    for config in configs_of(transformer):
+        if getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = pad_id
+
+
 def vocabulary_size(transformer: Any) -> int | None:
     try:
         return getattr(transformer.get_input_embeddings(), "num_embeddings", None)
-    except NotImplementedError:
+    except (AttributeError, NotImplementedError):
         return None
+
+
+def longest_row(transformer: Any) -> int | None:
+    """How many positions have an embedding. None if positions are relative or rotary."""
+    for name, _ in (*transformer.named_parameters(), *transformer.named_buffers()):
+        limit = getattr(configs_of(transformer)[-1], "max_position_embeddings", None)
+        if limit and _POSITION_TABLE.search(name):
+            # RoBERTa's positions start after its pad id.
+            pad = getattr(transformer.get_submodule(name.rpartition(".")[0]), "padding_idx", None)
+            return int(limit if pad is None else limit - pad - 1)
+    return None
+
+
+def labels_of(model: Any) -> list[str]:
+    transformer = transformer_in(model)
+    labels = transformer.config.id2label if "Classification" in name_of(transformer) else None
+    return [str(label).lower() for _, label in sorted((labels or {}).items())]
+
+
+def counted_end_id(transformer: Any) -> int | None:
+    is_classifier = name_of(transformer).endswith("ForSequenceClassification")
+    is_counted = is_classifier and getattr(transformer.config, "is_encoder_decoder", False)
+    return transformer.config.eos_token_id if is_counted else None
 
 
 def is_masked_language_model(transformer: Any) -> bool:
@@ -69,21 +106,34 @@ def is_masked_language_model(transformer: Any) -> bool:
     return sees_both_ways and bool(transformer.can_generate())
 
 
-def ignores_masked_padding(model: Any, transformer: Any) -> bool:
-    """Whether masked padding on the right is known not to change `model`'s logits."""
-    is_tested = transformer.config.model_type in IGNORE_MASKED_PADDING
-    return is_tested and has_stock_forward(model) and not _scales_positions(transformer)
+def is_causal(transformer: Any) -> bool:
+    return bool(transformer.can_generate()) and not is_masked_language_model(transformer)
 
 
-def _scales_positions(transformer: Any) -> bool:
-    """Whether the model's rotary embeddings depend on the width of the batch."""
+def ignores_masked_padding(model: Any) -> bool | None:
+    """Whether masked padding on the right leaves the logits as they are. None if not known."""
+    if (transformer := transformer_in(model)) is None:
+        return None
+    family = transformer.config.model_type
     rope = str(getattr(configs_of(transformer)[-1], "rope_scaling", None))
-    return "dynamic" in rope or "longrope" in rope
+    if family in _DEPEND_ON_WIDTH or "dynamic" in rope or "longrope" in rope:
+        return False
+    has_pad = pad_id_of(transformer) is not None or is_causal(transformer)
+    return (family in IGNORE_MASKED_PADDING and has_stock_forward(model) and has_pad) or None
 
 
-def embeds_token_types(transformer: Any) -> bool:
-    config = transformer.config
-    return getattr(config, "type_vocab_size", 0) > 1 or config.model_type in ("funnel", "xlnet")
+def inputs_of(model: Any, tokenizers_names: list[str], is_guess: bool) -> list[str]:
+    """The inputs that the model takes. GPT-2 would embed guessed token types as words."""
+    transformer, names = transformer_in(model), ["input_ids", "attention_mask"]
+    config = getattr(transformer, "config", None)
+    has_types = config is None or getattr(config, "type_vocab_size", 0) > 1
+    has_types = has_types or getattr(config, "model_type", None) in ("funnel", "xlnet")
+    if "token_type_ids" in tokenizers_names and (has_types or not is_guess):
+        names.insert(1, "token_type_ids")
+    accepted = inspect.signature(model.forward).parameters
+    is_stock = model is transformer and has_stock_forward(model)
+    takes_any = not is_stock and any(each.kind is each.VAR_KEYWORD for each in accepted.values())
+    return [name for name in names if takes_any or name in accepted]
 
 
 def trains_batch_norm(model: Any) -> bool:

@@ -1,6 +1,5 @@
-"""A transformers model's parameter groups, and the loading of ungrouped optimizer states."""
+"""A transformers model's parameter groups, for freezing and for discriminative learning rates."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -43,27 +42,3 @@ def _layer_of(body: Any, name: str) -> tuple[str, str] | None:
         if "emb" not in path and isinstance(body.get_submodule(path), torch.nn.ModuleList):
             return ".".join(parts[: depth - 1]), parts[depth]
     return None
-
-
-def regroup_torch_state(
-    state: dict[str, Any], saved: Sequence[Group], wanted: Sequence[Group]
-) -> dict[str, Any]:
-    """Convert a torch optimizer's state from the `saved` groups to the `wanted` groups.
-
-    The new groups cycle through the saved hyperparameters. A state of other groups is unchanged.
-    """
-    groups = state["param_groups"]
-    if [len(group["params"]) for group in groups] != [*map(len, saved)]:
-        return state
-    keys = {
-        parameter: key
-        for parameters, group in zip(saved, groups, strict=True)
-        for parameter, key in zip(parameters, group["params"], strict=True)
-    }
-    if not all(parameter in keys for group in wanted for parameter in group):
-        return state
-    regrouped = [
-        {**groups[index % len(groups)], "params": [keys[parameter] for parameter in group]}
-        for index, group in enumerate(wanted)
-    ]
-    return {**state, "param_groups": regrouped}

@@ -1,14 +1,19 @@
 """The hooks that let fastai 1's learners train an `HFModel`, or use a pretrained model's ids."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 
-from fastai_fasttok.errors import warn
-from fastai_fasttok.training import batch_formats, checks, hf_model, parameter_groups
-from fastai_fasttok.training.hf_model import HFModel, hf_model_in
+from fastai_fasttok import _pickles_model
+from fastai_fasttok.training import checks, learners, parameter_groups
+from fastai_fasttok.training.hf_model import HFModel, engine_of
+from fastai_fasttok.training.learners import hf_model_in
+from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.processor import processor_of
 from fastai_fasttok.v1.wrapping import Call, wrap
 
@@ -16,37 +21,48 @@ from fastai.basic_data import DatasetType
 from fastai.basic_train import Learner, LearnerCallback
 from fastai.callbacks.rnn import RNNTrainer
 from fastai.core import listify
-from fastai.text.data import LanguageModelPreLoader, SortishSampler, SortSampler
+from fastai.text.data import LanguageModelPreLoader, SortishSampler, SortSampler, pad_collate
 from fastai.text.learner import LanguageLearner, MultiBatchEncoder, RNNLearner
 from fastai.torch_core import ParameterModule, flatten_model, split_no_wd_params
 
+_ROWS_AT_ONCE = 16384
+
 
 def install() -> None:
-    # An HFModel gets layer groups, learns how its batches are padded and is checked against them.
-    wrap(Learner, "__post_init__", instead=init, when=has_hf_model)
-    wrap(Learner, "create_opt", after=accept_ungrouped_state, when=has_hf_model)
-    wrap(Learner, "fit", before=check_fit, when=has_hf_model)
-    wrap(Learner, "get_preds", before=check_get_preds, when=has_hf_model)
-    wrap(Learner, "pred_batch", before=check_inference, when=has_hf_model)
-    wrap(Learner, "validate", before=check_inference, when=has_hf_model)
+    # Before a loader is used, it and the model are fitted to each other and checked.
+    wrap(Learner, "__post_init__", instead=_init)
+    wrap(Learner, "fit", before=_prepare_fit)
+    wrap(Learner, "get_preds", before=_prepare_inference, instead=_in_row_order)
+    wrap(Learner, "pred_batch", before=_prepare_one_batch)
+    wrap(Learner, "validate", before=_prepare_inference)
 
-    # The text learners assume an LSTM and fastai's ids. These let them take a pretrained model's.
-    wrap(RNNLearner, "__init__", after=adapt_text_learner)
-    wrap(LanguageLearner, "predict", instead=continue_prompt)
+    wrap(Learner, "create_opt", after=_accept_ungrouped_state, when=_has_hf_model)
+    wrap(Learner, "export", instead=_export, when=_has_hf_model)
+    # The text learners assume an LSTM and fastai's ids.
+    wrap(RNNLearner, "__init__", after=_drop_rnn_trainer)
+    wrap(LanguageLearner, "predict", instead=_continue_prompt)
 
 
-def has_hf_model(call: Call) -> bool:
+def _has_hf_model(call: Call) -> bool:
     return hf_model_in(call.instance.model) is not None
 
 
-def init(call: Call) -> None:
+def _init(call: Call) -> None:
     learn = call.instance
-    has_user_groups = bool(learn.layer_groups)
+    has_user_groups, model = bool(learn.layer_groups), hf_model_in(learn.model)
     call.run_original()
-    if not has_user_groups:
+    if model is not None and not has_user_groups:
         learn.layer_groups = _layer_groups(learn.model)
-    if len(learn.data.train_dl.dataset):  # an export has no rows, and must always open
-        _check_loader(learn, learn.data.train_dl)
+    if model is not None and not len(learn.data.train_dl.dataset):
+        return  # an export has no rows, and must always open
+    for name in ("test_dl", "valid_dl", "train_dl"):
+        _prepare(learn, getattr(learn.data, name, None))
+    if model is not None and learners.gives_heads_logits(learn.model):
+        labels = getattr(learn.data.train_dl.dataset, "y", None)
+        is_usual = learn.loss_func is getattr(labels, "loss_func", None)
+        loss = getattr(learn.loss_func, "func", learn.loss_func)
+        is_by_class = is_usual or isinstance(loss, torch.nn.CrossEntropyLoss)
+        learners.expect_classes(model, labels, "classes", is_by_class)
 
 
 def _layer_groups(model: Any) -> list[Any]:
@@ -67,53 +83,66 @@ def _layer_groups(model: Any) -> list[Any]:
     return [torch.nn.Sequential(*group) for group in modules]
 
 
-def accept_ungrouped_state(call: Call) -> None:
-    """Let the new optimizer also load a state that was saved with all layers in one group."""
+def _accept_ungrouped_state(call: Call) -> None:
     learn = call.instance
-    if len(learn.layer_groups) > 1:
-        learn.opt.load_state_dict = partial(_load_state, learn.opt.opt, learn.model)
+    saved = split_no_wd_params([torch.nn.Sequential(*flatten_model(learn.model))])
+    learn.opt.load_state_dict = partial(_pickles_model.load_regrouped, learn.opt.opt, saved)
 
 
-def _load_state(optimizer: Any, model: Any, state: dict[str, Any]) -> None:
-    saved = split_no_wd_params([torch.nn.Sequential(*flatten_model(model))])
-    wanted = [group["params"] for group in optimizer.param_groups]
-    optimizer.load_state_dict(parameter_groups.regroup_torch_state(state, saved, wanted))
+def _export(call: Call) -> None:
+    with learners.without_folder_names(call.instance.model):
+        call.run_original()
 
 
-def check_fit(call: Call) -> None:
+def _prepare_fit(call: Call) -> None:
     learn = call.instance
-    _check_loader(learn, learn.data.train_dl)
-    given = listify(call.arguments.get("callbacks"))
-    call.arguments["callbacks"] = [*given, _CheckFirstBatch(learn)]
+    for name in ("valid_dl", "train_dl"):
+        _prepare(learn, getattr(learn.data, name, None))
+    if learners.gives_heads_logits(learn.model):
+        given = listify(call.arguments.get("callbacks"))
+        call.arguments["callbacks"] = [*given, _CheckFirstBatch(learn)]
 
 
-def check_get_preds(call: Call) -> None:
-    is_sorted = isinstance(getattr(_loader_in(call), "sampler", None), SortSampler | SortishSampler)
-    if is_sorted and not isinstance(call.instance, RNNLearner):
-        warn(
-            "A plain Learner's get_preds returns these rows sorted by length. To get them in the "
-            "order of the data, write RNNLearner(data, HFModel(model, tokenizer))."
-        )
-    check_inference(call)
+def _prepare_inference(call: Call) -> None:
+    _prepare(call.instance, _loader_in(call))
 
 
-def check_inference(call: Call) -> None:
-    _check_loader(call.instance, _loader_in(call))
+def _prepare_one_batch(call: Call) -> None:
+    """`predict` gives a batch of one row, which has no padding and so can be checked."""
+    if (batch := call.arguments.get("batch")) is None:
+        _prepare_inference(call)
+    else:
+        is_one_row = _has_hf_model(call) and torch.is_tensor(batch[0]) and len(batch[0]) == 1
+        _prepare(call.instance, _loader_in(call), batch[0].cpu().numpy() if is_one_row else ())
 
 
 def _loader_in(call: Call) -> Any:
-    given = call.arguments
-    if given.get("dl") is not None:
-        return given["dl"]
-    return given["self"].dl(given.get("ds_type", DatasetType.Valid))
+    if call.arguments.get("dl") is not None:
+        return call.arguments["dl"]
+    return call.instance.dl(call.arguments.get("ds_type", DatasetType.Valid))
 
 
-def _check_loader(learn: Any, loader: Any) -> None:
-    """Check that the model's tokenizer made the loader's ids, and tell the model their padding."""
-    model, bunch = hf_model_in(learn.model), learn.data
-    if model is None or not hasattr(loader, "collate_fn"):
-        return  # a plain list of batches is assumed to be padded as the last loader was
-    engine, texts = hf_model.engine_of(model), getattr(loader.dataset, "x", None)
+def _prepare(learn: Any, loader: Any, rows: Any = None) -> None:
+    """Fit the model and a loader to each other. A list of batches is taken to be like the last."""
+    if not hasattr(loader, "collate_fn"):
+        return
+    texts = getattr(loader.dataset, "x", None)
+    processor = processor_of(texts)
+    if (model := hf_model_in(learn.model)) is not None:
+        if rows is None:
+            rows = lazy.peek(texts) if hasattr(texts, "vocab") else ()
+        _prepare_hf_model(model, learn.data, loader, _in_chunks(rows))
+    elif processor and getattr(loader.collate_fn, "func", None) is pad_collate:
+        options = loader.collate_fn.keywords
+        for module in learn.model.modules():
+            if isinstance(module, MultiBatchEncoder):
+                learners.mask_in_lstm(module, options.get("pad_idx", 1))
+                if processor.tokenizer.pipeline.vocabulary:
+                    options["pad_first"] = True  # the classifier reads each row's last position
+
+
+def _prepare_hf_model(model: HFModel, bunch: Any, loader: Any, rows: checks.Rows) -> None:
+    texts = getattr(loader.dataset, "x", None)
     processor = processor_of(texts)
     # Skip ids that the user made, as for `from_ids`. Their training set has no processor, though
     # the other sets get fastai's.
@@ -123,45 +152,50 @@ def _check_loader(learn: Any, loader: Any) -> None:
         if processor is None:
             tokenizer = getattr(tokenizer, "tok_func", None)
         tokens = getattr(getattr(texts, "vocab", None), "itos", None)
-        checks.check_source(engine, tokenizer, tokens, "tokenizer= to the data.")
+        checks.check_source(engine_of(model), tokenizer, tokens, "tokenizer= to the data.")
     if isinstance(loader.dataset, LanguageModelPreLoader):
-        hf_model.expect_batches(model, None)
-        return
-    collate = loader.collate_fn
-    form = batch_formats.observed_format(engine, lambda rows: collate([(r, 0) for r in rows])[0])
-    if processor:
-        form["ends_in_eos"], form["may_hold_pairs"] = processor.include_eos, processor.made_pairs
-    hf_model.expect_batches(model, form)
+        learners.expect_streams(model, loader.dataset.bptt, rows)
+    else:
+        eos, pairs = (processor.include_eos, processor.made_pairs) if processor else (False, None)
+        learners.expect_rows(model, partial(_pad, loader), rows, bool(eos), pairs)
+
+
+def _pad(loader: Any, rows: list[Any]) -> Any:
+    return loader.collate_fn([(row, 0) for row in rows])[0]
+
+
+def _in_chunks(rows: Any) -> Iterator[Any]:
+    remaining = iter(rows)
+    while chunk := [np.asarray(row) for row in islice(remaining, _ROWS_AT_ONCE)]:
+        yield np.concatenate(chunk), np.array([*map(len, chunk)])
+
+
+def _in_row_order(call: Call) -> Any:
+    """fastai's loaders sort texts by length, which only an `RNNLearner` undoes."""
+    is_left_sorted = _has_hf_model(call) and not isinstance(call.instance, RNNLearner)
+    sampler = getattr(_loader_in(call), "sampler", None) if is_left_sorted else None
+    if not isinstance(sampler, SortSampler | SortishSampler):
+        return call.run_original()
+    state = np.random.get_state()  # so that the loader draws this order again
+    order = list(sampler)
+    np.random.set_state(state)
+    return [values[np.argsort(order[: len(values)])] for values in call.run_original()]
 
 
 class _CheckFirstBatch(LearnerCallback):  # type: ignore[misc]
-    def on_loss_begin(
-        self, last_input: Any, last_target: Any, last_output: Any, train: bool, **state: Any
-    ) -> None:
-        """The check waits until now, when the user's callbacks have masked the inputs."""
-        learn = self.learn
-        if not train or state["iteration"]:
-            return
-        if isinstance(learn.model, HFModel) and not hf_model.has_own_forward(learn.model):
-            has_default_loss = learn.loss_func is getattr(learn.data, "loss_func", None)
-            classes = getattr(learn.data, "classes", None) if has_default_loss else None
-            batch = last_input, last_target, last_output
-            checks.check_training_batch(learn.model, *batch, classes)
+    def on_loss_begin(self, last_input: Any, last_target: Any, train: bool, **state: Any) -> None:
+        if train and not state["iteration"]:
+            checks.check_targets(self.learn.model, last_input, last_target)
 
 
-def adapt_text_learner(call: Call) -> None:
+def _drop_rnn_trainer(call: Call) -> None:
+    """`RNNTrainer` expects an LSTM's activations beside the logits."""
     learn = call.instance
-    if isinstance(learn.model, HFModel):
-        # `RNNTrainer` expects an LSTM's activations beside the logits.
+    if _has_hf_model(call):
         learn.callbacks = [each for each in learn.callbacks if not isinstance(each, RNNTrainer)]
-    processor = processor_of(getattr(learn.data, "x", None))
-    if processor and (vocabulary := processor.tokenizer.pipeline.vocabulary):
-        for module in learn.model.modules():
-            if isinstance(module, MultiBatchEncoder):
-                module.pad_idx = vocabulary.pad_id  # fastai would mask id 1, whatever the pad id
 
 
-def continue_prompt(call: Call) -> Any:
+def _continue_prompt(call: Call) -> Any:
     learn = call.instance
     with ExitStack() as undo:
         processor = processor_of(getattr(learn.data, "x", None))
@@ -169,7 +203,7 @@ def continue_prompt(call: Call) -> Any:
             # After an end token, the model would start a new text and not continue the prompt.
             undo.callback(setattr, processor, "include_eos", processor.include_eos)
             processor.include_eos = False
-        if isinstance(learn.model, HFModel):
+        if (model := hf_model_in(learn.model)) is not None:
             context: list[torch.Tensor] = []
 
             def with_context(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
@@ -177,5 +211,5 @@ def continue_prompt(call: Call) -> Any:
                 context.extend(inputs)
                 return torch.cat(context, dim=1)
 
-            undo.enter_context(learn.model.register_forward_pre_hook(with_context))
+            undo.enter_context(model.register_forward_pre_hook(with_context))
         return call.run_original()

@@ -18,6 +18,7 @@ from fastai_fasttok.checks import require_fastai
 require_fastai(2)
 
 from fastai_fasttok.training.hf_model import HFModel
+from fastai_fasttok.v2 import learners
 from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders
 from fastai_fasttok.v2.datablock import DataBlock
 from fastai_fasttok.v2.exports import speed_up
@@ -29,15 +30,12 @@ from fastai_fasttok.v2.functions import (
     tokenize_folder,
     tokenize_texts,
 )
-from fastai_fasttok.v2.learners import AdaptLearner
 from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
 from fastai_fasttok.v2.numericalizing import Numericalize
 from fastai_fasttok.v2.tokenizer import FastTokenizer
 from fastai_fasttok.v2.tokenizing import Tokenizer
 
-from fastai.learner import defaults
-
-defaults.callbacks.append(AdaptLearner)
+learners.install()
 
 __all__ = [
     "DataBlock",

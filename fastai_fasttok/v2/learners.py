@@ -1,74 +1,88 @@
-"""Callbacks and optimizers that adapt a `Learner` to a Hugging Face model or vocabulary."""
+"""Adapts a `Learner` to a Hugging Face model or vocabulary, and leaves other learners alone."""
 
+import functools
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from fastai_fasttok import _pickles
-from fastai_fasttok.training import batch_formats, checks, hf_model
-from fastai_fasttok.training.hf_model import default_groups
-from fastai_fasttok.training.parameter_groups import regroup_torch_state
-from fastai_fasttok.v2.collating import ChunkPadding
-from fastai_fasttok.v2.overrides import function_of
+from fastai_fasttok.training import batch_formats, checks, learners
+from fastai_fasttok.training.hf_model import HFModel, engine_of
 from fastai_fasttok.v2.tokenizing import tokenizer_in
 
+from fastai import losses
 from fastai.callback.rnn import RNNCallback
-from fastai.learner import Callback
-from fastai.losses import CrossEntropyLossFlat
+from fastai.learner import Callback, Learner
 from fastai.optimizer import OptimWrapper
-from fastai.text.core import L, Tokenizer
-from fastai.text.data import LMDataLoader, Numericalize, TensorText, reverse_text
+from fastai.text.core import Tokenizer
+from fastai.text.data import LMDataLoader, Numericalize, Pad_Chunk, TensorText
 from fastai.text.learner import TextLearner
 from fastai.text.models.core import SentenceEncoder
 from fastai.torch_core import trainable_params
 
-
-@_pickles.named
-class AdaptLearner(Callback):  # type: ignore[misc]
-    """A default callback that adapts a new `Learner` as needed, and then removes itself."""
-
-    def after_create(self) -> None:
-        learn = self.learn
-        learn.remove_cb(self)
-        loader: Any = next(iter(getattr(learn.dls, "loaders", ())), None)
-        if (model := hf_model.hf_model_in(learn.model)) is not None:
-            _check_loader(model, loader)
-            _use_default_groups(learn)
-            learn.add_cb(CheckHFModel())
-            if isinstance(learn, TextLearner):
-                learn.add_cb(NoActivations())
-        step = tokenizer_in(_texts_of(loader))
-        if step and (vocabulary := step.tok.pipeline.vocabulary):
-            padding = ChunkPadding.of(loader.before_batch)
-            for module in learn.model.modules():
-                if isinstance(module, SentenceEncoder):
-                    # By default fastai masks id 1, whichever id pads the data.
-                    module.pad_idx = padding.pad_idx if padding else vocabulary.pad_id
+_ROWS_AT_ONCE = 16384
+_LOSSES_BY_CLASS = (
+    torch.nn.CrossEntropyLoss,
+    losses.CrossEntropyLossFlat,
+    losses.FocalLossFlat,
+    losses.LabelSmoothingCrossEntropy,
+    losses.LabelSmoothingCrossEntropyFlat,
+)
 
 
-@_pickles.named
-class CheckHFModel(Callback):  # type: ignore[misc]
-    """Checks each loader against an `HFModel` before its first batch, and then that batch."""
+def install() -> None:
+    """Hook into `Learner` itself, since `default_cbs=False` would leave a callback out."""
+    init, all_batches, export = Learner.__init__, Learner.all_batches, Learner.export
 
-    order = RNNCallback.order - 2
+    @functools.wraps(init)
+    def adapted_init(self: Any, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        _adapt(self)
 
-    def before_train(self) -> None:
-        if (model := hf_model.hf_model_in(self.learn.model)) is not None:
-            _check_loader(model, self.dl)
+    @functools.wraps(all_batches)
+    def checked_batches(self: Any) -> Any:
+        if (model := learners.hf_model_in(self.model)) is not None:
+            _prepare(model, self.dl, checks_rows=not getattr(self, "epoch", 0))
+        return all_batches(self)
 
-    before_validate = before_train
+    @functools.wraps(export)
+    def export_without_folders(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with learners.without_folder_names(self.model):
+            return export(self, *args, **kwargs)
 
-    def after_pred(self) -> None:
-        """Check the first training batch, now that the user's callbacks have masked it."""
-        learn = self.learn
-        if not learn.training or learn.iter or learn.epoch or not learn.yb:
-            return
-        if isinstance(learn.model, hf_model.HFModel) and not hf_model.has_own_forward(learn.model):
-            is_usual = type(learn.loss_func) is CrossEntropyLossFlat
-            classes = getattr(getattr(learn.dl, "categorize", None), "vocab", None)
-            batch = learn.xb[0], learn.yb[0], learn.pred
-            checks.check_training_batch(learn.model, *batch, classes if is_usual else None)
+    Learner.__init__, Learner.all_batches = adapted_init, checked_batches
+    Learner.export = export_without_folders
+
+
+def _adapt(learn: Any) -> None:
+    loaders = list(getattr(learn.dls, "loaders", ()))
+    if (model := learners.hf_model_in(learn.model)) is None:
+        _adapt_lstm(learn.model, loaders[0] if loaders else None)
+        return
+    for loader in loaders:
+        _prepare(model, loader, checks_rows=True)
+    if loaders and learners.gives_heads_logits(learn.model):
+        _expect_classes(learn, model, loaders[0])
+    if learn.splitter is trainable_params and not isinstance(learn.opt_func, OptimWrapper):
+        learn.splitter = learners.default_groups
+        # fastai looks for a learning rate among a partial's keywords.
+        keywords = learn.opt_func.keywords if isinstance(learn.opt_func, partial) else {}
+        make_optimizer = _pickles.find("make_optimizer")
+        learn.opt_func = partial(make_optimizer, learn.opt_func, learn.model, **keywords)
+    learn.add_cb(AdaptLearner())
+    if isinstance(learn, TextLearner):
+        learn.add_cb(NoActivations())
+
+
+def _expect_classes(learn: Any, model: HFModel, loader: Any) -> None:
+    _, *labels = getattr(getattr(loader, "dataset", None), "tls", [None])
+    if labels:
+        usual = type(getattr(loader.dataset, "loss_func", None))
+        is_by_class = isinstance(learn.loss_func, (usual, *_LOSSES_BY_CLASS))
+        learners.expect_classes(model, labels[0], "vocab", is_by_class)
 
 
 def _texts_of(loader: Any) -> Any:
@@ -76,32 +90,101 @@ def _texts_of(loader: Any) -> Any:
     return getattr(dataset, "tls", [dataset])[0]
 
 
-def _check_loader(model: hf_model.HFModel, loader: Any) -> None:
-    if not hasattr(loader, "before_batch"):
-        return  # assume that a list of batches, as from `show_results`, is like the last loader
-    engine, texts = hf_model.engine_of(model), _texts_of(loader)
-    steps = list(getattr(texts, "fs", ()))
+def _prepare(model: HFModel, loader: Any, checks_rows: bool) -> None:
+    loader = getattr(loader, "__dict__", {}).get("dl", loader)  # what a `DistributedDL` wraps
+    if (texts := _texts_of(loader)) is None:
+        return  # a list of batches, as from `show_results`, is taken to be like the last loader
+    steps, ours = list(getattr(texts, "fs", ())), tokenizer_in(texts)
+    rows = _rows_of(loader.dataset) if ours and checks_rows else ()
     tokenizer = next((step.tok for step in steps if isinstance(step, Tokenizer)), None)
+    tokenizer = ours.fast_tokenizer if ours else tokenizer
     tokens = next((step.vocab for step in steps if isinstance(step, Numericalize)), None)
     keyword = "tok= to the TextDataLoaders or TextBlock of fastai_fasttok.v2."
-    checks.check_source(engine, tokenizer, tokens, keyword)
+    checks.check_source(engine_of(model), tokenizer, tokens, keyword)
     if isinstance(loader, LMDataLoader):
-        hf_model.expect_batches(model, None)
-        return
-    if any(function_of(step) is reverse_text for step in steps):
+        learners.expect_streams(model, loader.seq_len, rows)
+    elif any(getattr(step, "name", None) == "reverse_text" for step in steps):
         batch_formats.refuse_backwards()
-    form = batch_formats.observed_format(engine, partial(_pad, loader))
-    if step := tokenizer_in(texts):
-        form["ends_in_eos"] = step.markers.eos
-        # A stored corpus doesn't say how many columns it was made of.
-        is_unknown = step.text_cols is None and step.mode != "folder"
-        form["may_hold_pairs"] = is_unknown or len(step.text_columns) > 1
-    hf_model.expect_batches(model, form)
+    elif ours:
+        is_unknown = ours.text_cols is None and ours.mode != "folder"
+        pairs = None if is_unknown else len(ours.text_columns) > 1
+        learners.expect_rows(model, partial(_pad, loader), rows, ours.markers.eos, pairs)
+    else:
+        learners.expect_rows(model, partial(_pad, loader), rows, False, None)
 
 
 def _pad(loader: Any, rows: list[Any]) -> Any:
-    samples = [(TensorText(torch.from_numpy(row)), torch.tensor(0)) for row in rows]
-    return loader.create_batch(loader.before_batch(samples))[0]
+    others = tuple(loader.dataset[0])[1:] if len(loader.dataset) else ()
+    samples = [(TensorText(torch.from_numpy(row)), *others) for row in rows]
+    if isinstance(loader, torch.utils.data.DataLoader):
+        return loader.collate_fn(samples)[0]
+    return loader.create_batch(loader.before_batch([*map(loader.after_item, samples)]))[0]
+
+
+def _rows_of(dataset: Any) -> Iterator[Any]:
+    texts = getattr(dataset, "tls", [dataset])[0]
+    for start in range(0, len(dataset), _ROWS_AT_ONCE):
+        with batch_formats.same_random_numbers_after():
+            indices = range(start, min(start + _ROWS_AT_ONCE, len(dataset)))
+            rows = [np.asarray(texts[index]) for index in indices]
+        yield np.concatenate(rows), np.array([*map(len, rows)])
+
+
+def _adapt_lstm(model: Any, loader: Any) -> None:
+    if not (step := tokenizer_in(_texts_of(loader))) or not isinstance(model, torch.nn.Module):
+        return
+    vocabulary = step.fast_tokenizer.pipeline.vocabulary
+    pad_ids = [
+        each.pad_idx for each in getattr(loader, "before_batch", ()) if isinstance(each, Pad_Chunk)
+    ]
+    pad_id = pad_ids[0] if pad_ids else getattr(vocabulary, "pad_id", 1)
+    for module in model.modules():
+        if isinstance(module, SentenceEncoder):
+            learners.mask_in_lstm(module, pad_id)
+        if vocabulary and type(module) is SentenceEncoder:
+            module.__class__ = RepaddingEncoder
+
+
+@_pickles.named
+class RepaddingEncoder(SentenceEncoder):  # type: ignore[misc]
+    """fastai's encoder for batches that are padded as a transformer's are, on either side.
+
+    fastai reads a batch in chunks of `bptt`. It needs the longest row first, and each row to start
+    where a chunk starts and to end in the last chunk.
+    """
+
+    def forward(self, ids: Any) -> Any:
+        ids = ids.as_subclass(torch.Tensor)
+        is_text = ids != self.pad_idx
+        chunks = (is_text.sum(1).clamp(min=1) + self.bptt - 1) // self.bptt
+        most, rows = int(chunks.max()), torch.arange(len(ids), device=ids.device)
+        starts = (most - chunks) * self.bptt
+        padded = ids.new_full((len(ids), most * self.bptt), self.pad_idx)
+        padded[rows, starts] = int(self.pad_idx == 0)  # or an empty row would give NaN
+        columns = starts[:, None] + is_text.cumsum(1) - 1
+        padded[is_text.nonzero()[:, 0], columns[is_text]] = ids[is_text]
+        order = starts.sort(stable=True).indices
+        return tuple(each[order.argsort()] for each in super().forward(padded[order]))
+
+
+@_pickles.named
+class AdaptLearner(Callback):  # type: ignore[misc]
+    """Gives an `HFModel` plain tensors, which compile whole, and checks its first targets."""
+
+    order = 100  # after the user's callbacks, which may mask the inputs
+
+    def before_batch(self) -> None:
+        if learners.gives_heads_logits(self.model):
+            self.ids_type = type(self.xb[0])
+            self.learn.xb = (self.xb[0].as_subclass(torch.Tensor),)
+
+    def after_pred(self) -> None:
+        learn = self.learn
+        if not learners.gives_heads_logits(learn.model):
+            return
+        learn.xb = (learn.xb[0].as_subclass(self.ids_type),)
+        if learn.training and not learn.iter and not learn.epoch and learn.yb:
+            checks.check_targets(learn.model, learn.xb[0], learn.yb[0])
 
 
 @_pickles.named
@@ -113,42 +196,3 @@ class NoActivations(Callback):  # type: ignore[misc]
     def after_pred(self) -> None:
         nothing = torch.zeros(1, 1, device=self.pred.device)
         self.learn.pred = self.pred, nothing, nothing
-
-
-def _use_default_groups(learn: Any) -> None:
-    if learn.splitter is trainable_params and not isinstance(learn.opt_func, OptimWrapper):
-        learn.splitter = default_groups
-        # fastai looks for a learning rate among a partial's keywords.
-        keywords = learn.opt_func.keywords if isinstance(learn.opt_func, partial) else {}
-        learn.opt_func = partial(make_optimizer, learn.opt_func, learn.model, **keywords)
-
-
-@_pickles.named
-def make_optimizer(opt_func: Any, model: Any, groups: Any, /, **options: Any) -> Any:
-    """Call `opt_func`, and let the optimizer also load a state saved with one parameter group."""
-    optimizer = opt_func(groups, **options)
-    optimizer.load_state_dict = partial(_load_state, optimizer, model)
-    return optimizer
-
-
-def _load_state(optimizer: Any, model: Any, state: dict[str, Any]) -> None:
-    groups = [list(group) for group in optimizer.param_lists]
-    held = {parameter for group in groups for parameter in group}
-    in_one_group = [parameter for parameter in model.parameters() if parameter in held]
-    if isinstance(optimizer, OptimWrapper):
-        optimizer.opt.load_state_dict(regroup_torch_state(state, [in_one_group], groups))
-        return
-
-    def regroup(values: Any) -> Any:
-        by_parameter = dict(zip(in_one_group, values, strict=True))
-        return L([L([by_parameter[parameter] for parameter in group]) for group in groups])
-
-    if len(state["hypers"]) == 1 < len(groups):
-        state = {
-            **state,
-            "hypers": L([dict(state["hypers"][0]) for _ in groups]),
-            "state": [each for group in regroup(state["state"]) for each in group],
-        }
-        if state.get("slow_weights") is not None:  # Lookahead's
-            state["slow_weights"] = regroup(state["slow_weights"][0])
-    type(optimizer).load_state_dict(optimizer, state)

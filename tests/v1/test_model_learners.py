@@ -3,11 +3,12 @@
 import pytest
 import torch
 
-from fastai_fasttok import FastTokError, FastTokWarning
+from fastai_fasttok import FastTokError
 from fastai_fasttok.v1 import FastTokenizer, HFModel
 from tests import model_families as families
 from tests import released
 from tests.model_families import MASK, TABLE, TEXTS, assert_as_alone, tiny, tokenizers_for
+from tests.samples import TINY_LSTM
 
 from fastai import text as fastai
 
@@ -63,9 +64,68 @@ def test_one_text_that_contains_the_separator_is_not_a_pair():
     assert_right_by_every_route(learner_for(tiny("bert"), texts=texts), texts)
 
 
-def test_a_plain_learner_warns_that_its_predictions_are_sorted():
-    with pytest.warns(FastTokWarning, match="RNNLearner"):
-        learner_for(tiny("bert"), kind=fastai.Learner).get_preds(TEST)
+def test_a_plain_learner_predicts_in_row_order():
+    learn = learner_for(tiny("bert"), kind=fastai.Learner)
+    assert_right_by_every_route(learn)
+    for ds_type in (fastai.DatasetType.Train, fastai.DatasetType.Valid, fastai.DatasetType.Fix):
+        logits, labels, losses = learn.get_preds(ds_type, fastai.noop, with_loss=True)
+        assert_as_alone(logits, learn.model.model, tokenizers_for("encoder")[0])
+        assert labels.tolist() == [0, 1] * 4
+        wanted = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        torch.testing.assert_close(losses, wanted)
+
+
+@pytest.mark.parametrize("wrap", [torch.nn.DataParallel, families.compiled])
+def test_a_wrapped_model_is_checked_grouped_and_right(wrap):
+    (theirs, tok), model = tokenizers_for("encoder"), tiny("bert")
+    with pytest.raises(FastTokError, match="as tokenizer="):
+        fastai.Learner(data_for(FastTokenizer(lang="xx")), wrap(HFModel(model, tok)))
+    learn = fastai.Learner(data_for(tok, pad_idx=1, pad_first=True), wrap(HFModel(model, tok)))
+    learn.freeze()
+    trained = families.changed_by(lambda: learn.fit(1), model)
+    assert trained and not any("encoder" in name for name in trained)
+    assert_as_alone(learn.get_preds(TEST, fastai.noop)[0], model, theirs)
+
+
+def test_rows_that_the_model_cant_take_are_refused_at_once():
+    with pytest.raises(FastTokError, match=r"Row 1 has 17 ids.*max_length=16"):
+        learner_for(tiny("bert"), texts=["it", "so " * 15])
+    with pytest.raises(FastTokError, match="padding_side"):
+        learner_for(tiny("gpt2"), "left", texts=["it", "[END] it"])
+    tok, pairs = tokenizers_for("encoder")[1], TABLE.assign(other="it")
+    options = {"tokenizer": tok, "text_cols": ["text", "other"], "bs": 8, "num_workers": 0}
+    data = fastai.TextClasDataBunch.from_df(".", pairs, pairs, **options)
+    with pytest.raises(FastTokError, match="split_special_tokens"):
+        fastai.Learner(data, HFModel(tiny("bert"), tok)).predict(["it [SEP] is", "so"])
+    tok, model = tokenizers_for("decoder")[1], tiny("gpt2", "CausalLM")
+    with pytest.raises(FastTokError, match="bptt=16"):
+        fastai.LanguageLearner(data_for(tok, fastai.TextLMDataBunch), HFModel(model, tok))
+
+
+def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_path):
+    folder = tmp_path / "my-secret-project"
+    tiny("bert", id2label={0: "yes", 1: "no"}).save_pretrained(folder)
+    model = type(tiny("bert")).from_pretrained(folder)
+    learn = learner_for(model, path=tmp_path)
+    learn.export()
+    assert b"my-secret-project" not in (tmp_path / "export.pkl").read_bytes()
+    own = families.each_alone(model, tokenizers_for("encoder")[0])[0]
+    for each in (learn, fastai.load_learner(tmp_path)):
+        label, _, chances = each.predict(TEXTS[0])
+        assert str(label) == model.config.id2label[int(own.argmax())]
+        torch.testing.assert_close(chances, own.softmax(0).flip(0))
+
+
+@pytest.mark.parametrize("kind", ["encoder", "decoder"])
+def test_an_lstm_gets_the_padding_that_it_needs(kind, tmp_path):
+    tok, config = tokenizers_for(kind)[1], {**fastai.awd_lstm_clas_config, **TINY_LSTM}
+    data = data_for(tok, path=tmp_path)
+    learn = fastai.text_classifier_learner(data, fastai.AWD_LSTM, config=config, pretrained=False)
+    learn.export()
+    for each in (learn, fastai.load_learner(tmp_path, test=fastai.TextList(TEXTS), num_workers=0)):
+        batch = next(iter(each.data.test_dl))[0]
+        assert each.model[0].pad_idx == tok.pad_token_id == batch[-1, 0]
+        assert (batch[:, -1] != tok.pad_token_id).all()
 
 
 def test_data_with_other_ids_is_refused():
@@ -81,8 +141,9 @@ def test_data_with_other_ids_is_refused():
 
 
 def test_the_classes_must_suit_the_head():
-    with pytest.raises(FastTokError, match="num_labels=2"):
-        learner_for(tiny("bert", num_labels=1)).fit(1)
+    for outputs in (1, 3):
+        with pytest.raises(FastTokError, match="num_labels=2"):
+            learner_for(tiny("bert", num_labels=outputs))
 
 
 class Masking(fastai.Callback):
@@ -107,6 +168,22 @@ def test_a_bfloat16_checkpoint_trains():
     model = tiny("llama").bfloat16()
     learn = learner_for(model)
     assert "model.norm.weight" in families.changed_by(lambda: learn.fit(1, 1e-5), model)
+    assert_right_by_every_route(learn)
+
+
+def test_frozen_bfloat16_weights_stay_bfloat16_until_they_are_unfrozen():
+    model = tiny("bert").bfloat16()
+    model.bert.requires_grad_(False)
+    learn = learner_for(model)
+    assert families.changed_by(lambda: learn.fit(1), model) == {
+        "classifier.weight",
+        "classifier.bias",
+    }
+    assert {weight.dtype for weight in model.bert.parameters()} == {torch.bfloat16}
+    learn.unfreeze()
+    assert "bert.embeddings.LayerNorm.weight" in families.changed_by(
+        lambda: learn.fit(1, 1e-5), model
+    )
     assert_right_by_every_route(learn)
 
 

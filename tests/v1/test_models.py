@@ -49,7 +49,7 @@ def test_padding_survives_saving_and_exporting(frames, tokenizer, reference, tmp
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
     collated = "learn.data.collate_fn([(learn.data.one_item(t)[0][0], 0) for t in ('a', 'a b')])"
     padded = in_fresh_process(tmp_path, f"{collated}[0].tolist()")
-    assert padded == reference(["a", "a b"], padding=True)["input_ids"]
+    assert padded == reference(["a", "a b"], padding=True, padding_side="left")["input_ids"]
 
 
 def test_a_conflicting_vocabulary_is_an_error(frames, tokenizer):

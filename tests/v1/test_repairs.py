@@ -106,14 +106,19 @@ def test_qrnn_carries_its_window_from_one_call_to_the_next():
     assert torch.allclose(model(x[:, 3:], state)[0], whole[:, 3:], atol=1e-6)
 
 
-def test_qrnn_and_sentencepiece_load_only_when_needed(tmp_path):
+def test_qrnn_needs_no_kernels_and_sentencepiece_loads_only_when_needed(tmp_path):
     from fastai.text.models.qrnn import QRNN
 
     torch.save(QRNN(2, 2), tmp_path / "qrnn.pkl")
     program = (
-        "import sys, torch, fastai_fasttok.v1\n"
-        "assert not {'sentencepiece', 'fastai.text.models.qrnn'} & set(sys.modules)\n"
-        "torch.load(sys.argv[1], weights_only=False)(torch.ones(1, 2, 2))[0].sum().backward()"
+        "import sys, torch\n"
+        "torch.cuda.is_available = lambda: True\n"
+        "import fastai_fasttok.v1\n"
+        "assert not {'sentencepiece', 'torch.utils.cpp_extension'} & set(sys.modules)\n"
+        "model = torch.load(sys.argv[1], weights_only=False)\n"
+        "class OnGpu(torch.Tensor): device = torch.device('cuda')\n"
+        "ones = torch.ones(1, 2, 2)\n"
+        "assert model(ones.as_subclass(OnGpu))[0].equal(model(ones)[0])"
     )
     subprocess.run([sys.executable, "-c", program, tmp_path / "qrnn.pkl"], check=True)
 

@@ -1,6 +1,5 @@
 """From a DataFrame to a trained transformers model, in fastai 1."""
 
-import contextlib
 import warnings
 
 import pytest
@@ -30,10 +29,7 @@ def test_a_classifier_gives_transformers_logits(name, side, columns, kind, tmp_p
     learn.fit(1, 0.01)
     wanted = models.their_logits(model, theirs, TABLE[columns][8:])
     assert not torch.allclose(before, wanted)
-    is_sorted = kind is fastai.Learner
-    with pytest.warns(FastTokWarning, match="sorted") if is_sorted else contextlib.nullcontext():
-        logits = learn.get_preds(activ=fastai.noop)[0]
-    torch.testing.assert_close(logits, wanted[list(data.valid_dl.sampler)] if is_sorted else wanted)
+    torch.testing.assert_close(learn.get_preds(activ=fastai.noop)[0], wanted)
     learn.export()
     loaded, row = fastai.load_learner(tmp_path), TABLE[columns].iloc[9]
     alone = models.their_logits(model, theirs, TABLE[columns][9:10])[0].softmax(0)

@@ -6,16 +6,20 @@ import pytest
 import torch
 from transformers.models.auto import modeling_auto
 
-from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning
-from fastai_fasttok.training.architectures import IGNORE_MASKED_PADDING
-from fastai_fasttok.training.hf_model import HFModel, default_groups
+from fastai_fasttok import FastTokenizer, FastTokError
+from fastai_fasttok.v2 import HFModel
 from tests import model_families as families
 from tests import transformers_models as models
 from tests.model_families import END, TEXTS, assert_as_alone, tiny, tokenizers_for
 from tests.transformers_models import BERT, GPT2
 
-# Padding reaches the results of the first four. The last has a nested configuration.
-OTHERS = ["convbert", "fnet", "xlnet", "nystromformer", "xlm", "gemma3"]
+from fastai.text import all as stock
+
+# The last has a nested configuration.
+IGNORE_PADDING = """albert bart bert bloom camembert deberta deberta-v2 distilbert electra falcon
+    gemma gemma2 gpt2 gpt_neo gpt_neox gptj llama longformer mbart mistral modernbert mpnet mt5
+    olmo2 opt phi phi3 qwen2 qwen3 roberta t5 xlm-roberta xlm gemma3""".split()  # noqa: SIM905
+FEEL_PADDING = ["convbert", "fnet", "xlnet", "nystromformer", "big_bird"]
 
 
 @torch.no_grad()
@@ -24,7 +28,7 @@ def in_one_batch(model, tok, *columns):
     return HFModel(model, tok).eval()(ids)
 
 
-@pytest.mark.parametrize("family", [*sorted(IGNORE_MASKED_PADDING), *OTHERS])
+@pytest.mark.parametrize("family", [*IGNORE_PADDING, *FEEL_PADDING])
 def test_a_classifier_of_each_family(family):
     if family not in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
         pytest.skip("this transformers is too old for the family")
@@ -32,11 +36,14 @@ def test_a_classifier_of_each_family(family):
     model.register_forward_hook(lambda *_: calls.append(1))
     for side in ("right", "left"):
         theirs, tok = tokenizers_for(families.kind_of(model), side)
+        wrapped = HFModel(model, tok).eval()
         calls.clear()
-        logits = in_one_batch(model, tok)
-        assert (len(calls) == 1) == (family in IGNORE_MASKED_PADDING)
+        logits = wrapped(tok.encode_padded(TEXTS, return_tensors="pt")["input_ids"])
+        assert (len(calls) == 1) == (family in IGNORE_PADDING)
         assert_as_alone(logits, model, theirs)
-    groups = default_groups(HFModel(model, tok))
+    learn = stock.Learner(stock.DataLoaders(), wrapped, stock.CrossEntropyLossFlat())
+    learn.create_opt()
+    groups = learn.opt.param_lists
     assert sorted(id(p) for group in groups for p in group) == sorted(map(id, model.parameters()))
     assert len(groups) >= 3 and model.get_input_embeddings().weight in set(groups[0])
     assert set(model.parameters()) - set(model.base_model.parameters()) <= set(groups[-1])
@@ -93,9 +100,77 @@ def test_guessed_token_types_reach_only_a_model_that_embeds_them():
     assert_as_alone(in_one_batch(model, tok), model, theirs)
 
 
-def test_a_pair_that_contains_the_separator_gets_a_warning():
-    with pytest.warns(FastTokWarning, match="split_special_tokens"):
-        in_one_batch(tiny("bert"), tokenizers_for("encoder")[1], ["it [SEP] is"], ["good"])
+class Inputs(torch.nn.Module):
+    """Returns its inputs as logits for each token."""
+
+    def forward(self, input_ids, attention_mask, token_type_ids=None):
+        types = 0 * input_ids if token_type_ids is None else token_type_ids
+        return torch.stack([input_ids * attention_mask, attention_mask, types], dim=2)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("name", "pad"),
+    [
+        (BERT, "[PAD]"),
+        (BERT, "[SEP]"),
+        ("FacebookAI/roberta-base", "<s>"),
+        ("google-t5/t5-small", "</s>"),
+        (GPT2, "<|endoftext|>"),
+    ],
+)
+def test_the_mask_and_the_types_are_transformers(name, pad, side):
+    theirs = models.transformers.AutoTokenizer.from_pretrained(
+        name, padding_side=side, pad_token=pad
+    )
+    model = HFModel(Inputs(), FastTokenizer.from_hf(theirs))
+    # An empty text beside a special token that also pads can't be told from padding.
+    texts = [*TEXTS, ""] if pad == "[PAD]" else TEXTS
+    for columns in ([texts], [texts, texts[::-1]]):
+        inputs = theirs(*columns, padding=True, return_tensors="pt")
+        assert model(inputs["input_ids"]).equal(Inputs()(**inputs))
+
+
+POOLS = {
+    "masked mean": (families.masked_mean, True),
+    "first token": (lambda states, mask: states[:, 0], True),
+    "masked maximum": (lambda states, mask: states.masked_fill(mask == 0, -9).amax(1), True),
+    "mean": (lambda states, mask: states.mean(1), False),
+    "mean over the width": (lambda states, mask: (states * mask).mean(1), False),
+    "last token": (lambda states, mask: states[:, -1], False),
+}
+
+
+@pytest.mark.parametrize("start", [0, 1e-9, 1])
+@pytest.mark.parametrize("pool", POOLS)
+def test_an_own_head_gets_whole_batches_only_if_it_respects_the_mask(pool, start):
+    (theirs, tok), model = tokenizers_for("encoder", "left"), families.OwnHead(POOLS[pool][0])
+    model.head.weight.data *= start
+    weights, draws = model.head.weight.clone(), torch.get_rng_state()
+    wrapped = HFModel(model.train(), tok)
+    assert model.head.weight.equal(weights) and torch.get_rng_state().equal(draws)
+    assert all(module.training for module in model.modules())
+    model.head.reset_parameters()
+    model.calls = 0
+    logits = wrapped.eval()(tok.encode_padded(TEXTS, return_tensors="pt")["input_ids"])
+    assert (model.calls == 1) == POOLS[pool][1]
+    assert_as_alone(logits, model, theirs)
+
+
+def test_a_branch_behind_a_gate_that_starts_closed_is_tried_too():
+    class Gated(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gate = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, states, mask):
+            return states[:, 0] + self.gate * states.mean(1)
+
+    (theirs, tok), model = tokenizers_for("encoder"), families.OwnHead(Gated())
+    wrapped = HFModel(model, tok).eval()
+    model.pool.gate.data += 1
+    logits = wrapped(tok.encode_padded(TEXTS, return_tensors="pt")["input_ids"])
+    assert_as_alone(logits, model, theirs)
 
 
 def test_a_wrapper_may_read_the_last_position():
@@ -129,8 +204,6 @@ def test_another_models_tokenizer_is_refused():
     with pytest.raises(FastTokError, match=f"not that of '{GPT2}'"):
         HFModel(model, bert)
     model.config.name_or_path = "own/model"
-    with pytest.warns(FastTokWarning, match="may be another model's"):
+    with pytest.raises(FastTokError, match="name_or_path = ''"):
         HFModel(model, bert)
     HFModel(models.small(GPT2, vocab_size=28996), bert)  # made for it, to be trained from scratch
-    with pytest.raises(FastTokError, match="resize_token_embeddings"):
-        in_one_batch(tiny("bert", vocab_size=10), tokenizers_for("encoder")[1])

@@ -5,10 +5,11 @@ from functools import partial
 import pytest
 import torch
 
-from fastai_fasttok import FastTokError, FastTokWarning, v2
+from fastai_fasttok import FastTokError, v2
 from tests import model_families as families
 from tests import released
 from tests.model_families import MASK, TABLE, TEXTS, assert_as_alone, tiny, tokenizers_for
+from tests.samples import TINY_LSTM
 
 from fastai.text import all as stock
 
@@ -20,8 +21,8 @@ OPTIMIZERS = {
 }
 
 
-def data_for(tok, table=TABLE, kind=v2.TextDataLoaders, **options):
-    columns = {"text_col": "text", "label_col": "label", "valid_col": "valid"}
+def data_for(tok, table=TABLE, kind=v2.TextDataLoaders, text_col="text", **options):
+    columns = {"text_col": text_col, "label_col": "label", "valid_col": "valid"}
     return kind.from_df(table, tok=tok, bs=8, num_workers=0, **columns, **options)
 
 
@@ -84,20 +85,147 @@ def test_data_with_other_ids_is_refused():
     tok, learn = tokenizers_for("encoder")[1], learner_for(tiny("bert"))
     for dls in (data_for(v2.FastTokenizer(lang="xx")), data_for(tokenizers_for("decoder")[1])):
         with pytest.raises(FastTokError, match="as tok="):
-            stock.Learner(dls, learn.model)
+            stock.Learner(dls, learn.model, default_cbs=False)
         with pytest.raises(FastTokError, match="as tok="):
             learn.get_preds(dl=dls.valid)
     with pytest.raises(FastTokError, match="backwards"):
         stock.Learner(data_for(tok, backwards=True), learn.model)
 
 
-def test_the_classes_must_suit_the_head():
-    with pytest.raises(FastTokError, match="num_labels=2"):
-        learner_for(tiny("bert", num_labels=1)).fit(1)
-    with pytest.warns(FastTokWarning, match="num_labels=2"):
-        learner_for(tiny("bert", num_labels=3)).fit(1)
-    with pytest.warns(FastTokWarning, match="in the model's order"):
-        learner_for(tiny("bert", id2label={0: "YES", 1: "NO"})).fit(1)
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_classes_must_suit_the_head(outputs):
+    model = tiny("bert")
+    model.classifier = torch.nn.Linear(16, outputs)
+    for options in ({}, {"default_cbs": False}, {"loss_func": stock.LabelSmoothingCrossEntropy()}):
+        with pytest.raises(FastTokError, match="num_labels=2"):
+            learner_for(model, **options)
+    own_loss = learner_for(model, loss_func=lambda logits, _: logits.mean())
+    assert own_loss.get_preds()[0].shape == (8, outputs)
+
+
+def learner_in_other_order(path="."):
+    table = TABLE.assign(label=["a", "b", "c", "a"] * 4)
+    tok, model = tokenizers_for("encoder")[1], tiny("bert", id2label={0: "B", 1: "C", 2: "A"})
+    return stock.Learner(data_for(tok, table), v2.HFModel(model, tok), path=path)
+
+
+def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_path):
+    learn = learner_in_other_order(tmp_path)
+    learn.fit(1)
+    own = torch.stack(families.each_alone(learn.model.model, tokenizers_for("encoder")[0]))
+    learn.save("weights")
+    learn.export()
+    with pytest.warns(UserWarning, match="pickle"):
+        loaded = stock.load_learner(tmp_path / "export.pkl")
+    for each in (learn, loaded, learner_in_other_order(tmp_path).load("weights")):
+        logits = each.get_preds(dl=each.dls.test_dl(TEXTS), act=stock.noop)[0]
+        torch.testing.assert_close(logits, own[:, [2, 0, 1]])
+
+
+def test_weights_of_version_1_keep_the_datas_order(tmp_path):
+    learn = learner_in_other_order(tmp_path)
+    state = learn.model.state_dict()
+    del state["class_order"]
+    state._metadata[""]["version"] = 1
+    learn.model.load_state_dict(state)
+    learn.save("again")
+    logits = learner_in_other_order(tmp_path).load("again").get_preds(act=stock.noop)[0]
+    assert_as_alone(logits, learn.model.model, tokenizers_for("encoder")[0])
+
+
+@pytest.mark.parametrize(
+    ("family", "side", "text", "columns", "error"),
+    [
+        ("bert", "right", "so " * 15, "text", "17 ids.*max_length=16"),
+        ("roberta", "right", "so " * 14, "text", "16 ids.*max_length=15"),
+        ("gpt2", "right", "so " * 17, "text", "17 ids.*max_length=16"),
+        ("bert", "right", "it [SEP] is", ["text", "other"], "split_special_tokens"),
+        ("gpt2", "left", "[END] it is", "text", "padding_side"),
+    ],
+)
+def test_a_row_that_the_model_cant_take_is_refused_at_once(family, side, text, columns, error):
+    model, good = tiny(family), TABLE.assign(other="it")
+    tok, bad = tokenizers_for(families.kind_of(model), side)[1], good.copy()
+    bad.loc[11, "text"] = text
+    with pytest.raises(FastTokError, match=f"(?i)row 3 .*{error}"):
+        stock.Learner(data_for(tok, bad, text_col=columns), v2.HFModel(model, tok))
+    learn = stock.Learner(data_for(tok, good, text_col=columns), v2.HFModel(model, tok))
+    with pytest.raises(FastTokError, match=error):
+        learn.get_preds(dl=learn.dls.test_dl(bad))
+
+
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [("bert", "so " * 14), ("llama", "so " * 40), ("t5", "so " * 40), ("gpt2", "it is [END]")],
+)
+def test_a_row_that_only_looks_unfit_gets_its_logits(family, text):
+    learn, texts = (
+        learner_for(tiny(family, pad_token_id=families.END if "END" in text else 0)),
+        [text, "it"],
+    )
+    logits = learn.get_preds(dl=learn.dls.test_dl(texts), act=stock.noop)[0]
+    model = learn.model.model
+    assert_as_alone(logits, model, tokenizers_for(families.kind_of(model))[0], texts)
+
+
+def test_rows_that_the_user_cuts_may_be_long():
+    tok, table = tokenizers_for("encoder")[1], TABLE.assign(text="so " * 40)
+    dls = data_for(tok, table)
+    for loader in dls.loaders:
+        loader.after_item = stock.Pipeline(stock.ItemTransform(lambda item: (item[0][:9], item[1])))
+    assert len(stock.Learner(dls, v2.HFModel(tiny("bert"), tok)).get_preds()[0]) == 8
+
+
+def test_ids_without_embeddings_and_batches_too_wide_are_refused():
+    with pytest.raises(FastTokError, match="resize_token_embeddings"):
+        learner_for(tiny("bert", vocab_size=10))
+    tok, model = tokenizers_for("decoder")[1], tiny("gpt2", "CausalLM")
+    with pytest.raises(FastTokError, match="seq_len=16"):
+        stock.LMLearner(data_for(tok, is_lm=True), v2.HFModel(model, tok), loss_func=stock.noop)
+
+
+def test_an_export_doesnt_name_the_models_folder(tmp_path):
+    folder = tmp_path / "my-secret-project"
+    tiny("bert").save_pretrained(folder)
+    model = type(tiny("bert")).from_pretrained(folder)
+    learner_for(model).export(tmp_path / "export.pkl")
+    assert b"my-secret-project" not in (tmp_path / "export.pkl").read_bytes()
+    assert model.name_or_path == model.config.name_or_path == str(folder)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("kind", ["encoder", "decoder"])
+def test_an_lstm_gets_the_padding_that_it_needs(kind, side, tmp_path):
+    torch.manual_seed(0)
+    config = {**stock.awd_lstm_clas_config, **TINY_LSTM}
+    dls = data_for(tokenizers_for(kind, side)[1])
+    learn = stock.text_classifier_learner(dls, stock.AWD_LSTM, 4, config, pretrained=False)
+    embedding = learn.model[0].module.encoder.weight
+    before = embedding[1].clone()
+    learn.fit(2, 1e-2, wd=0)
+    assert not embedding[1].equal(before)  # fastai's pad id is a word here
+    learn.export(tmp_path / "export.pkl")
+    with pytest.warns(UserWarning, match="pickle"):
+        loaded = stock.load_learner(tmp_path / "export.pkl")
+    alone = torch.stack([learn.predict(text)[2] for text in TEXTS])
+    assert len(alone.unique(dim=0)) == len(TEXTS)
+    other_data = data_for(tokenizers_for(kind, side)[1])
+    for loader in (dls.valid, loaded.dls.test_dl(TEXTS), other_data.valid):
+        torch.testing.assert_close(loaded.get_preds(dl=loader)[0], alone)
+
+
+def test_an_lstm_reads_a_row_as_fastai_does_and_takes_any_batch():
+    tok, config = tokenizers_for("decoder")[1], {**stock.awd_lstm_clas_config, **TINY_LSTM}
+    learn = stock.text_classifier_learner(
+        data_for(tok), stock.AWD_LSTM, 3, config, pretrained=False
+    )
+    fastais = stock.get_text_classifier(stock.AWD_LSTM, 11, 2, 3, config, pad_idx=families.END)
+    fastais.load_state_dict(learn.model.state_dict())
+    batch = tok.encode_padded([*TEXTS, ""], return_tensors="pt")["input_ids"]
+    logits = learn.model.eval()(batch)[0]
+    alone = [fastais.eval()(row[row != families.END][None])[0][0] for row in batch[:-1]]
+    torch.testing.assert_close(logits[:-1], torch.stack(alone))
+    assert logits.isfinite().all()
 
 
 class Masking(stock.Callback):
@@ -130,11 +258,32 @@ def test_a_bfloat16_checkpoint_trains():
     assert learn.get_preds()[0].dtype == torch.float32
 
 
-@pytest.mark.parametrize("kind", [stock.Learner, stock.TextLearner])
-def test_gradual_unfreezing(kind):
-    model = tiny("bert")
+@pytest.mark.parametrize("trained", ["classifier", "layer.1", "word_embeddings", "bias"])
+def test_frozen_bfloat16_weights_stay_bfloat16(trained):
+    model = tiny("bert").bfloat16()
+    for name, weight in model.named_parameters():
+        weight.requires_grad = trained in name
+    learn = learner_for(model, train_bn=False)
+    changed = families.changed_by(lambda: learn.fit(1, 1e-5, wd=0), model)
+    assert changed and all(trained in name for name in changed)
+    for name, weight in model.named_parameters():
+        assert weight.dtype == (torch.float32 if trained in name else torch.bfloat16)
+    logits = learn.get_preds(act=stock.noop)[0]
+    wanted = torch.stack(families.each_alone(model.float(), tokenizers_for("encoder")[0]))
+    torch.testing.assert_close(logits, wanted, atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrap"),
+    [
+        (stock.TextLearner, stock.noop),
+        (stock.Learner, torch.nn.DataParallel),
+    ],
+)
+def test_gradual_unfreezing(kind, wrap):
+    model, tok = tiny("bert"), tokenizers_for("encoder")[1]
     model.bert.embeddings.position_embeddings.requires_grad_(False)
-    learn = learner_for(model, kind=kind, train_bn=False)
+    learn = kind(data_for(tok), wrap(v2.HFModel(model, tok)), train_bn=False)
 
     def trained_parts(frozen):
         learn.freeze_to(frozen)

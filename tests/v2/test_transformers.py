@@ -58,9 +58,9 @@ def test_a_real_reranker_gives_its_own_scores():
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
     table = TABLE[columns][:6]
     loader = classifier_data(tok, columns).test_dl(table.values.tolist())
-    scores = stock.Learner(classifier_data(tok, columns), v2.HFModel(model, tok)).get_preds(
-        dl=loader, act=stock.noop
-    )
+    loss = stock.BCEWithLogitsLossFlat()
+    learn = stock.Learner(classifier_data(tok, columns), v2.HFModel(model, tok), loss)
+    scores = learn.get_preds(dl=loader, act=stock.noop)
     torch.testing.assert_close(scores[0], models.their_logits(model, theirs, table))
 
 

@@ -18,7 +18,13 @@ def import_repaired_fastai() -> None:
     require_fastai(1)
     _import_without_pkg_resources()
     # Only now, so that a user who lacks fastai is told of that and not of torch or pandas.
-    from fastai_fasttok.v1.repairs import for_data, for_tokenizers, for_torch, for_workers
+    from fastai_fasttok.v1.repairs import (
+        for_data,
+        for_loading,
+        for_tokenizers,
+        for_torch,
+        for_workers,
+    )
 
     for_data.repair_numpy()
     for_data.repair_numpy_load()
@@ -26,7 +32,7 @@ def import_repaired_fastai() -> None:
     for_data.repair_missing_fields()
     for_data.repair_single_rows()
     for_data.repair_widening()
-    for_torch.repair_torch_load()
+    for_loading.repair_loading()
     for_torch.repair_pinning()
     for_torch.repair_accumulation()
     for_torch.repair_byte_masks()

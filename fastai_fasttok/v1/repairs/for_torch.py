@@ -1,22 +1,14 @@
 """Repairs to how fastai and its models' layers use torch."""
 
-import functools
 import inspect
+import sys
 import types
 import warnings
 from typing import Any
 
 import torch
 
-from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
-
-
-def repair_torch_load() -> None:
-    if tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 6):
-        # fastai pickles whole objects, which torch 2.6 no longer loads by default.
-        old_torch = Amended(torch, load=functools.partial(torch.load, weights_only=False))
-        for module in ("basic_data", "basic_train", "data_block", "text.learner"):
-            fastai_module(module).torch = old_torch
+from fastai_fasttok.v1.wrapping import Call, fastai_module, wrap
 
 
 def repair_pinning() -> None:
@@ -91,27 +83,19 @@ def _retry_with_boolean_mask(call: Call) -> Any:
 
 
 def repair_qrnn() -> None:
-    # torch added `unsafe_chunk` when it forbade changing the results of `chunk` in place.
-    if not hasattr(torch, "unsafe_chunk"):
-        return
-    models = fastai_module("text.models")
-    if hasattr(models, "qrnn"):
-        wrap(models.qrnn.QRNNLayer, "forward", before=_separate_gates)
-    else:
-        models.__class__ = _AwaitingQrnn
-
-
-class _AwaitingQrnn(types.ModuleType):
-    """The class of `fastai.text.models` until `qrnn` is imported, which compiles CUDA kernels.
-
-    Python sets a submodule on its package after any kind of import, including an unpickler's.
-    """
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "qrnn":
-            wrap(value.QRNNLayer, "forward", before=_separate_gates)
-            super().__setattr__("__class__", types.ModuleType)
+    """The QRNN's CUDA kernels don't compile with torch 1.11 or later, so it runs without them."""
+    # Importing it calls `load`, which compiles the kernels wherever CUDA is available.
+    name = "torch.utils.cpp_extension"
+    real: Any = sys.modules.get(name)
+    sys.modules[name] = types.SimpleNamespace(load=lambda **_: None)  # type: ignore[assignment]
+    try:
+        qrnn = fastai_module("text.models.qrnn")
+    finally:
+        del sys.modules[name]
+        if real:
+            sys.modules[name] = real
+    qrnn.dispatch_cuda = lambda kernel, in_torch, source: in_torch
+    wrap(qrnn.QRNNLayer, "forward", before=_separate_gates)
 
 
 def _separate_gates(call: Call) -> None:
