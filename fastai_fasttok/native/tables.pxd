@@ -22,7 +22,7 @@ cdef struct Key:
 # Half a cache line. A search starts at a line's first slot, so most take one memory access.
 cdef struct Slot:
     uint64_t low
-    uint64_t high    # 0 while the slot is empty; written last
+    uint64_t high    # 0 while the slot is empty; written last. Read it atomically, because of `touch`
     int32_t ids[3]   # or, if spilled, their count and address
     uint32_t header  # the count in the low 8 bits, and 24 bits for the engine's own use
 

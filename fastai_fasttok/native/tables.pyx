@@ -5,7 +5,7 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport calloc, free
 
 from fastai_fasttok.native.row_buffers cimport append_str
-from fastai_fasttok.native.support cimport prefer_huge_pages, store_release
+from fastai_fasttok.native.support cimport load_relaxed, prefer_huge_pages, store_release
 
 cdef enum:
     FIRST_SLOTS = 1024
@@ -133,7 +133,8 @@ cdef class IdMap:
     cdef bint _resize(self, size_t slots) noexcept nogil:
         cdef size_t i, size = slots * sizeof(Slot)
         cdef Slot* old
-        cdef uint32_t hash
+        cdef Slot* slot
+        cdef uint64_t high
         cdef Slots* grown = <Slots*>calloc(sizeof(Slots) + 64 + size, 1)
         if grown == NULL:
             return False
@@ -143,9 +144,11 @@ cdef class IdMap:
         grown.older = self.current
         for i in range(0 if self.current == NULL else self.current.mask + 1):
             old = self.current.slots + i
-            if old.high:
-                hash = old.high >> 24 if old.high >> 56 == 255 else mix(old.low, old.high)
-                empty_slot(grown, hash)[0] = old[0]
+            high = load_relaxed(&old.high)
+            if high:
+                slot = empty_slot(grown, <uint32_t>(high >> 24 if high >> 56 == 255 else mix(old.low, high)))
+                slot.low, slot.high, slot.header = old.low, high, old.header
+                memcpy(slot.ids, old.ids, sizeof(slot.ids))
         store_release(&self.current, grown)
         return True
 
@@ -168,7 +171,7 @@ cdef inline bint is_full(IdMap table) noexcept nogil:
 
 cdef inline Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
     index &= ~1
-    while table.slots[index & table.mask].high:
+    while load_relaxed(&table.slots[index & table.mask].high):
         index += 1
     return table.slots + (index & table.mask)
 
