@@ -26,7 +26,7 @@ COMPILED_SOURCES := $(shell find fastai_fasttok -name '*.pyx' -o -name '*.px[di]
 COMPILED_SOURCES += fastai_fasttok/inspection/detokenizer.py
 
 .PHONY: demo test $(SUITES) lint docs api benchmark equality fuzz \
-	test-versions test-lowest test-newest test-legacy test-platforms test-arm test-windows \
+	test-versions test-lowest test-newest test-platforms test-arm test-windows \
 	test-windows-short
 
 demo: $(VENV)/built  ## Stock fastai beside ours. CSV=file.csv COLUMN=text uses your own data.
@@ -79,7 +79,7 @@ fuzz:  ## The compiled engines against their references, under three sanitizers.
 
 test-versions: test-lowest test-newest  ## Needs both Pythons: OLDEST=... NEWEST=...
 
-test-lowest test-legacy:
+test-lowest:
 	$(SIDE_BY_SIDE) $(VERSION_SUITES) PYTHON=$(OLDEST) VENV=.venv-lowest FASTAI2=fastai==2.7.19 \
 		BASE=requirements/lowest.txt DEVELOPMENT=requirements/lowest.txt
 

@@ -1,12 +1,8 @@
 """Builds the Cython modules: all of them or, where that fails, none, which still installs."""
 
-import configparser
 import gc
-import importlib.metadata
 import os
-import re
 import sys
-import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -57,25 +53,6 @@ def extension(source: Path) -> Extension:
     )
 
 
-def pip_crashes_on_short_extras() -> bool:
-    """Whether a pip before 24.1 is running this on Python 3.10.
-
-    That evaluates every marker with `extra` as None, and crashes on any that names a version, as
-    "v1" and "v2" do. Every other installer and builder gets setup.cfg's metadata as it stands.
-    """
-    if sys.version_info >= (3, 11) or "PIP_BUILD_TRACKER" not in os.environ:
-        return False
-    pips = importlib.metadata.distributions(name="pip", path=[sysconfig.get_path("purelib")])
-    return any(tuple(map(int, re.findall(r"\d+", pip.version))) < (24, 1) for pip in pips)
-
-
-def without_short_extras() -> dict[str, list[str]]:
-    config = configparser.ConfigParser()
-    config.read("setup.cfg")
-    listed = config["options"]["install_requires"].strip().splitlines()
-    return {"install_requires": [line for line in listed if "extra" not in line]}
-
-
 if __name__ == "__main__":
     gc.disable()  # searching Cython's trees for garbage takes a quarter of its time
     modules = map(extension, [*sorted(Path("fastai_fasttok").rglob("*.pyx")), TYPED_PYTHON])
@@ -100,5 +77,4 @@ if __name__ == "__main__":
         ),
         cmdclass={"build_ext": AllOrNothing},
         options={"build_ext": {"parallel": os.cpu_count()}},
-        **(without_short_extras() if pip_crashes_on_short_extras() else {}),
     )

@@ -10,7 +10,6 @@ import platform
 import sysconfig
 import tempfile
 import tokenize
-import warnings
 from pathlib import Path
 
 from benchmarks.harness import in_fresh_process, measure, report
@@ -19,16 +18,6 @@ from fastai_fasttok import FastTokenizer
 # Some tests are invalid on purpose, and installed packages differ from machine to machine.
 LEFT_OUT = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
 SUBWORDS = 50_000
-LENGTHS = (100_000, 1_000_000, 10_000_000)
-# Each is a prefix, a part to repeat and a suffix. `tokenize` takes quadratic time on the last two.
-SHAPES = {
-    "one line": ("", "total = addOne(x) + 1; ", ""),
-    "one name": ("", "aB_", ""),
-    "unclosed brackets (the error token)": ("", "(", ""),
-    "one docstring": ('"""', "A line of text.\n", '"""'),
-    "unclosed quotes": ("", "'\\", ""),
-    "blanks before a stray character": ("x", " ", "$"),
-}
 
 
 def read_sources(rows):
@@ -67,20 +56,6 @@ def time_ours(rows, method, vocab, n_cpus):
     return measure(lambda: getattr(FastTokenizer.from_cubert(vocab, n_cpus), method)(sources))[1]
 
 
-def time_one_file(shape, length):
-    if shape in SHAPES:
-        start, part, end = SHAPES[shape]
-        source = start + part * (length // len(part)) + end
-        warnings.simplefilter("ignore" if part == "(" else "error")
-    else:
-        # Cut where a class starts, since a source that can't be lexed would be less work.
-        source = "\n".join(read_sources(None))
-        source = source[: source.rindex("\n\n\nclass ", 0, length)]
-        warnings.simplefilter("error")
-    tokenizer = FastTokenizer.from_cubert(n_cpus=1)
-    return measure(lambda: tokenizer.encode([source]))[1] | {"characters": len(source)}
-
-
 def speed(rows, repeat):
     sources = read_sources(rows)
     megabytes = sum(len(source.encode()) for source in sources) / 1e6
@@ -111,24 +86,12 @@ def speed(rows, repeat):
     ]
 
 
-def scaling(lengths, repeat):
-    """Time is linear in a file's length if the cost of a character doesn't grow along a row."""
-    table = []
-    for shape in ("the standard library", *SHAPES):
-        table.append({"one file of": shape})
-        for length in lengths:
-            run = in_fresh_process(time_one_file, shape, length, cores=1, repeat=repeat)
-            table[-1][f"ns/character at {length:,}"] = run["seconds"] / run["characters"] * 1e9
-    return table
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="a quick run on this many files")
     rows = parser.parse_args().rows
     repeat = 1 if rows else 3
     report("cubert", speed(rows, repeat))
-    report("cubert-scaling", scaling(LENGTHS[:2] if rows else LENGTHS, repeat))
 
 
 if __name__ == "__main__":

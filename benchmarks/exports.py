@@ -7,7 +7,7 @@ import zlib
 from benchmarks.harness import in_fresh_process, measure, read_table, report, scratch_file
 
 TRAINING_ROWS = 2000
-NEW_ROWS = 8000
+NEW_ROWS = 3000
 PREDICTIONS = 50
 TINY_LSTM = {"emb_sz": 8, "n_hid": 8, "n_layers": 1}
 

@@ -170,6 +170,17 @@ def _median_run(runs):
     return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
 
 
+def beside(work, baseline, run, baseline_run):
+    """A table's row for a run and its baseline."""
+    return {
+        "work": work,
+        "ms": run["seconds"] * 1000,
+        "baseline": baseline,
+        "baseline, ms": baseline_run["seconds"] * 1000,
+        "times the baseline": run["seconds"] / baseline_run["seconds"],
+    }
+
+
 def report(name, rows):
     """Print `rows`, which are dicts with the same keys, as a table, and store them."""
     RESULTS.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Times `encode` on two million rows, with and without protected strings, a rule or a vocab."""
+"""Times `encode` with and without protected strings, a rule or a vocab."""
 
 import argparse
 import json
@@ -14,7 +14,6 @@ from benchmarks.harness import (
     report,
     scratch_file,
 )
-from benchmarks.scaling import COPIES
 
 PLAIN = "plain"
 
@@ -38,31 +37,20 @@ def words_of(column, wanted):
     return random.Random(0).sample(words, min(len(words), 1000))
 
 
-def with_rule(stage, rule, first=False):
-    from fastai_fasttok.engines.rules import stock
+def with_rule(stage, rule):
+    from fastai_fasttok import FastTokenizer
 
-    return {stage: [rule, *stock(1, stage)] if first else [*stock(1, stage), rule]}
+    return {stage: [*getattr(FastTokenizer(), stage), rule]}
 
 
-# Each case's arguments for `FastTokenizer`, given the column. The slow ones are measured once.
-SLOW = {
-    "a post-rule that drops a word": lambda _: with_rule("post_rules", without_the),
-    "a pre-rule with a regular expression": lambda _: with_rule("pre_rules", mask_numbers),
-}
+# Each case's arguments for `FastTokenizer`, given the column.
 CASES = {
     PLAIN: lambda _: {},
-    "`protect`, in a few rows": lambda _: {"protect": ["<ent>", "[deleted]", "TL;DR"]},
     "`protect`, in every row": lambda _: {"protect": ["<ent>"]},
-    "`protect`, 1,000 tags, in every row": lambda _: {
-        "protect": ["<ent>", *(f"<extra_id_{number}>" for number in range(999))]
-    },
-    "`protect`, 1,000 capitalized words": lambda texts: {"protect": words_of(texts, str.istitle)},
     "`protect`, 1,000 lower-case words": lambda texts: {"protect": words_of(texts, str.islower)},
-    "a last pre-rule that returns its text": lambda _: with_rule("pre_rules", unchanged),
-    "a first pre-rule that returns its text": lambda _: with_rule("pre_rules", unchanged, True),
-    "a last post-rule that returns its tokens": lambda _: with_rule("post_rules", unchanged),
-    "a first post-rule that returns its tokens": lambda _: with_rule("post_rules", unchanged, True),
-    **SLOW,
+    "a pre-rule that returns its text": lambda _: with_rule("pre_rules", unchanged),
+    "a pre-rule with a regular expression": lambda _: with_rule("pre_rules", mask_numbers),
+    "a post-rule that drops a word": lambda _: with_rule("post_rules", without_the),
 }
 
 # Each case's method and its arguments, beside a `vocab` of the corpus's 50,000 most common tokens.
@@ -76,18 +64,16 @@ WITH_VOCAB = {
 def write_vocab(rows):
     from fastai_fasttok import FastTokenizer
 
-    corpus = FastTokenizer().encode(read_table("comments", rows, COPIES).text)
+    corpus = FastTokenizer().encode(read_table("comments", rows).text)
     vocab, figures = measure(lambda: corpus.vocab(max_vocab=50_000))
     scratch_file("vocab.json").write_text(json.dumps(vocab))
     return figures
 
 
 def time_case(case, rows, n_cpus):
-    import spacy  # noqa: F401
-
     from fastai_fasttok import FastTokenizer
 
-    column = read_table("comments", rows, COPIES).text
+    column = read_table("comments", rows).text
     if "every row" in case:
         column = column.str.replace(" ", " <ent> ", n=1)
     options, method, arguments = {}, "encode", {}
@@ -109,16 +95,13 @@ def compare(rows):
 
     in_fresh_process(write_vocab, rows)
     cases = [*CASES, *WITH_VOCAB]
-    quick = [case for case in cases if case not in SLOW]
-    runs = dict(zip(quick, in_turns(*(call(case, 2) for case in quick), repeat=5), strict=True))
-    runs |= {case: call(case, 2)() for case in SLOW}
-    for case in cases:
-        plain, two = runs[PLAIN]["seconds"], runs[case]["seconds"]
+    runs = in_turns(*(call(case, cores) for case in cases for cores in (2, 1)), repeat=3)
+    for case, two, one in zip(cases, runs[::2], runs[1::2], strict=True):
         yield {
             "with": case,
-            "two cores, s": two,
-            "times plain": two / plain,
-            "one core, s": None if "protect" in case else call(case, 1)()["seconds"],
+            "two cores, s": two["seconds"],
+            "times plain": two["seconds"] / runs[0]["seconds"],
+            "one core, s": one["seconds"],
         }
 
 

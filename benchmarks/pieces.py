@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks.harness import (
+    beside,
     fresh_call,
     in_fresh_process,
     in_turns,
@@ -49,16 +50,6 @@ def time_decode(fastai, rows, decodes):
     tokenizer, texts = FastTokenizer(fastai=fastai), read_texts("comments")[:rows]
     tokens, figures = measure(lambda: tokenizer.process_all(texts))
     return measure(lambda: tokenizer.decode(tokens))[1] if decodes else figures
-
-
-def beside(work, baseline, run, base):
-    figures = {"seconds": run["seconds"], "baseline's seconds": base["seconds"]}
-    return {
-        "work": work,
-        "baseline": baseline,
-        **figures,
-        "ratio": run["seconds"] / base["seconds"],
-    }
 
 
 def table(rows):

@@ -3,24 +3,17 @@
 import argparse
 import functools
 import itertools
-import platform
-import subprocess
 
 from benchmarks.harness import (
-    CORPORA,
     fresh_call,
-    has_corpus,
-    in_fresh_process,
     in_turns,
     measure,
     read_table,
     report,
-    scratch_file,
 )
 
 COPIES = 10
 BATCHES = 500
-FLOOR = CORPORA.parent / "floor.cpp"
 
 
 def time_arrow(corpus, rows, copies):
@@ -36,19 +29,7 @@ def time_arrow(corpus, rows, copies):
     return {**measure(work, rows=len(column))[1], "rows": len(column)}
 
 
-def time_floor(corpus, rows, copies):
-    """A C++ program that only splits at spaces and numbers the words. It times itself."""
-    program, text = scratch_file("floor"), scratch_file(f"{corpus}-{copies}.txt")
-    if not program.exists():
-        subprocess.run(["g++", "-O3", "-march=native", FLOOR, "-o", program], check=True)
-    if not text.exists():
-        text.write_text(" ".join(read_table(corpus, rows, copies).text), "utf-8")
-    return {"seconds": float(subprocess.check_output([program, text]).split()[0])}
-
-
 def time_encode(corpus, rows, copies, fastai, n_cpus):
-    import spacy  # noqa: F401
-
     from fastai_fasttok import FastTokenizer
 
     column = read_table(corpus, rows, copies).text
@@ -74,31 +55,12 @@ def time_v1(kind, rows):
 
 
 def time_v2(kind, rows):
-    import spacy  # noqa: F401
-
     from fastai_fasttok import v2
 
-    from fastai.text.all import CategoryBlock, ColReader, MultiCategoryBlock
-
     table = read_table("comments", rows, COPIES)
-    from_df = functools.partial(v2.TextDataLoaders.from_df, table, text_col="text")
-    if kind == "multi-label":
-        table["label"] += " " + table.label.str[0]
-
-    def from_block():
-        blocks = v2.TextBlock.from_df("text"), CategoryBlock
-        readers = {"get_x": ColReader("text"), "get_y": ColReader("label")}
-        return v2.DataBlock(blocks, **readers).dataloaders(table)
-
-    work = {
-        "language model": lambda: from_df(is_lm=True),
-        "classifier": lambda: from_df(label_col="label"),
-        "multi-label": lambda: from_df(
-            label_col="label", label_delim=" ", y_block=MultiCategoryBlock
-        ),
-        "DataBlock": from_block,
-    }[kind]
-    return time_batches(lambda: work().train, len(table))
+    options = {"is_lm": True} if kind == "language model" else {"label_col": "label"}
+    from_df = functools.partial(v2.TextDataLoaders.from_df, table, text_col="text", **options)
+    return time_batches(lambda: from_df().train, len(table))
 
 
 def time_batches(make_loader, rows):
@@ -115,38 +77,31 @@ def time_batches(make_loader, rows):
 
 def compare_encode(*data):
     """A row of results for each version of fastai."""
-    versions = (1, 2) if data[0] == "comments" else (1,)
+    versions = 1, 2
     ours = {
         (fastai, cores): fresh_call(time_encode, *data, fastai, cores, cores=cores)
         for fastai, cores in itertools.product(versions, (1, 2))
     }
     arrow, *runs = in_turns(fresh_call(time_arrow, *data, cores=1), *ours.values(), repeat=3)
     seconds = {key: run["seconds"] for key, run in zip(ours, runs, strict=True)}
-    floor = None
-    if FLOOR.exists() and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
-        floor = in_fresh_process(time_floor, *data, cores=1, repeat=3)["seconds"]
     for fastai in versions:
         one, two = seconds[fastai, 1], seconds[fastai, 2]
         yield {
-            "corpus": data[0],
             "rows": f"{arrow['rows']:,}",
             "rules": f"fastai {fastai}",
             "Arrow, s": arrow["seconds"],
-            "floor, s": floor,
             "one core, s": one,
             "one core / Arrow": one / arrow["seconds"],
-            "one core / floor": one / floor if floor else None,
             "two cores, s": two,
             "one core / two": one / two,
         }
 
 
 def compare_from_df(rows):
-    kinds = "language model", "classifier", "multi-label", "DataBlock"
     ours = {
         (version, kind): fresh_call(function, kind, rows, overlay=version, cores=2)
-        for version, function, count in (("v1", time_v1, 2), ("v2", time_v2, 4))
-        for kind in kinds[:count]
+        for version, function in (("v1", time_v1), ("v2", time_v2))
+        for kind in ("language model", "classifier")
     }
     baseline = fresh_call(time_arrow, "comments", rows, COPIES, cores=1)
     arrow, *runs = in_turns(baseline, *ours.values(), repeat=3)
@@ -167,8 +122,6 @@ def main():
     parser.add_argument("--rows", type=int, help="only the first rows, to try the script")
     rows = parser.parse_args().rows
     table = [row for copies in (1, COPIES) for row in compare_encode("comments", rows, copies)]
-    for corpus in filter(has_corpus, ("posts", "emotions", "languages")):
-        table += compare_encode(corpus, rows, 1)
     report("cores", table)
     report("two-million", list(compare_from_df(rows)))
 

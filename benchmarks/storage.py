@@ -1,11 +1,10 @@
-"""Stored corpora: `fasttok encode`, awkward inputs, opening a corpus, and a cached `from_df`.
+"""Stored corpora: `fasttok encode`, and `encode_files` on awkward inputs.
 
 python -m benchmarks.storage [--rows N]
 """
 
 import argparse
 import csv
-import importlib
 import io
 import json
 import resource
@@ -18,7 +17,7 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.harness import in_fresh_process, measure, read_corpus, report
+from benchmarks.harness import beside, in_fresh_process, measure, read_corpus, report
 from benchmarks.scaled import scaled_texts
 
 COPIES = 10
@@ -118,7 +117,6 @@ def encode_inputs(folder, pattern):
     warnings.simplefilter("ignore")
     widths = {"wide.csv": KEPT_COLUMNS, "narrow-*": KEPT_COLUMNS // 8}
     keep = list(map(str, range(widths[pattern]))) if pattern in widths else "label"
-    # Made before the timing, since importing spaCy would hide a slow reader.
     tokenizer = FastTokenizer()
 
     def work(output):
@@ -152,41 +150,6 @@ def run_script(source, output):
     return time_process("-c", SCRIPT, source, output)
 
 
-def open_corpus(path, rows, use):
-    """Time loading. With `use`, also read one row (which checks its shard) and all lengths."""
-
-    def work():
-        from fastai_fasttok import TokenizedCorpus
-
-        corpus = TokenizedCorpus.load(path)
-        assert len(corpus) == rows
-        return use and (corpus[rows // 2].sum(), corpus.lengths.max(), corpus.columns["label"][0])
-
-    return measure(work)[1]
-
-
-def from_df(version, rows, cache_dir):
-    """Time a language model's data. Making the tokenizer isn't cached, so it is kept separate."""
-    import pandas as pd
-    import spacy
-
-    fast = importlib.import_module(f"fastai_fasttok.{version}")
-    frame = pd.DataFrame(read_corpus("comments")[:rows])
-    spacy.blank("en")
-    tokenizer, making = measure(lambda: fast.FastTokenizer(cache_dir=cache_dir))
-    if version == "v1":
-        from fastai.text import TextLMDataBunch
-
-        tables = frame[: rows * 9 // 10], frame[rows * 9 // 10 :]
-        columns = {"text_cols": "text", "label_cols": "label"}
-        build = partial(TextLMDataBunch.from_df, ".", *tables, tokenizer=tokenizer, **columns)
-    else:
-        build = partial(
-            fast.TextDataLoaders.from_df, frame, text_col="text", is_lm=True, tok=tokenizer
-        )
-    return {**measure(build)[1], "making": making["seconds"]}
-
-
 def encoding(folder, rows):
     for name, count in (("small", rows), ("large", COPIES * rows)):
         source = folder / f"{name}.csv"
@@ -203,43 +166,10 @@ def encoding(folder, rows):
         }
 
 
-def beside_baseline(work, baseline, run, baseline_run):
-    return {
-        "work": work,
-        "seconds": run["seconds"],
-        "baseline": baseline,
-        "baseline, s": baseline_run["seconds"],
-        "times the baseline": run["seconds"] / baseline_run["seconds"],
-    }
-
-
 def awkward_inputs(folder):
     run = cache(partial(in_fresh_process, encode_inputs, folder, repeat=3))
     for work, (baseline, pattern, baseline_pattern) in AWKWARD_INPUTS.items():
-        yield beside_baseline(work, baseline, run(pattern), run(baseline_pattern))
-
-
-def opening(path, rows):
-    for work, use in (("load", False), ("load, a row, all lengths and a label", True)):
-        figures = in_fresh_process(open_corpus, str(path), rows, use, repeat=5)
-        yield {"rows": f"{rows:,}", "work, imports included": work, **figures}
-
-
-def caching(cache_dir, rows):
-    cases = {"no cache": None, "filling the cache": cache_dir, "cached": cache_dir}
-    for version in ("v1", "v2"):
-        plain = None
-        for case, folder in cases.items():
-            run = in_fresh_process(from_df, version, rows, folder, overlay=version)
-            plain = plain or run
-            yield {
-                "fastai": version,
-                "from_df": case,
-                "seconds": run["seconds"],
-                "speed-up": plain["seconds"] / run["seconds"],
-                "with making the tokenizer": (plain["seconds"] + plain["making"])
-                / (run["seconds"] + run["making"]),
-            }
+        yield beside(work, baseline, run(pattern), run(baseline_pattern))
 
 
 def main():
@@ -251,8 +181,6 @@ def main():
         in_fresh_process(write_awkward_inputs, temporary, rows)
         report("storage_inputs", list(awkward_inputs(temporary)))
         report("storage_encode", list(encoding(folder, rows)))
-        report("storage_open", list(opening(folder / "large", COPIES * rows)))
-        report("storage_cache", list(caching(str(folder / "cache"), rows)))
 
 
 if __name__ == "__main__":

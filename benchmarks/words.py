@@ -16,8 +16,6 @@ STOCK = "stock fastai 1"
 
 
 def ours():
-    import spacy  # noqa: F401
-
     from fastai_fasttok import FastTokenizer
 
     return lambda: FastTokenizer(n_cpus=1).process_all

@@ -11,6 +11,7 @@ from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.protect import ProtectingEngine
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.texts import Markers, Texts
 
 
 def from_recipe(recipe):
@@ -96,3 +97,8 @@ def treat_corpora_as_large(monkeypatch):
 def without_compiled_modules(monkeypatch):
     monkeypatch.setattr(compiled, "available", lambda: False)
     monkeypatch.setattr(compiled, "arrays", fallbacks)
+
+
+def encode_columns(tokenizer, columns, **markers):
+    """`encode` for several text columns, with `bos`, `eos` and `fields` as fastai adds them."""
+    return tokenizer.pipeline.encode(Texts.check(columns, Markers(**markers)))

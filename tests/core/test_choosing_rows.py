@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import TokenizedCorpus
 from fastai_fasttok.errors import InputTypeError
-from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.texts import Markers
-from tests.helpers import use_small_shards
+from tests.helpers import use_small_shards, without_compiled_modules
 from tests.storage.helpers import splitter
 
 TEXTS = ["", "a b a", "", "c a d e f b", "g", "", "a g", "h h h h", ""]
@@ -26,7 +24,8 @@ MASK = [row in (1, 3, 8) for row in range(len(TEXTS))]
 def corpus(request, tmp_path_factory):
     before = ["not chosen"] * 3 if request.param == "a stored slice" else []
     corpus = splitter().encode(before + TEXTS)
-    corpus.columns, corpus.markers = pa.table({"text": before + TEXTS}), Markers(bos=True)
+    corpus.columns = pa.table({"text": before + TEXTS})
+    corpus.markers = corpus.markers._replace(bos=True)
     if request.param == "in memory":
         return corpus
     path = tmp_path_factory.mktemp("corpus")
@@ -49,7 +48,7 @@ def assert_holds(corpus, rows):
 def test_any_row_numbers(corpus, rows, is_compiled):
     with pytest.MonkeyPatch.context() as patch:
         if not is_compiled:
-            patch.setattr(compiled, "arrays", fallbacks)
+            without_compiled_modules(patch)
         assert_holds(corpus[rows], rows)
 
 
@@ -76,7 +75,7 @@ def test_the_result_is_a_whole_corpus(corpus, tmp_path):
     for each in (pickle.loads(pickle.dumps(chosen)), TokenizedCorpus.load(tmp_path / "chosen")):
         assert_holds(each, [7, 1, 1, 3])
         assert_holds(each[[3, 0]], [3, 7])
-        assert each.markers == Markers(bos=True)
+        assert each.markers == (True, False, False)
     assert len(corpus[:0][[]]) == 0
 
 

@@ -24,14 +24,16 @@ def test_a_pickle_does_not_grow_with_use_and_names_no_file(tmp_path):
         assert str(place).encode() not in before
 
 
-def test_a_pickle_gives_its_tokens_without_spacy():
+def test_a_pickle_gives_its_tokens_and_ids_without_fastai_torch_or_spacy():
     program = (
-        "import pickle, sys; sys.modules['spacy'] = None\n"
-        f"print(pickle.load(sys.stdin.buffer).process_text({TEXT!r}))"
+        "import pickle, sys\n"
+        "sys.modules.update(dict.fromkeys(['fastai', 'torch', 'spacy', 'pandas']))\n"
+        "tokenizer, vocab = pickle.load(sys.stdin.buffer)\n"
+        f"print(tokenizer.process_text({TEXT!r}), tokenizer.encode(['do it'], vocab=vocab).ids)"
     )
-    pickled = pickle.dumps(FastTokenizer(protect=["<ent>", "</ent>"]))
+    pickled = pickle.dumps((FastTokenizer(protect=["<ent>", "</ent>"]), ["xxunk", "do"]))
     output = subprocess.check_output([sys.executable, "-c", program], input=pickled)
-    assert output.decode().strip() == repr(TOKENS)
+    assert output.decode().strip() == f"{TOKENS} [1 0]"
 
 
 def test_lambdas_are_pickled_and_attributes_can_still_be_changed():
@@ -46,7 +48,7 @@ def test_format_1_opens():
     tokenizer, corpus = pickle.loads((STORED / "tokenizer-and-corpus-1.pkl").read_bytes())
     assert tokenizer.process_text(TEXT) == TOKENS
     assert corpus.to_lists() == [TOKENS]
-    assert corpus.recipe == tokenizer.pipeline.recipe
+    assert corpus.recipe == tokenizer.encode([]).recipe
 
 
 @needs_numpy_2

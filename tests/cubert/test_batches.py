@@ -7,11 +7,8 @@ from pathlib import Path
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.engines.pretrained import require_model_inputs
 from fastai_fasttok.errors import FormatError, InputError
-from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import Texts
-from tests.helpers import from_recipe
+from tests.helpers import encode_columns, from_recipe
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<pad>_", "<EOS>_", "[CLS]_", "[SEP]_", NEWLINE, "a_", *map(chr, range(32, 127))]
@@ -52,15 +49,13 @@ def test_every_route_gives_berts_inputs(vocab, columns):
         FastTokenizer.from_cubert(vocab).encode_padded(*columns, max_length=12, truncation=True),
     ):
         assert {key: array.tolist() for key, array in arrays.items()} == expected
-    rows = [row.tolist() for row in tokenizer.pipeline.encode(Texts(columns))]
+    rows = [row.tolist() for row in encode_columns(tokenizer, columns)]
     assert rows == [[number for number in row if number] for row in expected["input_ids"]]
 
 
 def test_without_max_length_rows_get_no_special_tokens(vocab):
     tokenizer = FastTokenizer.from_cubert(vocab)
-    assert tokenizer.pipeline.encode(Texts([["a"]] * 3))[0].tolist() == [5, 4] * 3
-    with pytest.raises(InputError, match="Pass max_length="):
-        require_model_inputs(tokenizer.pipeline.engine)
+    assert encode_columns(tokenizer, [["a"]] * 3)[0].tolist() == [5, 4] * 3
 
 
 def test_special_ids_and_decoding(vocab):
@@ -75,7 +70,7 @@ def test_code_that_cannot_be_lexed_is_still_named(vocab):
     with pytest.warns(FastTokWarning, match="can't be lexed.*row 1"):
         tokenizer.encode_padded(["a", "a"], ["a", "f("])
     with pytest.warns(FastTokWarning, match="1 row.*can't be lexed.*row 1"):
-        tokenizer.pipeline.encode(Texts([["a", "f("], ["a", "f("]]))
+        encode_columns(tokenizer, [["a", "f("], ["a", "f("]])
 
 
 def test_what_is_refused(vocab):
@@ -97,7 +92,7 @@ def test_what_is_refused(vocab):
 
 def test_a_stored_recipe_of_version_2():
     state = json.loads((Path(__file__).parent / "stored" / "recipe-2.json").read_text())
-    assert from_recipe(Recipe.from_state(state)).encode(["a\na"])[0].tolist() == [2, 5, 4, 5, 3]
+    assert from_recipe(state).encode(["a\na"])[0].tolist() == [2, 5, 4, 5, 3]
     state["settings"]["version"] = 3
     with pytest.raises(FormatError, match="Upgrade"):
-        from_recipe(Recipe.from_state(state))
+        from_recipe(state)

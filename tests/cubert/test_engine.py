@@ -10,12 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.cubert.engine import CubertEngine
-from fastai_fasttok.engines.cubert.settings import check_settings
-from fastai_fasttok.native.id_arrays import to_strings
-from fastai_fasttok.native.word_cache import WordCache
-from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import Texts
 from tests.helpers import from_recipe
 from tests.shared import ROOT
 
@@ -35,8 +29,7 @@ def new_names(first, count):
 
 
 def test_a_stored_recipe_of_version_1():
-    recipe = Recipe.from_state(json.loads(STORED.read_text()))
-    assert from_recipe(recipe).process_text(SOURCE) == SUBWORDS
+    assert from_recipe(json.loads(STORED.read_text())).process_text(SOURCE) == SUBWORDS
 
 
 def test_a_pickle_holds_the_vocabulary_and_names_no_file(tmp_path):
@@ -45,7 +38,7 @@ def test_a_pickle_holds_the_vocabulary_and_names_no_file(tmp_path):
     path.write_text("\n".join(state["settings"]["vocabulary"]))
     tokenizer = FastTokenizer.from_cubert(path, **OPTIONS)
     path.unlink()
-    assert tokenizer.pipeline.recipe.settings == state["settings"]
+    assert tokenizer.encode([]).recipe == from_recipe(state).encode([]).recipe
     data = pickle.dumps(tokenizer)
     assert b"subwords.txt" not in data
     assert pickle.loads(data).process_text(SOURCE) == SUBWORDS
@@ -66,13 +59,13 @@ def test_threads_give_the_corpus_of_one_core():
 
 
 def test_a_shared_cache_stays_within_its_bound_with_the_same_tokens():
-    cache = WordCache(1 << 19)
-    engine = CubertEngine(check_settings(None, [], [], 15, None), cache)
+    tokenizer = FastTokenizer.from_cubert()
+    engine = tokenizer.pipeline.engine
+    engine.limit_cache(1 << 19)
     sources = [new_names(first * 1000, 1000) for first in range(40)]
     with ThreadPoolExecutor(4) as pool:
-        chunks = list(pool.map(engine.encode, [Texts([[source]]) for source in sources]))
-    assert cache.nbytes <= cache.max_bytes
-    rows = [to_strings([chunk[:3]])[0] for chunk in chunks]
+        rows = list(pool.map(tokenizer.process_text, sources))
+    assert engine.cache.nbytes <= 1 << 19
     assert rows == FastTokenizer.from_cubert().process_all(sources)
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.inspection import decode
-from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import fuzzing
+from tests.helpers import encode_columns
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<EOS>_", "<pad>_", NEWLINE, "ab", "abc", "cd_", "é", *map(chr, range(32, 127))]
@@ -64,8 +64,8 @@ def test_the_last_sentence_ends_in_one_newline(load, source, skipped, pieces):
 
 
 def test_markers_are_left_out(tokenizer):
-    texts = Texts.check([["ab"], ["abc"]], Markers(bos=True, eos=True, fields=True))
-    assert tokenizer.pipeline.encode(texts).tokens(0) == ["ab", "_", NEWLINE, "abc", "_", NEWLINE]
+    corpus = encode_columns(tokenizer, [["ab"], ["abc"]], bos=True, eos=True, fields=True)
+    assert corpus.tokens(0) == ["ab", "_", NEWLINE, "abc", "_", NEWLINE]
 
 
 @pytest.mark.filterwarnings("ignore:.*can't be lexed")
@@ -80,14 +80,14 @@ def test_subwords_decode_to_their_token(tokenizer, rng, text):
 
 def test_ids_decode_to_readable_code(tokenizer):
     source = "def getX(a):\n\tif a^1:  # Hi\n\t\treturn '中\\n'\n\n\t___NL___, ___INDENT___a\nb"
-    assert decode.decode_ids(tokenizer.pipeline, tokenizer.encode([source])[0]) == (
+    assert tokenizer.decode(tokenizer.encode([source])[0]) == (
         "def getX ( a ) :\n\tif a ^ 1 : # Hi\n\t\treturn '中\\n'\n\n\t___NL___ , ___INDENT___a\nb"
     )
 
 
 def test_decoded_code_gives_the_same_ids(tokenizer):
     ids = tokenizer.encode([inspect.getsource(textwrap)])[0].tolist()
-    assert tokenizer.encode([decode.decode_ids(tokenizer.pipeline, ids)])[0].tolist() == ids
+    assert tokenizer.encode([tokenizer.decode(ids)])[0].tolist() == ids
 
 
 @pytest.mark.parametrize(
@@ -101,13 +101,13 @@ def test_decoded_code_gives_the_same_ids(tokenizer):
     ],
 )
 def test_fragments_decode(tokenizer, subwords, text):
-    assert decode.decode_ids(tokenizer.pipeline, [ENTRIES.index(c) for c in subwords]) == text
+    assert tokenizer.decode([ENTRIES.index(c) for c in subwords]) == text
 
 
 @pytest.mark.parametrize("number", [-100, len(ENTRIES)])
 def test_foreign_ids_are_refused(tokenizer, number):
     with pytest.raises(InputError, match=f"{number}, which is not an id"):
-        decode.decode_ids(tokenizer.pipeline, [number])
+        tokenizer.decode([number])
 
 
 def test_padding(load, tokenizer):

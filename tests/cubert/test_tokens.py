@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.inspection import decode
-from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import fuzzing, reference
+from tests.helpers import encode_columns
 from tests.shared import cases, shared_path
 
 FAILURE = ["___^", "ERROR^", "___", "___EOS___"]
@@ -161,9 +161,9 @@ def test_one_warning_for_all_rows_that_cannot_be_lexed(n_cpus):
 
 
 def test_markers_are_never_lexed():
-    texts = Texts.check([["  a", "# b"], ["c", "("]], Markers(bos=True, eos=True, fields=True))
+    tokenizer, columns = FastTokenizer.from_cubert(max_piece_length=4), [["  a", "# b"], ["c", "("]]
     with pytest.warns(FastTokWarning, match="the first is row 1"):
-        rows = FastTokenizer.from_cubert(max_piece_length=4).pipeline.encode(texts).to_lists()
+        rows = encode_columns(tokenizer, columns, bos=True, eos=True, fields=True).to_lists()
     assert ["|".join(row).replace("___", "") for row in rows] == [
         "xxbos|xxfld|1|INDENT  |a|DEDENT|EOS|xxfld|2|c|EOS|xxeos",
         "xxbos|xxfld|1|#^| ^|b|NL|EOS|xxfld|2|^|ERRO^|R^||EOS|xxeos",

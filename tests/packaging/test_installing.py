@@ -1,6 +1,5 @@
 """The package runs its main job once installed, away from the checkout."""
 
-import email
 import os
 import shutil
 import subprocess
@@ -25,7 +24,7 @@ with warnings.catch_warnings(record=True) as caught:
 assert fastai_fasttok.__file__.startswith(sys.argv[1]), fastai_fasttok.__file__
 assert data.train_ds.x[0].text == "xxbos xxmaj hello , xxup world xxrep 4 !"
 ours = [warning for warning in caught if warning.category is fastai_fasttok.FastTokWarning]
-print(tokenizer.pipeline.engine.name, len(ours))
+print(repr(tokenizer).split("engine: ")[1].split(",")[0], len(ours))
 """
 
 
@@ -83,23 +82,6 @@ def test_from_the_wheel_built_from_the_sdist(distributions, tmp_path):
     sources = ROOT.glob("fastai_fasttok/**/*.pyx")
     assert compiled > {source.relative_to(ROOT).with_suffix("").as_posix() for source in sources}
     assert install_and_work(distributions[1], tmp_path) == ["words", "0"]
-
-
-@pytest.mark.parametrize("pip_version", ["23.2.1", "24.2", "25.2"])
-def test_older_pips_understand_the_extras(pip_version, distributions, tmp_path):
-    run(sys.executable, "-m", "pip", "install", "-t", tmp_path, f"pip=={pip_version}", cwd=tmp_path)
-    program = (
-        "import sys\nfrom pip._vendor.packaging.requirements import Requirement\n"
-        "wanted = [r for r in map(Requirement, sys.argv[1:]) if r.name == 'fastai']\n"
-        "for extra in ('', 'hf', 'v1', 'v2', 'fastai1', 'fastai2'):\n"
-        "    print([r.specifier.contains('1.0.61') for r in wanted"
-        " if r.marker.evaluate({'extra': extra})])"
-    )
-    wheel = zipfile.ZipFile(distributions[1])
-    metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA")))
-    listed = email.message_from_bytes(metadata).get_all("Requires-Dist")
-    output = run(sys.executable, "-c", program, *listed, cwd=tmp_path)
-    assert output.split() == ["[]", "[]", *["[True]", "[False]"] * 2]
 
 
 def test_from_a_git_url_with_a_compiler_that_fails_part_of_the_way(clone, tmp_path):

@@ -20,7 +20,7 @@ TARGETS = [
     *((platform, python) for platform in (*LINUX, APPLE, WINDOWS) for python in ("3.10", "3.15")),
     *((INTEL_MAC, python) for python in ("3.10", "3.12")),
 ]
-MAJOR_VERSIONS = {"hf,dask": None, "v1": "1", "fastai1": "1", "v2": "2", "fastai2": "2"}
+MAJOR_VERSIONS = {"hf,dask": None, "fastai1": "1", "fastai2": "2"}
 
 
 def run(*command, cwd=ROOT, given=None):

@@ -1,7 +1,7 @@
 """Corpora whose pickles are kept in `stored/pinned-*`. See `tests.released`."""
 
 from fastai_fasttok import TokenizedCorpus
-from fastai_fasttok.native.id_arrays import number_tokens
+from tests.corpora import corpus_of
 from tests.released import stored_corpus
 
 
@@ -10,7 +10,7 @@ class Annotated(TokenizedCorpus):
 
 
 def subclass():
-    corpus = Annotated(*number_tokens([["a", "b"], ["b"]]))
+    corpus = corpus_of([["a", "b"], ["b"]], Annotated)
     corpus.note = "mine"
     return corpus
 

@@ -9,13 +9,9 @@ import warnings
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.store import fingerprint
-from fastai_fasttok.store.fingerprint import recipe_key, result_key
-from fastai_fasttok.texts import Markers, Texts
+from tests.helpers import encode_columns
 from tests.storage.helpers import (
     assert_same,
     flip_byte,
@@ -40,8 +36,8 @@ def defined(source):
 
 
 def test_a_result_is_reused(tmp_path):
-    texts = Texts([TEXTS, TEXTS], Markers(bos=True, fields=True))
-    first, second = (FastTokenizer(cache_dir=tmp_path).pipeline.encode(texts) for _ in range(2))
+    tokenizers = [FastTokenizer(cache_dir=tmp_path) for _ in range(2)]
+    first, second = (encode_columns(t, [TEXTS, TEXTS], bos=True, fields=True) for t in tokenizers)
     assert (from_cache(first), from_cache(second)) == (False, True)
     assert_same(second, first)
     assert (second.recipe, second.markers) == (first.recipe, first.markers)
@@ -66,25 +62,19 @@ def test_every_setting_has_an_entry_of_its_own(tmp_path):
     assert not from_cache(tokenizer.encode(TEXTS))
 
 
-rows = st.lists(st.text("aé😀\0", max_size=2), min_size=1, max_size=3)
-inputs = st.tuples(rows, st.integers(1, 2), st.builds(Markers, *[st.booleans()] * 3))
-
-
-@given(inputs, inputs)
-def test_keys_are_equal_only_for_equal_texts(first, second):
-    keys = [result_key("", Texts([r] * count, markers)) for r, count, markers in (first, second)]
-    assert (keys[0] == keys[1]) == (first == second)
-
-
-def test_the_key_sees_where_rows_and_columns_end():
+def test_only_equal_texts_and_markers_share_an_entry(tmp_path):
     tables = [["ab", ""]], [["a", "b"]], [["ab"]], [["a"], ["b"]], [["ab"], [""]], [["\ud800"]]
-    assert len({result_key("", Texts(columns)) for columns in tables}) == len(tables)
+    tokenizer = splitter(cache_dir=tmp_path)
+    for is_cached in (False, True):
+        for table in tables:
+            for markers in ({}, {"bos": True}, {"eos": True}, {"fields": True}):
+                assert from_cache(encode_columns(tokenizer, table, **markers)) == is_cached
 
 
-@given(rows, rows)
-def test_the_key_is_the_same_for_lists_and_arrow(first, second):
-    column = pa.chunked_array([["cut off", *first], [], second], pa.string())[1:]
-    assert result_key("", Texts.check([column])) == result_key("", Texts([first + second]))
+def test_a_list_and_an_arrow_column_share_an_entry(tmp_path):
+    tokenizer = splitter(cache_dir=tmp_path)
+    tokenizer.encode(["é😀", "", "a\0"])
+    assert from_cache(tokenizer.encode(pa.chunked_array([["cut off", "é😀"], [], ["", "a\0"]])[1:]))
 
 
 # In each, X stands for something that the tokens depend on.
@@ -156,15 +146,15 @@ def test_a_rule_that_may_depend_on_anything_is_not_cached(tmp_path, source, caus
     assert not list(tmp_path.iterdir())
 
 
-def test_a_tokenizer_class_is_fingerprinted():
+def test_a_tokenizer_class_is_fingerprinted(tmp_path):
     source = (
         "class Base:\n def __init__(s, lang): s.lang = lang\n def add_special_cases(s, c): pass\n"
         "class rule(Base):\n def __init__(s, lang): super().__init__(lang)\n"
         " def tokenizer(s, text): return text.split(X)"
     )
     classes = [defined(source.replace("X", repr(separator))) for separator in ",,;"]
-    keys = [recipe_key(FastTokenizer(each).pipeline.recipe) for each in classes]
-    assert keys[0] == keys[1] != keys[2]
+    corpora = [FastTokenizer(each, cache_dir=tmp_path).encode(TEXTS) for each in classes]
+    assert list(map(from_cache, corpora)) == [False, True, False]
 
 
 WRITER = """
@@ -236,5 +226,5 @@ def test_a_global_that_a_tokenizer_class_read_has_changed(tmp_path):
 def test_results_from_before_a_correction_are_not_served(tmp_path, monkeypatch):
     splitter(cache_dir=tmp_path).encode(TEXTS)
     assert from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))
-    monkeypatch.setattr(fingerprint, "TOKEN_REVISION", fingerprint.TOKEN_REVISION + 1)
+    monkeypatch.setattr("fastai_fasttok.store.fingerprint.TOKEN_REVISION", -1)
     assert not from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.native.id_arrays import number_tokens
+from tests.corpora import corpus_of
 from tests.helpers import use_small_shards
 from tests.released import small_model
 
@@ -25,7 +25,7 @@ TEXTS = ["the cat sat", "the <b>dog</b> sat \x1b[2J", "", "the café"]
 
 @given(st.lists(st.lists(TOKENS, max_size=20), max_size=8), st.lists(TOKENS, max_size=6))
 def test_the_figures_are_a_plain_counts(rows, vocab):
-    coverage = TokenizedCorpus(*number_tokens(rows)).coverage(vocab)
+    coverage = corpus_of(rows).coverage(vocab)
     counts = Counter(chain.from_iterable(rows))
     unknown = Counter({token: n for token, n in counts.items() if token not in vocab})
     assert (coverage.tokens, coverage.distinct) == (counts.total(), len(counts))

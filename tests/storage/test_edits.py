@@ -11,8 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.native.id_arrays import offsets_of
-from fastai_fasttok.texts import Markers
 from tests import released
 from tests.helpers import use_small_shards
 from tests.storage import pinned
@@ -42,7 +40,12 @@ class Plain:
     def __init__(self, recipe):
         self.itos = list("abcdefg")
         self.rows = [list(map(self.itos.index, text.split())) for text in TEXTS]
-        self.labels, self.markers, self.recipe, self.note = list(range(5)), Markers(), recipe, None
+        self.labels, self.markers, self.recipe, self.note = (
+            list(range(5)),
+            (False,) * 3,
+            recipe,
+            None,
+        )
         self.is_part = False
 
     def store(self):
@@ -81,12 +84,12 @@ def edited(corpus, plain, edit):
         corpus.ids, plain.rows = corpus.ids // 2, [[i // 2 for i in row] for row in plain.rows]
     elif edit == "join the rows":
         plain.rows, plain.labels = [[i for row in plain.rows for i in row]], []
-        corpus.offsets, corpus.columns = offsets_of([len(plain.rows[0])]), None
+        corpus.offsets, corpus.columns = np.array([0, len(plain.rows[0])], np.int64), None
     elif edit == "replace columns":
         plain.labels = [-row for row in range(len(plain.rows))]
         corpus.columns = pa.table({"label": pa.array(plain.labels, pa.int64())})
     elif edit == "replace settings":
-        corpus.markers = plain.markers = Markers(eos=True)
+        corpus.markers = plain.markers = corpus.markers._replace(eos=True)
         corpus.recipe = plain.recipe = None
     elif edit == "add an attribute":
         corpus.note = plain.note = "mine"
@@ -104,7 +107,7 @@ EDITS += ["replace columns", "replace settings", "add an attribute", *COPIERS]
 @settings(max_examples=60)
 @given(st.booleans(), st.lists(st.tuples(st.sampled_from(EDITS), st.booleans()), max_size=6))
 def test_every_answer_follows_every_edit(tokenizer, path, tmp_path_factory, is_stored, edits):
-    corpus, plain = TokenizedCorpus.load(path), Plain(tokenizer.pipeline.recipe)
+    corpus, plain = TokenizedCorpus.load(path), Plain(tokenizer.encode([]).recipe)
     if not is_stored:
         columns, corpus = corpus.columns, tokenizer.encode(TEXTS)
         corpus.columns = columns
@@ -175,7 +178,7 @@ def test_a_subclass_may_choose_its_own_state(tokenizer, copier):
 
 def test_a_recipe_with_code_that_is_assigned_is_pickled(path):
     corpus = TokenizedCorpus.load(path)
-    corpus.recipe = splitter(pre_rules=[lambda text: text + "!"]).pipeline.recipe
+    corpus.recipe = splitter(pre_rules=[lambda text: text + "!"]).encode([]).recipe
     assert "a!" in [code("a") for code in pickle.loads(pickle.dumps(corpus)).recipe.code]
 
 

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
-from fastai_fasttok.store import files, folder
+from fastai_fasttok.store import files
+from tests.corpora import manifest_of
 from tests.helpers import treat_corpora_as_large
 from tests.storage.helpers import contents, flip_byte, splitter, write_table
 
@@ -139,7 +140,7 @@ def test_a_reader_of_a_damaged_shard_is_not_misled_by_its_repair(tmp_path, monke
     treat_corpora_as_large(monkeypatch)
     corpus = splitter().encode(TEXTS[0])
     corpus.save(tmp_path)
-    [shard] = folder.read_manifest(tmp_path)["shards"]
+    [shard] = manifest_of(tmp_path)["shards"]
     flip_byte(tmp_path / shard["file"], shard["ids_at"][0])
     reader = TokenizedCorpus.load(tmp_path)
     corpus.save(tmp_path)

@@ -3,32 +3,33 @@
 import errno
 import json
 import shutil
+import sys
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
-from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.native.id_arrays import number_tokens
-from fastai_fasttok.native.itos import is_packed
 from fastai_fasttok.storage import encode_files
-from fastai_fasttok.store import folder
-from fastai_fasttok.texts import Markers, Texts
-from tests.helpers import from_recipe, treat_corpora_as_large, use_small_shards
+from tests.corpora import corpus_of, manifest_of
+from tests.helpers import (
+    encode_columns,
+    from_recipe,
+    treat_corpora_as_large,
+    use_small_shards,
+    without_compiled_modules,
+)
 from tests.storage.helpers import assert_same, contents, flip_byte, sentences, splitter
 
 ROWS = [["a", "b", "a"], [], ["c", "a", "d", "e", "f", "b"], ["g"], ["a", "g"]]
 LABELS = ["x", "y", "x", "z", None]
-
-
-def corpus_of(rows):
-    return TokenizedCorpus(*number_tokens(rows))
 
 
 @pytest.fixture
@@ -69,16 +70,16 @@ def test_rows_and_slices_are_views_of_the_files(path):
     assert not corpus[2].flags.writeable
     shard = min(path.glob("shard-*"))
     with open(shard, "r+b") as file:
-        file.seek(folder.read_manifest(path)["shards"][0]["ids_at"][0])
+        file.seek(manifest_of(path)["shards"][0]["ids_at"][0])
         file.write(b"\x06")
     assert corpus.tokens(0) == ["g", "b", "a"]
 
 
 def test_the_recipe_and_markers_are_stored(tmp_path):
-    corpus = FastTokenizer(protect=["<x>"]).pipeline.encode(Texts([["Hi <x>"]], Markers(bos=True)))
+    corpus = encode_columns(FastTokenizer(protect=["<x>"]), [["Hi <x>"]], bos=True)
     corpus.save(tmp_path)
     loaded = TokenizedCorpus.load(tmp_path)
-    assert (loaded.markers, loaded.columns) == (Markers(bos=True), None)
+    assert (loaded.markers, loaded.columns) == ((True, False, False), None)
     assert loaded.recipe == corpus.recipe
     assert from_recipe(loaded.recipe).process_text("A<x>") == ["a", "<x>"]
 
@@ -87,10 +88,11 @@ def test_code_is_neither_stored_nor_run(tmp_path):
     corpus = splitter().encode(["a b"])
     corpus.save(tmp_path)
     assert TokenizedCorpus.load(tmp_path).recipe is None
-    manifest = folder.read_manifest(tmp_path)
+    manifest = manifest_of(tmp_path)
     del manifest["checksum"]
     manifest["recipe"] = {"version": 1, "kind": "words", "settings": {}, "code": "x"}
-    folder.write_json(tmp_path / "manifest.json", manifest, tmp_path)
+    manifest["checksum"] = xxhash.xxh3_64_hexdigest(json.dumps(manifest).encode())
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(FormatError, match="holds code"):
         TokenizedCorpus.load(tmp_path)
 
@@ -187,7 +189,7 @@ def test_any_damage_is_refused_by_name(path, pattern):
 
 def test_a_large_corpus_has_its_ids_read_and_checked_only_when_they_are_used(path, monkeypatch):
     treat_corpora_as_large(monkeypatch)
-    entry = folder.read_manifest(path)["shards"][1]
+    entry = manifest_of(path)["shards"][1]
     flip_byte(path / entry["file"], entry["ids_at"][0])
     corpus = TokenizedCorpus.load(path)
     assert corpus.lengths.tolist() == list(map(len, ROWS))
@@ -217,10 +219,32 @@ def test_a_stored_corpus_of_version_1():
     ]
     assert corpus.counts().tolist() == [2, 1, 2, 1, 1, 1, 1]
     assert corpus.columns.to_pydict() == {"label": [1, 0]}
-    assert corpus.markers == Markers(bos=True)
+    assert corpus.markers == (True, False, False)
     tokenizer = from_recipe(corpus.recipe)
     assert tokenizer.process_text("xxbos Good café!") == corpus.tokens(0)
     assert contents(path) == before
+
+
+def test_a_stored_corpus_of_version_2():
+    corpus = TokenizedCorpus.load(Path(__file__).parent / "stored" / "corpus-2")
+    assert corpus.to_lists() == [["xxbos", "a", "<x>"], ["xxbos", "xxmaj", "b"]]
+    assert corpus.recipe is None
+    assert corpus.vocab(min_freq=1)[5:12] == ["xxrep", "xxwrep", "xxup", "xxmaj", "a", "<x>", "b"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
+def test_without_flock_a_lock_that_is_left_over_is_named(path, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    (path / ".fasttok-lock").unlink(missing_ok=True)
+    with filelock.SoftFileLock(path / ".fasttok-lock"):
+        with pytest.raises(InputError, match=r"corpus is locked by the file .*\.fasttok-lock"):
+            corpus_of([["new"]]).save(path)
+        assert TokenizedCorpus.load(path).to_lists() == ROWS
+    corpus_of([["new"]]).save(path)
+    assert TokenizedCorpus.load(path).to_lists() == [["new"]]
 
 
 def test_storing_again_keeps_the_files_that_are_right(path):
@@ -275,10 +299,10 @@ def test_a_file_system_without_flock(tmp_path, monkeypatch):
 def test_take_reads_only_the_shards_that_hold_the_positions(path, monkeypatch, is_compiled):
     treat_corpora_as_large(monkeypatch)
     if not is_compiled:
-        monkeypatch.setattr(compiled, "arrays", fallbacks)
+        without_compiled_modules(monkeypatch)
     ids, positions = corpus_of(ROWS).ids, np.array([[11, 0, -1], [2, 9, 10]])
     assert TokenizedCorpus.load(path)[1:].take(np.arange(9)).tolist() == ids[3:].tolist()
-    entry = folder.read_manifest(path)["shards"][1]
+    entry = manifest_of(path)["shards"][1]
     flip_byte(path / entry["file"], entry["ids_at"][0])
     flip_byte(path / entry["file"], 100)
     corpus = TokenizedCorpus.load(path)
@@ -296,7 +320,7 @@ def test_a_few_rows_are_shown_without_a_string_for_every_token(tmp_path):
         assert corpus.tokens(7) == expected[7]
         assert corpus[5:9].to_lists() == expected[5:9]
         assert expected[1][1] in corpus._repr_html_()
-        assert is_packed(corpus.lazy_itos)
+        assert not isinstance(corpus.lazy_itos, list)
         # Once many rows have been asked for, they share their strings.
         rows = [corpus.tokens(row) for row in range(len(corpus))]
         assert rows == expected
