@@ -77,14 +77,6 @@ def unchecked_strings(rows):
     return pa.array(rows, pa.binary()).view(pa.string())
 
 
-def inputs_from_ids(engine, ids):
-    """A model's inputs, as `masks` recovers them from a padded batch of ids."""
-    single, pair = engine.special_tokens(1), engine.special_tokens(2)
-    mask = masks.attention_mask(ids, engine.vocabulary, single)
-    found = {"token_type_ids": masks.token_types(ids, mask, single, pair), "attention_mask": mask}
-    return {"input_ids": ids} | {name: found[name] for name in found if name in engine.input_names}
-
-
 def use_small_shards(monkeypatch, tokens):
     monkeypatch.setattr("fastai_fasttok.store.saving.SHARD_TOKENS", tokens)
 

@@ -9,6 +9,7 @@ import errno
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,7 @@ def _locked(folder: Path) -> Any:
         return lock.acquire(timeout=_SILENT_WAIT_SECONDS)
     except filelock.Timeout:
         # Where the file system has no locks, the lock is the file itself, which outlives a writer.
-        if isinstance(lock, filelock.SoftFileLock):
+        if not _has_locks(folder):
             raise InputError(
                 f"{folder} is locked by the file {lock.lock_file}, and its file system can't tell "
                 "whether that writer still runs. If no other job is writing there, delete the "
@@ -119,6 +120,18 @@ def _locked(folder: Path) -> Any:
             ) from None
     warn(f"Waiting for another process that is writing to {folder} and holds {lock.lock_file}.")
     return lock.acquire()
+
+
+def _has_locks(folder: Path) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with open(folder / _CORPUS_MARKER) as file:
+                fcntl.flock(file, fcntl.LOCK_UN)
+        except OSError:
+            return False
+    return True
 
 
 def _remove_unlisted(folder: Path, found: set[str]) -> None:

@@ -6,7 +6,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -238,11 +237,11 @@ def test_without_flock_a_lock_that_is_left_over_is_named(path, monkeypatch):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr("fcntl.flock", flock)
-    (path / ".fasttok-lock").unlink(missing_ok=True)
-    with filelock.SoftFileLock(path / ".fasttok-lock"):
-        with pytest.raises(InputError, match=r"corpus is locked by the file .*\.fasttok-lock"):
-            corpus_of([["new"]]).save(path)
-        assert TokenizedCorpus.load(path).to_lists() == ROWS
+    (path / ".fasttok-lock").write_text("4242\nanother-node\n")
+    with pytest.raises(InputError, match=r"corpus is locked by the file .*\.fasttok-lock"):
+        corpus_of([["new"]]).save(path)
+    assert TokenizedCorpus.load(path).to_lists() == ROWS
+    (path / ".fasttok-lock").unlink()
     corpus_of([["new"]]).save(path)
     assert TokenizedCorpus.load(path).to_lists() == [["new"]]
 

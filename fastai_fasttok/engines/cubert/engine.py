@@ -26,6 +26,9 @@ class CubertEngine(Engine):
             self.takes_markers = False
             self.vocabulary = model_vocabulary(settings.vocabulary)
 
+    def limit_cache(self, max_bytes: int) -> None:
+        self.cache = WordCache(max_bytes)
+
     def encode(self, texts: Texts) -> Encoded:
         with self.cache.use() as (pieces, tokens):
             ids, offsets, faulty_rows = ChunkEncoder(self._options, pieces, tokens).encode(texts)
@@ -69,6 +72,9 @@ class CubertModelEngine(ModelEngine):
         if columns == 1:
             return Template([SPECIAL, 0, SPECIAL], [cls, 0, sep], [0, 0, 0])
         return Template([SPECIAL, 0, SPECIAL, 1, SPECIAL], [cls, 0, sep, 0, sep], [0, 0, 0, 1, 1])
+
+    def limit_cache(self, max_bytes: int) -> None:
+        self.cache = WordCache(max_bytes)
 
     def encode(self, texts: Texts) -> Encoded:
         return self.encoder.encode(texts) if self.max_length is None else super().encode(texts)
