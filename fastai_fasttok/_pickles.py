@@ -35,7 +35,6 @@ HOMES = {
     "recipe": "Recipe",
     "store.rows": "StoredRows reopen_store",
     "texts": "Markers",
-    "training.corpora": "NumberedRows",
     **_pickles_model.HOMES,
     **_pickles_v1.HOMES,
     **_pickles_v2.HOMES,

@@ -5,7 +5,6 @@ import inspect
 
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import tokenizer_for
-from fastai_fasttok.engines import masks
 from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.protect import ProtectingEngine

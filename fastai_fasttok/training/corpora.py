@@ -1,25 +1,20 @@
-"""A corpus as data for either version of fastai: its rows of ids, its tokenizer and its labels."""
+"""A corpus as data for either version of fastai: its tokenizer, its columns and its checks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_recipe, recorded_text_columns
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, tokenizer_for
 from fastai_fasttok.engines import build_engine, rules
 from fastai_fasttok.engines.model_rows import SPECIAL
-from fastai_fasttok.errors import InputError, require_version, warn
-from fastai_fasttok.native.id_arrays import Ids, Offsets
+from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.recipe import Recipe, name_of, outline_of
 from fastai_fasttok.texts import Markers
 
-PICKLE_VERSION = 1
 _ROWS_SAMPLED = 16
 _HOW_TO_ADD_BOS = {
     1: 'To add xxbos, write tokenizer.encode("xxbos " + df["text"]), or make the corpus with '
@@ -27,61 +22,6 @@ _HOW_TO_ADD_BOS = {
     2: "To add xxbos, encode with fastai 2's rules: FastTokenizer(fastai=2).encode(texts), "
     "encode_files(..., fastai=2) or `fasttok encode --fastai 2`.",
 }
-
-
-@_pickles.named
-class NumberedRows:
-    """Chosen rows of a corpus, turned into a vocabulary's ids only when they are read."""
-
-    def __init__(self, corpus: TokenizedCorpus, lookup: Ids, rows: NDArray[np.int64]) -> None:
-        self.corpus = corpus
-        self.lookup = lookup
-        self.rows = rows
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: Any) -> Any:
-        rows = self.rows[index]
-        if np.ndim(rows):
-            return NumberedRows(self.corpus, self.lookup, rows)
-        return self.lookup[self.corpus[int(rows)]]
-
-    def __iter__(self) -> Iterator[UnreadRow]:
-        # fastai walks through every row just to learn its length.
-        return (UnreadRow(self, i, length) for i, length in enumerate(self.lengths.tolist()))
-
-    @property
-    def lengths(self) -> Offsets:
-        return self.corpus.lengths[self.rows]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"version": PICKLE_VERSION, **vars(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        require_version("This saved data", state.pop("version"), PICKLE_VERSION)
-        vars(self).update(state)
-
-
-class UnreadRow:
-    """Acts as a row's array of ids, and knows its length without reading it."""
-
-    __slots__ = ("_index", "_length", "_rows")
-
-    def __init__(self, rows: NumberedRows, index: int, length: int) -> None:
-        self._rows, self._index, self._length = rows, index, length
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._rows[self._index], dtype)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.__array__()[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.__array__())
 
 
 def tokenizer_of(corpus: TokenizedCorpus, given: Any, fastai: int) -> FastTokenizer:
