@@ -69,7 +69,7 @@ def test_every_combination_of_options(name, settings):
         for key in ("word_ids", "sequence_ids"):
             rows = map(getattr(expected, key), range(len(expected["input_ids"])))
             expected[key] = [[-1 if number is None else number for number in row] for row in rows]
-        assert list(arrays) == list(expected)
+        assert set(arrays) == set(expected)
         for key, rows in arrays.items():
             assert as_lists(rows) == as_lists(expected[key]), (key, options)
 

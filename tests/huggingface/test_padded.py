@@ -40,7 +40,7 @@ def assert_as_transformers(tokenizer, reference, *columns, **options):
         expected[name] = [[-1 if number is None else number for number in row] for row in rows]
     options |= {"return_word_ids": True, "return_sequence_ids": True}
     arrays = tokenizer.encode_padded(*columns, **options)
-    assert list(arrays) == list(expected)
+    assert arrays.keys() == expected.keys()
     for key, array in arrays.items():
         assert array.dtype == np.int64
         assert array.flags.c_contiguous

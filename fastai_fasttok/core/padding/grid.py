@@ -6,7 +6,6 @@ and its ids are freed, as soon as the arrays' width is known.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -33,10 +32,6 @@ class Field(NamedTuple):
     token_shape: tuple[int, ...] = ()
 
 
-def input_ids(template: Template, pad: int, dtype: type) -> Field:
-    return Field(partial(template.write, ids=template.ids), pad, dtype)
-
-
 def by_part(template: Template, values: Sequence[int], pad: int, dtype: type = np.int64) -> Field:
     """All tokens of the template's part `i` have `values[i]`."""
 
@@ -53,11 +48,7 @@ def by_part(template: Template, values: Sequence[int], pad: int, dtype: type = n
 
 def word_ids(template: Template, located: Sequence[Located]) -> Field:
     words = [of.words.astype(np.int32, copy=False) for of in located]
-
-    def write(block: Block, out: NDArray[Any], starts: Counts) -> None:
-        template.write(_with_values(block, words), out, starts)
-
-    return Field(write, -1)
+    return Field(lambda block, out, at: template.write(_with_values(block, words), out, at), -1)
 
 
 def offset_mapping(template: Template, located: Sequence[Located]) -> Field:

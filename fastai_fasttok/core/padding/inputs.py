@@ -102,8 +102,6 @@ def _arrays(pipeline: Pipeline, texts: Texts, options: Options) -> dict[str, Any
         arrays = Grid(fields, template, padding, rows).fill(blocks, threads)
     if options.return_overflowing_tokens:
         arrays["overflow_to_sample_mapping"] = rows
-        # After transformers' keys, so that those keep their order.
-        arrays |= {key: arrays.pop(key) for key in ("word_ids", "sequence_ids") if key in arrays}
     return arrays
 
 
@@ -121,7 +119,7 @@ def _fields(
     # Other arrays are narrower, because filling new memory takes much of a word tokenizer's time.
     is_wide = model is not None or options.return_tensors == "pt"
     id_type, mask_type = (np.int64, np.int64) if is_wide else (np.int32, np.int8)
-    fields = {"input_ids": grid.input_ids(template, pad_id, id_type)}
+    fields = {"input_ids": Field(partial(template.write, ids=template.ids), pad_id, id_type)}
     if is_returned("token_type_ids", options.return_token_type_ids):
         fields["token_type_ids"] = grid.by_part(template, template.types, 0, id_type)
     if is_returned("attention_mask", options.return_attention_mask):
