@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
-from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
+from tests.helpers import without_compiled_modules
 from tests.storage.helpers import assert_same, sentences, splitter, write_table
 
 WORDS = splitter()
@@ -67,7 +67,7 @@ def test_rows_are_cut_and_padded(rows, padding, side, length, is_compiled):
     tokenizer, texts = splitter(n_cpus=2), list(map(" ".join, rows))
     with pytest.MonkeyPatch.context() as patch:
         if not is_compiled:
-            patch.setattr(compiled, "arrays", fallbacks)
+            without_compiled_modules(patch)
         arrays = tokenizer.encode_padded(texts, vocab=VOCAB, **options)
     assert arrays["input_ids"].tolist() == [padded(row, 1) for row in ids]
     assert arrays["attention_mask"].tolist() == [padded([1] * len(row), 0) for row in ids]
@@ -149,7 +149,7 @@ def test_a_corpus_with_far_more_tokens_than_the_vocabulary(tokenizer, is_compile
     texts, vocab = sentences(200), {"word1": 0, ",": 5, "[UNK]": 3}
     expected = [[vocab.get(token, 3) for token in row] for row in tokenizer.process_all(texts)]
     if not is_compiled:
-        monkeypatch.setattr(compiled, "arrays", fallbacks)
+        without_compiled_modules(monkeypatch)
         tokenizer = FastTokenizer(lambda text: text.replace(",", " ,").split())
     assert rows_of(tokenizer.encode(texts, vocab=vocab)) == expected
     with pytest.raises(FastTokError, match=r"',' has 5\.5"):

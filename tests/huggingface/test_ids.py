@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native import compiled, fallbacks
 from tests import shared
+from tests.helpers import without_compiled_modules
 from tests.huggingface import fuzzing
 from tests.huggingface.fuzzing import stage
 from tests.huggingface.reference import (
@@ -286,8 +286,7 @@ def test_any_merges_fit_the_compiled_model(count):
 
 
 def test_without_the_compiled_modules(monkeypatch):
-    monkeypatch.setattr(compiled, "available", lambda: False)
-    monkeypatch.setattr(compiled, "arrays", fallbacks)
+    without_compiled_modules(monkeypatch)
     tokenizer = FastTokenizer(small())
     assert "Hugging Face batches" in repr(tokenizer)
     assert tokenizer.process_all(["Undo it"]) == [["[CLS]", "un", "##do", "it", "[SEP]"]]

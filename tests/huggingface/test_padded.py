@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError
-from fastai_fasttok.native import compiled, fallbacks
 from tests import shared
+from tests.helpers import without_compiled_modules
 from tests.huggingface.reference import (
     BERT,
     DISTILBERT,
@@ -224,7 +224,7 @@ def test_rows_are_laid_out_alike_without_the_compiled_modules(name, monkeypatch)
         **WINDOWS,
     }
     expected = ours(name).encode_padded(TEXTS, PAIRS, **options)
-    monkeypatch.setattr(compiled, "arrays", fallbacks)
+    without_compiled_modules(monkeypatch)
     np.testing.assert_equal(ours(name).encode_padded(TEXTS, PAIRS, **options), expected)
 
 

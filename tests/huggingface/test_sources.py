@@ -12,7 +12,6 @@ import tokenizers
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
-from fastai_fasttok.recipe import Recipe
 from tests.helpers import from_recipe
 from tests.huggingface.reference import (
     BERT,
@@ -129,14 +128,14 @@ def test_a_pickle_names_no_file(tmp_path):
 @pytest.mark.parametrize("version", [1, 2])
 def test_every_stored_format_still_loads(version):
     state = json.loads((STORED / f"recipe-{version}.json").read_text())
-    tokenizer = from_recipe(Recipe.from_state(state))
+    tokenizer = from_recipe(state)
     assert tokenizer.encode_padded(["Undo it", "!"])["input_ids"].tolist() == [
         [1, 4, 5, 2],
         [3, 1, 9, 2],
     ]
     state["settings"]["version"] = 3
     with pytest.raises(FormatError, match="Upgrade"):
-        from_recipe(Recipe.from_state(state))
+        from_recipe(state)
 
 
 @needs_transformers

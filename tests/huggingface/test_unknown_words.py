@@ -1,6 +1,8 @@
 """`coverage()` of a model's corpus names the words that became its unknown token."""
 
 import pickle
+import subprocess
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -8,8 +10,6 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from fastai_fasttok.cli import main
-from fastai_fasttok.inspection import unknown_words
 from tests.helpers import use_small_shards
 from tests.huggingface.reference import (
     BERT,
@@ -51,13 +51,14 @@ def test_the_words_are_those_at_transformers_offsets(name):
 @pytest.mark.parametrize(
     "kind", [list, iter, pd.Series, lambda t: pa.chunked_array([t[:2], t[2:]])]
 )
-def test_any_column_and_any_choice_of_rows(kind, monkeypatch):
-    monkeypatch.setattr(unknown_words, "_ROWS_AT_ONCE", 2)
+def test_any_column_and_any_choice_of_rows(kind):
     corpus = FastTokenizer(small()).encode(kind(TEXTS))
     assert listed(corpus) == UNKNOWN
     assert corpus.coverage().unknown[2].context[1:4] == ["un", "##do", "[UNK]"]
     assert listed(corpus[4:]) == [("😀", 2, 1), ("yak", 1, 1)]
     assert listed(corpus[[5, 0, 1, 1]]) == [("😀", 2, 0), ("Zebra", 2, 2), ("yak", 1, 0)]
+    many = FastTokenizer(small()).encode(kind(TEXTS * 11_000))
+    assert listed(many) == [(word, 11_000 * count, row) for word, count, row in UNKNOWN]
     assert listed(corpus[:1]) == listed(corpus[:0]) == []
 
 
@@ -73,13 +74,13 @@ def test_a_model_that_encodes_everything_has_no_unknown_words():
     assert ours(GPT2).encode(["🫠<|endoftext|>"]).coverage().token_share == 1
 
 
-def test_a_stored_corpus_needs_its_texts_as_a_column(tmp_path, monkeypatch, capsys):
+def test_a_stored_corpus_needs_its_texts_as_a_column(tmp_path, monkeypatch):
     use_small_shards(monkeypatch, 6)
     corpus, other = FastTokenizer(small()).encode(TEXTS), {"label": ["what"] * 6, "n": range(6)}
     corpus.save(tmp_path / "with", {**other, "review": TEXTS})
     assert TokenizedCorpus.load(tmp_path / "with").coverage() == corpus.coverage()
-    assert main(["inspect", str(tmp_path / "with")]) == 0
-    assert "Zebra" in capsys.readouterr().out
+    command = [sys.executable, "-m", "fastai_fasttok", "inspect", tmp_path / "with"]
+    assert b"Zebra" in subprocess.check_output(command)
 
     corpus.save(tmp_path / "without", other)
     assert b"Zebra" not in pickle.dumps(corpus)
