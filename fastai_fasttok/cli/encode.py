@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import joblib
 
+from fastai_fasttok.checks import installed_fastai
 from fastai_fasttok.cli.inputs import add_input, positive, reading_options
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines import rules
@@ -38,7 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("fastai's tokenizer (the default)").add_argument
-    add("--fastai", type=int, choices=(1, 2), help="the version of fastai (default: 1)")
+    add(
+        "--fastai",
+        type=int,
+        choices=(1, 2),
+        help="the version of fastai (default: the installed one, or 1)",
+    )
     add("--lang", help="a spaCy language code (default: en)")
     add("--special-case", action="append", metavar="WORD", help="an extra special case for spaCy")
     add("--protect", action="append", metavar="STRING", help="keep STRING as one unchanged token")
@@ -100,16 +106,19 @@ def _tokenizer(arguments: argparse.Namespace, cubert: bool) -> FastTokenizer:
         raise InputError(f"{' and '.join(chosen)} belong to different tokenizers. Choose one.")
     if arguments.max_length and arguments.hf is None:
         raise InputError("--max-length needs --hf.")
-    if arguments.no_bos and arguments.fastai == 2:
-        raise InputError("fastai 2's rules always add xxbos. Leave --no-bos out.")
     if arguments.hf is not None:
         return FastTokenizer.from_hf(arguments.hf, arguments.max_length, n_cpus=arguments.n_cpus)
     if cubert:
         return FastTokenizer.from_cubert(arguments.cubert_vocab, arguments.n_cpus)
+    fastai = arguments.fastai or installed_fastai() or 1
+    if arguments.no_bos and fastai == 2:
+        raise InputError(
+            "fastai 2's rules always add xxbos. Leave --no-bos out, or add --fastai 1."
+        )
     return FastTokenizer(
-        fastai=arguments.fastai or 1,
+        fastai=fastai,
         lang=arguments.lang or "en",
-        special_cases=[*rules.defaults(1, "special_cases"), *(arguments.special_case or ())],
+        special_cases=[*rules.defaults(fastai, "special_cases"), *(arguments.special_case or ())],
         protect=arguments.protect,
         n_cpus=arguments.n_cpus,
     )

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fastai_fasttok.errors import FastTokError, printable
-from fastai_fasttok.texts import NO_MARKERS
+from fastai_fasttok.texts import Texts
 
 Item = TypeVar("Item")
+# A compressed file is one part, however large. A block has about a megabyte.
+_BLOCKS_OF_A_PART = 32
 
 
 def positive(value: str) -> int:
@@ -41,15 +43,21 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add(
         "--format",
         help="csv, tsv, json, jsonl, parquet, arrow, text (one text per file) or lines (one text "
-        "per line) (default: by each file's extension)",
+        "per line); in a folder, the files to read (default: by each file's extension)",
     )
-    add("--encoding", help="the text encoding (default: by the BOM, else UTF-8, else Windows-1252)")
+    add(
+        "--encoding", help="the encoding of files that have no BOM, such as cp1252 (default: UTF-8)"
+    )
     add(
         "--delimiter",
         type=lambda value: "\t" if value in ("tab", "\\t") else value,
         help="the character between a CSV's fields, or 'tab' (default: the header's , ; | or tab)",
     )
-    add("--no-quotes", dest="quotes", action="store_false", help='treat " as ordinary text')
+    add(
+        "--quotes",
+        action=argparse.BooleanOptionalAction,
+        help="whether quotes enclose a CSV's fields, or are ordinary text (default: they enclose)",
+    )
     add("--quote-char", default='"', metavar="C", help="a CSV's quote character (default: \")")
     add(
         "--escape-char",
@@ -80,18 +88,20 @@ def reading_options(arguments: argparse.Namespace, usual_suffix: str = ".txt") -
 def read_blocks(
     inputs: Sequence[str], wanted: Sequence[str], reading: dict[str, Any], at_most: int = 0
 ) -> Iterator[tuple[str, list[list[str]]]]:
-    """Each block's location and `wanted` columns. `at_most` samples that many blocks evenly."""
-    from fastai_fasttok.files import readers, shard_inputs  # pyarrow is slow to import
-    from fastai_fasttok.files.readers.common import InputOptions, InputWarnings
+    """Each block's location and `wanted` columns. `at_most` samples that many parts evenly."""
+    # pyarrow is slow to import.
+    from fastai_fasttok.files.readers.common import InputOptions
+    from fastai_fasttok.files.readers.formats import find_files, find_parts
+    from fastai_fasttok.files.shard_inputs import FlaggedRows, checked_blocks
 
-    paths, input_warnings = readers.folders.input_paths(inputs), InputWarnings()
-    parts = readers.find_parts(paths, InputOptions(tuple(wanted), **reading))
+    options = InputOptions(tuple(wanted), **reading, random_access=at_most > 0)
+    parts, flagged = list(find_parts(find_files(inputs, options), options)), FlaggedRows()
     for part in evenly_spaced(parts, at_most) if at_most else parts:
-        for block in islice(part.read(), 1 if at_most else None):
-            input_warnings.add(block)
-            texts = shard_inputs.checked_texts(block, NO_MARKERS, [])
-            yield block.location, [texts.strings(column) for column in range(len(wanted))]
-    input_warnings.emit()
+        for block in islice(
+            checked_blocks([part], flagged), _BLOCKS_OF_A_PART if at_most else None
+        ):
+            yield block.location, list(map(Texts(block.texts).strings, range(len(wanted))))
+    flagged.report_skipped()
 
 
 def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:

@@ -112,23 +112,23 @@ def _as_table(values: Mapping[str, Any]) -> display.Table:
 
 def _read_vocabulary(path: Path) -> list[str]:
     """The file's tokens. A file of word vectors, which may take gigabytes, gives an empty list."""
-    from fastai_fasttok.files.readers.charsets import TextFile, windows_1252_warnings
+    from fastai_fasttok.files.readers.common import InputOptions, Remedies
+    from fastai_fasttok.files.readers.cutting import read_head
+    from fastai_fasttok.files.readers.decoding import read_text
 
     with open(path, "rb") as raw:
         if (start := raw.read(32)).startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):
             raise InputError(f"{path} is a pickle, which could run code. {_AS_JSON}")
+    options = InputOptions(remedies=Remedies(encoding=""))
     is_binary_word2vec = path.suffix == ".bin" and _WORD2VEC_HEADER.match(start)
-    if is_binary_word2vec or _starts_with_vectors(TextFile(path, None).head()):
+    if is_binary_word2vec or _starts_with_vectors(read_head(path, options)):
         warn(
             f"{path} looks like word vectors: a word and its numbers on each line. Read as a token "
             "on each line, it would match nothing, so no coverage is shown. Pass a file of the "
             "words alone, such as `cut -d' ' -f1` makes, or use coverage(vectors) in Python."
         )
         return []
-    file = TextFile(path, None)
-    text = b"".join(file.pieces()).decode()
-    if windows_1252_warnings([file]):
-        raise InputError(f"{path} is not UTF-8. Save it as UTF-8.")
+    text = "".join(read_text(path, options))
     if ".json" not in (suffix.lower() for suffix in path.suffixes):
         tokens = [token for line in re.split("[\r\n]", text) if (token := line.strip(" \t"))]
     else:

@@ -6,6 +6,7 @@ import importlib.metadata
 import time
 from typing import Any
 
+from fastai_fasttok.checks import installed_fastai
 from fastai_fasttok.cli import inputs
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import FastTokError, InputError
@@ -23,7 +24,7 @@ example:
 """
 
 DIFFERENT = 1
-_BLOCKS_SAMPLED = 8
+_PARTS_SAMPLED = 8
 _ROWS_SHOWN = 5
 _CHARACTERS_SHOWN = 2000
 _TOKENS_AROUND = 5
@@ -43,14 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        version = importlib.metadata.version("fastai")
-    except importlib.metadata.PackageNotFoundError:
+    if (fastai := installed_fastai()) is None:
         raise InputError(
             "There is no fastai to compare with. In your clone of fastai_fasttok, run "
             'pip install ".[fastai1]" or pip install ".[fastai2]".'
-        ) from None
-    fastai = 1 if version.startswith("1.") else 2
+        )
+    version = importlib.metadata.version("fastai")
     locations, rows = zip(*_sample(arguments), strict=True)
     columns = [list(column) for column in zip(*rows, strict=True)]
     stock = importlib.import_module(f"fastai_fasttok.v{fastai}.stock")
@@ -86,7 +85,7 @@ def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
     """The location and texts of rows from all over the input, without reading all of it."""
     wanted, reading = arguments.text or ["text"], inputs.reading_options(arguments)
     sample = []
-    for location, columns in inputs.read_blocks(arguments.inputs, wanted, reading, _BLOCKS_SAMPLED):
+    for location, columns in inputs.read_blocks(arguments.inputs, wanted, reading, _PARTS_SAMPLED):
         for row in inputs.evenly_spaced(range(len(columns[0])), arguments.rows):
             where = f"Row {row}, where row 0 is at {location!r}"
             sample.append((where, [column[row] for column in columns]))

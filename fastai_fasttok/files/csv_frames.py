@@ -1,39 +1,118 @@
-"""Reads the file for `from_csv` as stock does, with a warning or an error where that goes wrong."""
+"""A CSV file's rows for `from_csv` and `tokenize_csv`, from the reader that `encode_files` uses."""
 
-import codecs
-import contextlib
 import csv
-import inspect
-import re
-from collections.abc import Iterable, Sequence
+import io
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas
-from pandas.io.common import get_handle
+import pyarrow as pa
+import pyarrow.csv
 
-from fastai_fasttok.errors import InputError, printable, warn
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.files.readers.common import InputOptions, MissingColumn, Remedies
+from fastai_fasttok.files.readers.cutting import read_head
+from fastai_fasttok.files.readers.decoding import require_file, unpacked_name
+from fastai_fasttok.files.readers.delimited import CsvFile
+from fastai_fasttok.files.readers.headers import LINE
 
-# Since pandas 3.1, `delimiter=None` asks for a guess. fastai passes it to mean a comma.
-PANDAS_GUESSES = inspect.signature(pandas.read_csv).parameters["delimiter"].default is not None
+_REMEDIES = Remedies(
+    encoding=Remedies().encoding.replace(" (--encoding)", ""),
+    delimiter="delimiter=",
+    header="header= with the number of non-blank lines above the header",
+    no_header="header=None, and give the columns by position.",
+    quotes="quoting=csv.QUOTE_ALL",
+    no_quotes="quoting=csv.QUOTE_NONE",
+    other_quotes="",
+    skipping="",
+)
+_QUOTES = {csv.QUOTE_MINIMAL: None, csv.QUOTE_ALL: True, csv.QUOTE_NONE: False}
+_USE_PANDAS = "Or read the file with pandas.read_csv, and pass the DataFrame."
 
-_SAMPLED_CHARACTERS = 100_000
-_USUAL_DELIMITERS = ";\t|"
-_PASS_DELIMITER = "Pass delimiter= to say which delimiter the file uses."
+
+class CsvTable:
+    """A CSV file's cells as they were written. The options are those of `pandas.read_csv`."""
+
+    def __init__(
+        self,
+        path: Path,
+        wanted: Sequence[Any],
+        header: Any,
+        delimiter: str | None,
+        quoting: int,
+        encoding: str | None,
+    ) -> None:
+        if quoting not in _QUOTES:
+            raise InputError(
+                f"Pass quoting= as QUOTE_MINIMAL, QUOTE_ALL or QUOTE_NONE. {_USE_PANDAS}"
+            )
+        require_file(path := path.expanduser())
+        options = InputOptions(
+            tuple(
+                int(each) if isinstance(each, numbers.Integral) else str(each) for each in wanted
+            ),
+            encoding=encoding,
+            delimiter=delimiter,
+            quotes=_QUOTES[quoting],
+            remedies=_REMEDIES,
+        )
+        head = read_head(path, options)
+        options = replace(options, header_line=_header_line(path, head, header))
+        usual = "\t" if unpacked_name(path).lower().endswith((".tsv", ".tab")) else ","
+        self._file = CsvFile(path, head, usual, options)
+        # The position of each wanted column.
+        self.indices = self._file.indices
+        self.names = self._file.header.names[: self._count_columns()]
+
+    def _count_columns(self) -> int:
+        """A delimiter at the end of every line makes no column."""
+        names = self._file.header.names
+        count = 1 + max(*self.indices, *(index for index, name in enumerate(names) if name), 0)
+        for block in self._blocks(range(count, len(names))) if count < len(names) else ():
+            filled = [int(n) for n in block.column_names if block[n].null_count < len(block)]
+            count = max(count, 1 + max(filled, default=0))
+        return count
+
+    def _blocks(self, indices: range) -> Iterator[Any]:
+        for span in self._file.cutter().spans():
+            yield pa.table(self._file.columns(span, indices, []), list(map(str, indices)))
+
+    def chunks(self, size: int) -> Iterator[Any]:
+        """Arrow tables of `size` rows, with a column of strings for each of `names`."""
+        waiting, rows, total = [], 0, 0
+        for block in self._blocks(range(len(self.names))):
+            waiting.append(block)
+            rows, total = rows + len(block), total + len(block)
+            while rows >= size:
+                table = pa.concat_tables(waiting)
+                yield table[:size]
+                waiting, rows = [table[size:]], rows - size
+        if total == 0:
+            raise InputError(
+                f"{self._file.path} has a header but no rows. If its only line is data, pass "
+                "header=None."
+            )
+        if rows:
+            yield pa.concat_tables(waiting)
 
 
-class MissingColumn(InputError, KeyError):
-    """A column that the DataFrame lacks. It is also a `KeyError`, which stock fastai raises."""
-
-    def __str__(self) -> str:
-        return printable(self.args[0])
-
-
-def require_columns(df: Any, columns: Iterable[Any]) -> None:
-    """Raise `MissingColumn` if `df` lacks any of the `columns` that are given by name."""
-    for name in columns:
-        if isinstance(name, str) and name not in df.columns:
-            raise MissingColumn(f"There is no column {name!r}. The columns are {list(df.columns)}.")
+def _header_line(path: Path, head: bytes, header: Any) -> int | None:
+    """pandas counts from 0, and leaves out blank lines."""
+    if header is None or (isinstance(header, str) and header == "infer"):
+        return 0 if header is None else None
+    if isinstance(header, bool) or not isinstance(header, numbers.Integral) or int(header) < 0:
+        raise InputError(f"Pass header= as 'infer', None or one row's number. {_USE_PANDAS}")
+    filled = (
+        number for number, line in enumerate(LINE.finditer(head), 1) if line[0].strip(b" \r\n")
+    )
+    if (line := next(islice(filled, int(header), None), None)) is None:
+        raise InputError(f"{path} is empty where header={header} should be.")
+    return line
 
 
 def read_frame(
@@ -46,14 +125,35 @@ def read_frame(
     quoting: int = csv.QUOTE_MINIMAL,
     encoding: str | None = None,
 ) -> Any:
-    """The DataFrame of a CSV file. `texts` and `others` are the columns that will be used."""
-    if encoding is None:
-        df = read_csv(file, delimiter, header, quoting, [*texts, *others])
-    else:
-        options = {"header": header, "quoting": quoting, "encoding": encoding}
-        df = pandas.read_csv(file, delimiter=delimiter or ",", **options)
-    require_columns(df, [*texts, *others])
+    """The DataFrame of a CSV file. `texts` and `others` are the columns that will be used.
+
+    Those that are given by name get that name, if the header has it in another case or spacing.
+    """
+    wanted = [*texts, *others]
+    source = CsvTable(file, wanted, header, delimiter, quoting, encoding)
+    table, names = pa.concat_tables(source.chunks(1 << 62)), list(source.names)
+    for name, index in zip(wanted, source.indices, strict=True):
+        names[index] = name if isinstance(name, str) else names[index]
+    text_indices = set(source.indices[: len(texts)])
+    df = _typed_by_pandas(table, names, text_indices)
+    for index in text_indices:
+        df[df.columns[index]] = _as_series(table[index])
+    if header is None:
+        df.columns = [name if name in wanted else index for index, name in enumerate(names)]
     return df
+
+
+def _typed_by_pandas(table: Any, names: list[str], left_out: set[int]) -> Any:
+    """Stock's types and names for the columns, which pandas infers only from a CSV."""
+    columns = [pa.nulls(len(table)) if i in left_out else c for i, c in enumerate(table.columns)]
+    pyarrow.csv.write_csv(pa.table(columns, names), clean := io.BytesIO())
+    clean.seek(0)
+    return pandas.read_csv(clean, delimiter=",", skip_blank_lines=False)
+
+
+def _as_series(strings: Any) -> Any:
+    series = strings.to_pandas()
+    return series.where(series.notna(), np.nan) if strings.null_count else series
 
 
 def read_csv(
@@ -63,134 +163,12 @@ def read_csv(
     quoting: int = csv.QUOTE_MINIMAL,
     columns: Sequence[Any] = (),
 ) -> Any:
-    """Read a CSV file. `columns` are the names or indices of those that the caller will use."""
-    options = {"header": header, "quoting": quoting}
-    if not file.is_file():  # a pipe can be read only once
-        return pandas.read_csv(file, delimiter=delimiter or ",", **options)
-    try:
-        sample = _Sample.of(file, header, quoting)
-        if delimiter is None:
-            delimiter = _delimiter(sample, columns) if PANDAS_GUESSES else ","
-        if _has_extra_delimiters(sample, delimiter):
-            options["index_col"] = False
-        df = pandas.read_csv(file, delimiter=delimiter, **options)
-    except UnicodeDecodeError as error:
-        is_utf16 = error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        cause = "is UTF-16" if is_utf16 else f"has the byte {error.object[error.start]:#04x}"
-        raise _not_utf8(file, cause, "utf-16" if is_utf16 else "cp1252") from None
-    if len(df) == 0:
-        raise InputError(
-            f"{file} has a header but no rows. If its only line is data, pass header=None."
-        )
-    return df
+    options = {"header": header, "delimiter": delimiter, "quoting": quoting}
+    return read_frame(file, columns[:1] or [0], columns[1:], **options)
 
 
-def _not_utf8(file: Path, cause: str, encoding: str) -> InputError:
-    usual = " if it is Windows-1252" * (encoding == "cp1252")
-    return InputError(
-        f"{file} is not UTF-8: it {cause}. Save it as UTF-8, or use from_df with "
-        f"pandas.read_csv(file, encoding={encoding!r}){usual}."
-    )
-
-
-class _Sample(NamedTuple):
-    """The first lines of a file, from its header on."""
-
-    file: Path
-    lines: list[str]
-    is_whole: bool
-    has_header: bool
-    quoting: int
-
-    @classmethod
-    def of(cls, file: Path, header: Any, quoting: int) -> "_Sample":
-        with get_handle(file, "r", encoding="utf-8-sig", compression="infer") as opened:
-            lines = opened.handle.readlines(_SAMPLED_CHARACTERS)
-            is_whole = not opened.handle.read(1)
-        if lines and (nul := lines[0].find("\0", 0, 2)) >= 0:
-            raise _not_utf8(file, "seems to be UTF-16", "utf-16-le" if nul else "utf-16-be")
-        above = 0 if header is None or isinstance(header, str) else int(pandas.Series(header).max())
-        # pandas doesn't count blank lines.
-        lines = [line for line in lines if line.strip(" \r\n")][above:]
-        return cls(file, lines, is_whole, header is not None, quoting)
-
-    def rows(self, delimiter: str) -> list[list[str]]:
-        rows: list[list[str]] = []
-        quoting: Any = csv.QUOTE_NONE if self.quoting == csv.QUOTE_NONE else csv.QUOTE_MINIMAL
-        # The csv module refuses long fields, and delimiters that pandas takes for patterns.
-        with contextlib.suppress(csv.Error, TypeError, ValueError):
-            rows.extend(csv.reader(self.lines, delimiter=delimiter, quoting=quoting))
-        return rows if self.is_whole else rows[:-1] or rows
-
-    def widths(self, delimiter: str) -> list[int]:
-        """The number of fields in each row, ignoring empty fields beyond the first row's width."""
-        rows = self.rows(delimiter) or [[""]]
-        first = len(rows[0])
-        return [len(row) if any(row[first:]) else min(len(row), first) for row in rows]
-
-    def has(self, columns: Sequence[Any], delimiter: str) -> bool:
-        names = next(iter(self.rows(delimiter)), [])
-        available = [*names, *range(-len(names), len(names))]
-        return all(each in available for each in columns)
-
-
-def _delimiter(sample: _Sample, columns: Sequence[Any]) -> str:
-    """The delimiter that pandas would guess, or a comma if that fits the rows better.
-
-    pandas guesses from one line. In a file with one column, it picks some character of that line
-    and cuts every text at that character.
-    """
-    guess = ","
-    with contextlib.suppress(csv.Error, IndexError):
-        guess = csv.Sniffer().sniff(sample.lines[0]).delimiter
-    chosen = "," if re.match(r'[\w,"\r\n]', guess) else _guess_or_comma(sample, guess, columns)
-    widths = sample.widths(chosen)
-    # Under a header that has commas, short rows are only missing values.
-    if (chosen != "," or not sample.has_header) and len(set(widths)) > 1:
-        row = next(row for row, width in enumerate(widths) if width != widths[0])
-        warn(
-            f"{sample.file} is split at the delimiter {chosen!r}, so texts may be cut: the first "
-            f"row has {widths[0]} field(s), but row {row + 1} has {widths[row]}. "
-            f"{_PASS_DELIMITER}"
-        )
-    return chosen
-
-
-def _guess_or_comma(sample: _Sample, guess: str, columns: Sequence[Any]) -> str:
-    widths, is_usual = sample.widths(guess), guess in _USUAL_DELIMITERS
-    comma_fits = len(set(sample.widths(","))) == 1 and sample.has(columns, ",")
-    if widths[0] == 1:  # the guess is inside quotes
-        return guess if max(widths) == 1 and not comma_fits and sample.has(columns, guess) else ","
-    if is_usual and sample.has_header:
-        return guess
-    # pandas uses extra fields in the first row as an index, but refuses them in later rows.
-    if not is_usual and max(widths) > max(widths[: 1 + sample.has_header]):
-        return ","
-    is_mostly_even = widths.count(widths[0]) > 0.75 * len(widths)
-    is_punctuation = guess == " " or (guess != "\t" and f"{guess} " in sample.lines[0])
-    if not comma_fits or (is_mostly_even and (sample.has_header or not is_punctuation)):
-        return guess
-    warn(
-        f"pandas would take {guess!r} for the delimiter of {sample.file}, but it seems to be part "
-        f"of the texts, so a comma is used. {_PASS_DELIMITER}"
-    )
-    return ","
-
-
-def _has_extra_delimiters(sample: _Sample, delimiter: str) -> bool:
-    """Whether rows end in a delimiter that the header lacks, which makes pandas shift columns."""
-    header, *rows = sample.rows(delimiter) or [[]]
-    if not (sample.has_header and rows and len(rows[0]) > len(header)):
-        return False
-    if any(any(row[len(header) :]) for row in rows):
-        # R writes row names in this form, and stock's result is then right.
-        warn(
-            f"The first row of {sample.file} has more fields than its header, so pandas uses the "
-            f"first field as an index. If a text contains {delimiter!r}, put the text in quotes."
-        )
-        return False
-    warn(
-        f"The rows of {sample.file} end in {delimiter!r}, but its header doesn't. That last "
-        "delimiter is ignored, because pandas would move each column under the name before it."
-    )
-    return True
+def require_columns(df: Any, columns: Iterable[Any]) -> None:
+    """Raise `MissingColumn` if `df` lacks any of the `columns` that are given by name."""
+    for name in columns:
+        if isinstance(name, str) and name not in df.columns:
+            raise MissingColumn(f"There is no column {name!r}. The columns are {list(df.columns)}.")

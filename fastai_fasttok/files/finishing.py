@@ -1,7 +1,7 @@
 """Finishes the shards, by rewriting those whose ids or column types are not final."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,13 @@ import pyarrow as pa
 from fastai_fasttok.core.numbering import Numbering
 from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.files.labels import cast_columns, common_type, lossless_type
-from fastai_fasttok.files.readers.common import group_by_size
 from fastai_fasttok.files.unfinished_shards import IngestJob, LabelFile, UnfinishedShard
 from fastai_fasttok.native.id_arrays import translate
 from fastai_fasttok.store import arrow_files
 from fastai_fasttok.store.arrow_files import ArrowFile, Entry, Shard, VocabularyFile
 
 # Calls a function with each task's arguments, and returns the results in order.
-RunTasks = Callable[[Callable[..., Entry], list[tuple[Any, ...]]], Iterable[Entry]]
-
-# A cluster's shards are renumbered in groups whose vocabularies hold about this many tokens.
-_GROUP_TOKENS = 1 << 21
+RunTasks = Callable[[Callable[..., Entry], Iterable[tuple[Any, ...]]], Iterable[Entry]]
 
 
 def finish_local_shards(
@@ -33,7 +29,7 @@ def finish_local_shards(
     tasks = [(job, number, unfinished[number], None, types) for number in unfit]
     for number, shard in zip(unfit, run(_write_again, tasks), strict=True):
         shards[number] = shard
-    return shards or [_write_empty_shard(job)]
+    return shards
 
 
 def finish_cluster_shards(
@@ -42,20 +38,22 @@ def finish_cluster_shards(
     """The final shards and vocabulary, from shards that each have a separate vocabulary."""
     types, numbering = _label_types(job, unfinished), Numbering(counting=False)
     counts = np.zeros(len(model.itos) if model else 0, np.int64)
-    shards: list[Entry] = []
-    tables = ((s, VocabularyFile(job.work_dir, s.vocabulary)) for s in unfinished if s.vocabulary)
-    for group in group_by_size(tables, lambda pair: len(pair[1].counts), _GROUP_TOKENS):
-        tasks = []
-        for number, (shard, table) in enumerate(group, len(shards)):
+
+    # A generator, so that only the tasks under way hold a table of ids.
+    def tasks() -> Iterator[tuple[Any, ...]]:
+        nonlocal counts
+        for number, shard in enumerate(unfinished):
+            table = VocabularyFile(job.work_dir, shard.vocabulary or {})
             lookup = None if model else numbering.number(table.tokens)
             if len(counts) < len(numbering):
                 counts = np.pad(counts, (0, len(numbering)))
             counts[slice(None) if lookup is None else lookup] += table.counts
-            tasks.append((job, number, shard, None if lookup is None else lookup.tobytes(), types))
-        shards += run(_write_again, tasks)
+            yield job, number, shard, None if lookup is None else lookup.tobytes(), types
+
+    shards = list(run(_write_again, tasks()))
     tokens = arrow_files.token_bytes(model.itos if model else numbering.tokens())
     vocabulary = arrow_files.write_vocabulary(job.work_dir, tokens, counts[: len(tokens)])
-    return shards or [_write_empty_shard(job)], vocabulary
+    return shards, vocabulary
 
 
 def _label_types(job: IngestJob, unfinished: list[UnfinishedShard]) -> list[Any]:
@@ -88,9 +86,3 @@ def _write_again(
         translate(shard.ids, np.frombuffer(lookup, np.int32), ids)
     columns = cast_columns(_read_labels(job, old.labels), types)
     return arrow_files.write_shard(job.work_dir, number, ids, shard.offsets, columns)
-
-
-def _write_empty_shard(job: IngestJob) -> Entry:
-    columns = pa.table({name: pa.nulls(0) for name in job.options.keep})
-    no_rows = np.empty(0, np.int32), np.zeros(1, np.int64)
-    return arrow_files.write_shard(job.work_dir, 0, *no_rows, columns)

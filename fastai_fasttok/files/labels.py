@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -10,11 +11,16 @@ import pyarrow.compute as compute
 
 from fastai_fasttok.errors import InputError, warn
 
+# Arrow gives every row room for every field, so keys that vary by row take quadratic memory.
+_MOST_FIELDS = 100
+_MOST_LEVELS = 32
+_TOO_MANY_FIELDS = f"has over {_MOST_FIELDS} different keys"
+_JSON_TYPES = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _EXACT_IN_FLOATS = 2**53
 # Text is converted only if nothing is lost: 007 and +1 stay text. See also `lossless_type`.
 _TYPE_PATTERNS = {
     r"0|-?[1-9]\d*": pa.int64(),
-    r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d\d?)?|e[-+]\d\d)?": pa.float64(),
+    r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d\d?)?|[eE][-+]\d\d)?": pa.float64(),
     r"True|False|true|false|TRUE|FALSE": pa.bool_(),
 }
 
@@ -65,6 +71,8 @@ def _cast(name: str, column: Any, kind: Any) -> Any:
     if pa.types.is_floating(column.type) and kind == pa.large_string():
         column = as_text(column.to_pylist())
     try:
+        if pa.types.is_nested(kind) and column.type != kind:
+            return pa.array(column.to_pylist(), kind)  # `cast` can't add or reorder fields
         return column.cast(kind)
     except pa.ArrowException as error:
         raise InputError(
@@ -73,19 +81,57 @@ def _cast(name: str, column: Any, kind: Any) -> Any:
         ) from None
 
 
-def as_labels(values: list[Any]) -> Any:
-    """JSON `values` as an Arrow array. If no single type holds them all, they become text."""
+def as_labels(name: str, values: list[Any], location: str) -> Any:
+    """JSON `values` as an Arrow array. Plain values of several types become text.
+
+    Lists and objects must have one type. So the result is the same as if each value were read
+    alone, and their types were joined by `common_type`.
+    """
     try:
-        # Among floats, Arrow would convert true to 1.0.
-        if not {bool, float} <= set(map(type, values)):
-            return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
-        pass
-    return as_text(values)
+        return pa.array(values, _json_type(values, _MOST_LEVELS))
+    except (ValueError, OverflowError) as error:
+        if {list, dict}.isdisjoint(map(type, values)):
+            return as_text(values)
+        cause = error if type(error) is ValueError else f"has a value that Arrow refuses ({error})"
+        raise _unfit_column(name, f"in the rows from {location} {cause}") from None
+
+
+def _json_type(values: list[Any], levels: int) -> Any:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) > 1 and kinds != {int, float}:
+        raise ValueError("has values of several types")
+    if kinds.isdisjoint((list, dict)):
+        return _JSON_TYPES[float if float in kinds else kinds.pop()] if kinds else pa.null()
+    if levels == 0:
+        raise ValueError(f"is nested over {_MOST_LEVELS} levels deep")
+    filled = list(filter(None, values))
+    if list in kinds:
+        return pa.list_(_json_type(list(chain.from_iterable(filled)), levels - 1))
+    by_key: dict[str, list[Any]] = {}
+    for key, value in chain.from_iterable(map(dict.items, filled)):
+        by_key.setdefault(key, []).append(value)
+    if len(by_key) <= _MOST_FIELDS:
+        kind = pa.struct([(key, _json_type(each, levels - 1)) for key, each in by_key.items()])
+        if _count_fields(kind) <= _MOST_FIELDS:
+            return kind
+    raise ValueError(_TOO_MANY_FIELDS)
+
+
+def _count_fields(kind: Any) -> int:
+    inner = sum(_count_fields(kind.field(index).type) for index in range(kind.num_fields))
+    return inner + int(kind.num_fields) * bool(pa.types.is_struct(kind))
+
+
+def _unfit_column(name: str, cause: str) -> InputError:
+    return InputError(
+        f"Column {name!r} {cause}. Keep only some of its fields, by names such as '{name}.id', or "
+        "write its values as strings."
+    )
 
 
 def as_text(values: list[Any]) -> Any:
-    return pa.array([None if _is_missing(v) else _value_as_text(v) for v in values], pa.string())
+    texts = [None if _is_missing(value) else _value_as_text(value) for value in values]
+    return pa.array(texts, pa.large_string())
 
 
 def _is_missing(value: Any) -> bool:
@@ -102,14 +148,20 @@ def _value_as_text(value: Any) -> bytes:
 
 def common_type(name: str, types: Sequence[Any], locations: Sequence[str]) -> Any:
     """A type that holds values of all `types`, which were found at `locations`."""
-    try:
-        schemas = [pa.schema([(name, kind)]) for kind in dict.fromkeys(types)]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except pa.ArrowException:
-        if not any(map(pa.types.is_nested, types)):
-            return pa.large_string()
-    found = "; ".join(f"{t} from {locations[types.index(t)]}" for t in dict.fromkeys(types))
-    raise InputError(f"Column {name!r} has values of several types: {found}. Use only one type.")
+    firsts = dict(zip(reversed(types), reversed(locations), strict=True))
+    common = types[0]
+    for kind in list(dict.fromkeys(types))[1:]:
+        try:
+            schemas = [pa.schema([(name, each)]) for each in (common, kind)]
+            common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        except pa.ArrowException:
+            if not any(map(pa.types.is_nested, types)):
+                return pa.large_string()
+            found = f"{common} from {locations[0]}, and {kind} from {firsts[kind]}"
+            raise _unfit_column(name, f"has values of several types: {found}") from None
+        if _count_fields(common) > max(_MOST_FIELDS, _count_fields(types[0]), _count_fields(kind)):
+            raise _unfit_column(name, f"{_TOO_MANY_FIELDS} by {firsts[kind]}")
+    return common
 
 
 def lossless_type(name: str, floats: Any, blocks: list[Any]) -> Any:

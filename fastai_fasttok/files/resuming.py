@@ -9,8 +9,6 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastai_fasttok.core.numbering import Numbering
 from fastai_fasttok.engines.base import Encoded
 from fastai_fasttok.errors import FormatError
@@ -19,7 +17,6 @@ from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.store import arrow_files, folder
 from fastai_fasttok.store.arrow_files import Entry, Shard, VocabularyFile
 
-# In version 1 no token file continued another, and a record's name began with two numbers.
 RECORD_VERSION = 2
 _PREVIOUS = b"previous"
 
@@ -50,7 +47,7 @@ class EarlierRuns:
 
     def __init__(self, work_dir: Path, output: Path, numbering: Numbering | None) -> None:
         self._work_dir, self._output, self._numbering = work_dir, output, numbering
-        self._records = {p.stem.rpartition("-")[2]: p for p in work_dir.glob("*.json")}
+        self._records = {path.stem: path for path in work_dir.glob("*.json")}
         # All the tokens up to the end of the last token file that was read, and that file's name.
         self._table, self._last_file = token_table(), ""
 
@@ -69,16 +66,15 @@ class EarlierRuns:
             self._read_tokens(record["vocabulary"])
         except (FileNotFoundError, FormatError):
             return None
-        chunk, ids = Encoded(rows.ids, rows.offsets, self._table), np.empty_like(rows.ids)
-        numbers = self._numbering.number_new(chunk, self._numbering.find_new(chunk))
-        self._numbering.write(rows.ids, numbers, ids)
-        return rows._replace(ids=ids)
+        chunk = Encoded(rows.ids, rows.offsets, self._table)
+        return rows._replace(ids=self._numbering.renumber(chunk))
 
     def _read_tokens(self, last: Entry) -> None:
         files: list[VocabularyFile] = []
         entry: Entry | None = last
         while entry and entry["file"] != self._last_file:
             files.append(VocabularyFile(self._work_dir, entry))
+            # A worker's vocabulary file continues no other, and has no metadata.
             entry = json.loads((files[-1].batch.schema.metadata or {}).get(_PREVIOUS, "null"))
         if entry is None:
             self._table = token_table()

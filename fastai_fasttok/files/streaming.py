@@ -8,27 +8,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import starmap
 from typing import Any
 
+from fastai_fasttok.checks import installed_fastai
 from fastai_fasttok.core import progress
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.processes import has_cluster, run_tasks
-from fastai_fasttok.core.stored_corpus import load_corpus, require_free_names
+from fastai_fasttok.core.stored_corpus import load_corpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, within_fastai_2
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.errors import InputError, WorkerError, warn
-from fastai_fasttok.files import finishing, overlap, readers, unfinished_shards
-from fastai_fasttok.files.readers.common import BLOCK_BYTES, InputOptions, InputPart, InputWarnings
-from fastai_fasttok.files.readers.folders import input_paths
-from fastai_fasttok.files.shard_inputs import PartGroup, group_parts
+from fastai_fasttok.files import finishing, overlap, unfinished_shards
+from fastai_fasttok.files.readers.common import InputOptions
+from fastai_fasttok.files.readers.formats import find_files, find_parts
+from fastai_fasttok.files.shard_inputs import FlaggedRows, PartGroup, group_parts
 from fastai_fasttok.files.unfinished_shards import IngestJob, UnfinishedShard
 from fastai_fasttok.store import folder
 from fastai_fasttok.store.arrow_files import Entry
 from fastai_fasttok.store.files import absolute
 from fastai_fasttok.store.fingerprint import NoFingerprint, recipe_key
+from fastai_fasttok.store.tables import require_free_names
 from fastai_fasttok.texts import warn_of_missing
 
 PathLike = str | os.PathLike[str]
-_WORK_DIR = "drafts"  # a rerun looks here for earlier releases' unfinished shards too
+_WORK_DIR = "shards"
 
 
 def encode_files(
@@ -45,12 +47,12 @@ def encode_files(
     format: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
-    quotes: bool = True,
+    quotes: bool | None = None,
     quote_char: str = '"',
     escape_char: str | None = None,
     header_line: int | None = None,
     suffix: str = ".txt",
-    block_bytes: int = BLOCK_BYTES,
+    block_bytes: int = InputOptions.block_bytes,
     skip_bad_rows: bool = False,
 ) -> TokenizedCorpus:
     """Tokenize files into a stored corpus. The files may be larger than memory.
@@ -63,31 +65,33 @@ def encode_files(
             Files may be compressed, and a path may have wildcards.
         output: The folder to store the corpus in. It must be new, be empty, or hold a stored
             corpus, which is replaced.
-        tokenizer: The tokenizer to use. By default `FastTokenizer()`.
+        tokenizer: The tokenizer to use. By default one with the rules of version `fastai`.
         text: The column or columns to tokenize. "translation.en" names a nested field.
         keep: The columns to store with the rows, such as labels. Text files have the columns
             "label" (the name of the file's folder) and "path", which are kept by default.
         fastai: The version of fastai whose tokens to give, 1 or 2. By default the tokenizer's
-            version. With 2, `tokenizer` behaves as it does when passed to fastai 2 as `tok=`.
+            version. With no tokenizer, it is the installed fastai's, or 1 if there is none. With
+            2, `tokenizer` behaves as it does when passed to fastai 2 as `tok=`.
         include_bos: Whether to start each row with `xxbos`. By default true, unless the
             tokenizer's rules add `xxbos` or it is a Hugging Face or CuBERT tokenizer.
         include_eos: Whether to end each row with `xxeos`, or with a model's end token.
         mark_fields: Whether to put `xxfld 1`, `xxfld 2`, ... before the text columns. By default
             true only for fastai 2 with several text columns.
         format: "csv", "tsv", "json", "jsonl", "parquet", "arrow", "text" (one text per file) or
-            "lines" (one text per line). By default each file's extension decides.
-        encoding: The files' text encoding. By default the one that a file's BOM gives, or else
-            UTF-8. A file that isn't UTF-8 is then read as Windows-1252, with a warning.
+            "lines" (one text per line). By default each file's extension decides. In a folder
+            with several formats, it chooses the files to read.
+        encoding: The encoding of the files that have no BOM. By default UTF-8.
         delimiter: The character between a CSV's fields. By default the `,`, `;`, `|` or tab that
-            the header uses. For a file with no header, the default follows from its extension.
-        quotes: Whether a CSV's fields may be quoted. If false, quotes are ordinary text.
+            the header uses, or with no header the one that splits the first rows evenly.
+        quotes: Whether a CSV's fields may be quoted. If false, quotes are ordinary text. By default
+            they may, but in a TSV file, quotes around lines that look like rows are an error.
         quote_char: The character that encloses a CSV's quoted fields.
         escape_char: A character, such as a backslash, that makes the next character of a CSV
             ordinary text. By default there is none, and a quote inside a field is written twice.
         header_line: The line of a CSV's header, counted from 1. By default the first line that
             names the wanted columns. 0 means no header: the columns are named "0", "1", ...
         suffix: The extension of the files to read as text files.
-        block_bytes: About how many bytes of input are read at a time and go into one shard.
+        block_bytes: About how many bytes of input are held at a time and go into one shard.
             Smaller files share a shard.
         skip_bad_rows: Whether to skip rows with too many or too few fields, and lines that aren't
             JSON objects, instead of raising an error. A warning says how many were skipped.
@@ -95,38 +99,46 @@ def encode_files(
     Returns:
         The stored corpus, as `TokenizedCorpus.load(output)` opens it.
     """
-    paths = input_paths([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    if not paths:
-        raise InputError("There are no input files. Pass at least one file or folder.")
     csv_options = delimiter, quotes, quote_char, escape_char, header_line
     reading = format, encoding, *csv_options, suffix, max(block_bytes, 1), skip_bad_rows
     options = InputOptions(_names(text), _names(keep or ()), *reading, has_cluster())
-    if keep is None and readers.only_documents(paths, options):
+    files = find_files([inputs] if isinstance(inputs, str | os.PathLike) else inputs, options)
+    if keep is None and all(each.format == "text" for each in files):
         options = dataclasses.replace(options, keep=("label", "path"))
     require_free_names(list(options.keep))
     output = absolute(output)
     folder.require_corpus_folder(output)
-    parts = readers.find_parts(paths, options)
+    parts = list(find_parts(files, options))
 
     pipeline = _pipeline_for(tokenizer, fastai, include_bos)
     markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
-    input_warnings = InputWarnings()
+    has_names = header_line != 0 and any(each.format not in ("text", "lines") for each in files)
+    names, flagged = options.text if has_names else (None,) * len(options.text), FlaggedRows()
     with folder.writing(output) as unfinished_dir:
         is_rerun = any(unfinished_dir.iterdir())
         key = _key_of(pipeline, is_rerun)
         job = IngestJob(output, unfinished_dir / _WORK_DIR, key, markers, options, is_rerun)
         job.work_dir.mkdir(exist_ok=True)
         write = _write_on_cluster if has_cluster() else _write_locally
-        with progress.progress_bar(_total_rows(parts)):
-            groups = group_parts(parts, options)
-            unfinished, shards, vocabulary = write(job, groups, pipeline, input_warnings)
-        folder.commit(output, job.work_dir, shards, vocabulary, pipeline.recipe, markers)
-    input_warnings.emit()
-    _warn_of_flagged_rows(unfinished, pipeline.engine)
+        known = [part.rows for part in parts if part.rows is not None]
+        with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
+            groups = group_parts(parts, options.block_bytes)
+            unfinished, shards, vocabulary = write(job, groups, pipeline, flagged)
+        flagged.report_skipped()
+        is_blank = not any(shard.has_text for shard in unfinished)
+        if not unfinished or (is_blank and (output / folder.MANIFEST).exists()):
+            first = files[0].root / files[0].names[0]
+            raise InputError(
+                f"The input has no text, so nothing is stored in {output}. Check {first}."
+            )
+        folder.commit(output, job.work_dir, shards, vocabulary, pipeline.recipe, markers, names)
+    _warn_of_flagged_rows(flagged, pipeline.engine)
     return load_corpus(output)
 
 
 def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) -> EncodingPipeline:
+    if tokenizer is None and fastai is None:
+        fastai = installed_fastai()
     tokenizer = as_tokenizer(tokenizer, 1 if fastai is None else fastai)
     if fastai == 2 and tokenizer.pipeline.fastai == 1:
         if tokenizer.pipeline.recipe.code and tokenizer.pipeline.is_natural_language:
@@ -139,7 +151,9 @@ def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) 
     if fastai not in (None, pipeline.fastai):
         raise InputError(f"This tokenizer is for fastai {pipeline.fastai}. Leave fastai= out.")
     if fastai == 2 and include_bos is False and pipeline.is_natural_language:
-        raise InputError("fastai 2's rules always add xxbos. Leave include_bos= out.")
+        raise InputError(
+            "fastai 2's rules always add xxbos. Leave include_bos= out, or pass fastai=1."
+        )
     return pipeline
 
 
@@ -157,46 +171,36 @@ def _key_of(pipeline: EncodingPipeline, is_rerun: bool) -> str:
         return uuid.uuid4().hex
 
 
-def _total_rows(parts: list[InputPart]) -> int | None:
-    known = [part.rows for part in parts if part.rows is not None]
-    return sum(known) if len(known) == len(parts) else None
-
-
 def _write_locally(
-    job: IngestJob,
-    groups: list[PartGroup],
-    pipeline: EncodingPipeline,
-    input_warnings: InputWarnings,
+    job: IngestJob, groups: list[PartGroup], pipeline: EncodingPipeline, flagged: FlaggedRows
 ) -> tuple[list[UnfinishedShard], list[Entry], Entry]:
     """Returns the unfinished shards, the final shards and the vocabulary file."""
 
-    def run(function: Callable[..., Entry], tasks: list[tuple[Any, ...]]) -> Iterator[Entry]:
+    def run(function: Callable[..., Entry], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Entry]:
         return pool.map(lambda task: function(*task), tasks) if pool else starmap(function, tasks)
 
     with overlap.io_threads(pipeline.cores) as pool:
         unfinished, vocabulary = unfinished_shards.encode_locally(
-            job, groups, pipeline, input_warnings, pool
+            job, groups, pipeline, flagged, pool
         )
         return unfinished, finishing.finish_local_shards(job, unfinished, run), vocabulary
 
 
 def _write_on_cluster(
-    job: IngestJob,
-    groups: list[PartGroup],
-    pipeline: EncodingPipeline,
-    input_warnings: InputWarnings,
+    job: IngestJob, groups: list[PartGroup], pipeline: EncodingPipeline, flagged: FlaggedRows
 ) -> tuple[list[UnfinishedShard], list[Entry], Entry]:
     unfinished, recipe = [], pickle.dumps(pipeline.recipe.to_state())
     tasks = [(job, group, recipe) for group in groups]
-    for shards, worker_warnings in _on_cluster(unfinished_shards.encode_in_worker, tasks):
+    for shards, found in _on_cluster(unfinished_shards.encode_in_worker, tasks):
         unfinished += shards
-        input_warnings.merge(worker_warnings)
+        for kind, rows in found.items():
+            flagged.add(kind, *rows)
         progress.advance(sum(shard.entry["rows"] for shard in shards))
     files = finishing.finish_cluster_shards(job, unfinished, pipeline.vocabulary, _on_cluster)
     return unfinished, *files
 
 
-def _on_cluster(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> Iterator[Any]:
+def _on_cluster(function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
     try:
         # joblib sends bytes with each task. It would store any other object on one Dask worker,
         # and lose the object if that worker died.
@@ -212,10 +216,10 @@ def _call(pickled_call: bytes) -> Any:
     return function(*task)
 
 
-def _warn_of_flagged_rows(unfinished: list[UnfinishedShard], engine: Engine) -> None:
-    if missing := [rows for shard in unfinished for rows in shard.missing]:
-        total, (_, first, location) = sum(rows.total for rows in missing), missing[0]
+def _warn_of_flagged_rows(flagged: FlaggedRows, engine: Engine) -> None:
+    if "missing" in flagged:
+        total, first, location = flagged["missing"]
         warn_of_missing([first], f"the rows that start at {location}", total)
-    if faulty := [rows for shard in unfinished for rows in shard.faulty]:
-        total, (_, first, location) = sum(rows.total for rows in faulty), faulty[0]
+    if "faulty" in flagged:
+        total, first, location = flagged["faulty"]
         warn(f"{engine.describe_faults(total, first)} (Row 0 is at {location}.)")

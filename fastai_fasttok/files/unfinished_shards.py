@@ -5,12 +5,12 @@ final ids, and its shards usually need no rewriting. A cluster's worker can't wa
 rows, so it gives each shard a separate vocabulary, and `finishing` renumbers the shard later.
 """
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,15 +23,20 @@ from fastai_fasttok.core.numbering import Numbering
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.processes import worker_engine
 from fastai_fasttok.errors import FastTokError, InputError, WorkerError
-from fastai_fasttok.files import overlap, resuming, shard_inputs
+from fastai_fasttok.files import overlap, resuming
 from fastai_fasttok.files.labels import cast_columns, inferred_types
-from fastai_fasttok.files.readers.common import InputOptions, InputWarnings
+from fastai_fasttok.files.readers.common import InputOptions, group_by_size
 from fastai_fasttok.files.resuming import EncodedRows
-from fastai_fasttok.files.shard_inputs import FlaggedRows, PartGroup, ShardInput, rows_counted_from
-from fastai_fasttok.native.id_arrays import offsets_of
+from fastai_fasttok.files.shard_inputs import (
+    FlaggedRows,
+    PartGroup,
+    ShardInput,
+    checked_blocks,
+    rows_counted_from,
+)
 from fastai_fasttok.store import arrow_files
 from fastai_fasttok.store.arrow_files import Entry
-from fastai_fasttok.texts import Markers
+from fastai_fasttok.texts import Markers, Texts
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,13 @@ class IngestJob:
     options: InputOptions
     is_rerun: bool  # whether an earlier run left unfinished work
 
-    def inputs(
-        self, groups: Iterable[PartGroup], input_warnings: InputWarnings
-    ) -> Iterator[ShardInput]:
+    def inputs(self, groups: Iterable[PartGroup], flagged: FlaggedRows) -> Iterator[ShardInput]:
         for group in groups:
-            for blocks in shard_inputs.read_group(
-                group, self.options, self.markers, input_warnings
-            ):
-                yield ShardInput(blocks, self.recipe_key)
+            blocks = checked_blocks(group, flagged)
+            # Blocks with no rows count too, as they do when a file is cut into a cluster's parts.
+            for run in group_by_size(blocks, attrgetter("size"), self.options.block_bytes):
+                if filled := [block for block in run if len(block.texts[0])]:
+                    yield ShardInput(filled, self.options.keep, self.markers, self.recipe_key)
 
 
 class LabelFile(NamedTuple):
@@ -64,25 +68,24 @@ class LabelFile(NamedTuple):
 
 
 class UnfinishedShard(NamedTuple):
-    """The entries of a written shard's files, and its rows that need a warning."""
+    """The entries of a written shard's files."""
 
     entry: Entry
     # The shard's separate vocabulary, or None if the shard has its final ids and number.
     vocabulary: Entry | None
     labels: list[LabelFile]
-    missing: list[FlaggedRows]
-    faulty: list[FlaggedRows]
+    has_text: bool
 
 
 def encode_locally(
     job: IngestJob,
     groups: list[PartGroup],
     pipeline: EncodingPipeline,
-    input_warnings: InputWarnings,
+    flagged: FlaggedRows,
     pool: Executor | None,
 ) -> tuple[list[UnfinishedShard], Entry]:
     """Tokenize in this process. Returns the shards and the corpus's vocabulary file."""
-    encoder, last_tokens = _Encoder(job, pipeline), None
+    encoder, last_tokens = _Encoder(job, pipeline, flagged), None
 
     def write(
         number: int, source: ShardInput, rows: EncodedRows, new_tokens: Any
@@ -96,34 +99,34 @@ def encode_locally(
         rows = encoder.rows(source)
         return functools.partial(write, number, source, rows, encoder.new_tokens())
 
-    sources = overlap.one_ahead(job.inputs(groups, input_warnings), pool)
+    sources = overlap.one_ahead(job.inputs(groups, flagged), pool)
     unfinished = overlap.one_behind(map(encode, itertools.count(), sources), pool)
     return unfinished, encoder.write_vocabulary()
 
 
 def encode_in_worker(
     job: IngestJob, group: PartGroup, pickled_recipe: bytes
-) -> tuple[list[UnfinishedShard], InputWarnings]:
+) -> tuple[list[UnfinishedShard], FlaggedRows]:
     if not job.work_dir.is_dir():
         raise InputError(
             f"A worker can't see {job.output}. The input and the output must be on a "
             "file system that all workers share, under the same paths."
         )
     pipeline = EncodingPipeline(*worker_engine(pickled_recipe), n_cpus=1)
-    unfinished, input_warnings = [], InputWarnings()
-    for source in job.inputs([group], input_warnings):
-        encoder = _Encoder(job, pipeline)
+    unfinished, flagged = [], FlaggedRows()
+    for source in job.inputs([group], flagged):
+        encoder = _Encoder(job, pipeline, flagged)
         rows, vocabulary = encoder.rows(source), encoder.write_vocabulary()
         shard = _write_unfinished(job, 0, source, rows, vocabulary)
         unfinished.append(shard._replace(vocabulary=vocabulary))
-    return unfinished, input_warnings
+    return unfinished, flagged
 
 
 class _Encoder:
     """Encodes consecutive shards with one shared vocabulary, reusing earlier runs' results."""
 
-    def __init__(self, job: IngestJob, pipeline: EncodingPipeline) -> None:
-        self._job, self._pipeline = job, pipeline
+    def __init__(self, job: IngestJob, pipeline: EncodingPipeline, flagged: FlaggedRows) -> None:
+        self._job, self._pipeline, self._flagged = job, pipeline, flagged
         self._numbering = None if pipeline.vocabulary else Numbering()
         self._earlier = None
         if job.is_rerun:
@@ -134,7 +137,11 @@ class _Encoder:
         self._model_counts: NDArray[np.int64] = np.zeros(len(self._model_itos), np.int64)
 
     def rows(self, source: ShardInput) -> EncodedRows:
-        rows = self._recorded(source) or self._recorded_by_block(source) or self._tokenized(source)
+        if self._earlier and (rows := self._earlier.rows(source.key)):
+            progress.advance(len(source.texts))
+        else:
+            rows = self._tokenized(source)
+        self._flagged.add("faulty", rows.faulty[0], *source.place_of(rows.faulty[1]))
         if self._numbering is None:
             self._model_counts += TokenizedCorpus(rows.ids, rows.offsets, self._model_itos).counts()
         return rows
@@ -153,50 +160,17 @@ class _Encoder:
         encoded = arrow_files.token_bytes(tokens)
         return arrow_files.write_vocabulary(self._job.work_dir, encoded, counts)
 
-    def _recorded(self, source: ShardInput) -> EncodedRows | None:
-        rows = self._earlier.rows(source.key) if self._earlier else None
-        if rows:
-            progress.advance(len(source.texts))
-        return rows
-
-    def _recorded_by_block(self, source: ShardInput) -> EncodedRows | None:
-        """Reuse the work of earlier releases, which wrote a shard and a record per small file."""
-        if not self._earlier or len(source.blocks) == 1:
-            return None
-        alone = (ShardInput([block], self._job.recipe_key) for block in source.blocks)
-        if (first := self._recorded(next(alone))) is None:
-            return None
-        return _joined([first, *(self._recorded(each) or self._tokenized(each) for each in alone)])
-
     def _tokenized(self, source: ShardInput) -> EncodedRows:
-        faulty_rows: list[int] = []
-        with self._errors_located(source):
-            corpus = self._pipeline.compute(source.texts, faulty_rows, self._numbering)
-        faulty = len(faulty_rows), int(min(faulty_rows, default=0))
-        return EncodedRows(corpus.ids, corpus.offsets, faulty)
-
-    @contextlib.contextmanager
-    def _errors_located(self, source: ShardInput) -> Iterator[None]:
-        """Add the file to an error that names a row. If there are several, retry each alone."""
+        faulty: list[int] = []
         try:
-            with rows_counted_from(source.labels[0].location):
-                yield
+            corpus = self._pipeline.compute(source.texts, faulty, self._numbering)
         except FastTokError as error:
-            if len(source.blocks) == 1 or isinstance(error, WorkerError):
-                raise
-            for block in source.blocks:
-                with rows_counted_from(block.labels.location):
-                    self._pipeline.compute(block.texts, [])
+            # The error names a row of the shard. Find the block that has it, to name its file.
+            for block in () if isinstance(error, WorkerError) else source.blocks:
+                with rows_counted_from(block.location):
+                    self._pipeline.compute(Texts(block.texts, self._job.markers), [])
             raise
-
-
-def _joined(blocks: list[EncodedRows]) -> EncodedRows:
-    lengths = [np.diff(rows.offsets) for rows in blocks]
-    starts = offsets_of(list(map(len, lengths))).tolist()
-    firsts = [starts[i] + rows.faulty[1] for i, rows in enumerate(blocks) if rows.faulty[0]]
-    faulty = sum(rows.faulty[0] for rows in blocks), min(firsts, default=0)
-    ids = np.concatenate([rows.ids for rows in blocks])
-    return EncodedRows(ids, offsets_of(np.concatenate(lengths)), faulty)
+        return EncodedRows(corpus.ids, corpus.offsets, (len(faulty), int(min(faulty, default=0))))
 
 
 def _write_unfinished(
@@ -216,4 +190,4 @@ def _write_unfinished(
             original = arrow_files.arrays_of(run.table)
             entry = arrow_files.write_columns(job.work_dir, "labels", original)
         files.append(LabelFile(run.location, entry, suitable))
-    return UnfinishedShard(shard, None, files, source.missing(), source.flagged_rows(*rows.faulty))
+    return UnfinishedShard(shard, None, files, bool(source.texts.sizes().any()))

@@ -192,7 +192,7 @@ def module_defining(class_name):
 
 def command_section():
     yield "## The `fasttok` command"
-    parser = cli.make_parser()
+    parser = cli.command.make_parser()
     yield "`python -m fastai_fasttok` runs the same command. `--version` prints the version."
     [commands] = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
     for name, command in commands.choices.items():

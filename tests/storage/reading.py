@@ -1,9 +1,10 @@
-"""Files as rows, through the readers alone."""
+"""Files as rows, through `encode_files` with a tokenizer that keeps each text whole."""
 
-from fastai_fasttok.files import readers
-from fastai_fasttok.files.readers.common import InputOptions, InputWarnings
-from fastai_fasttok.files.shard_inputs import checked_texts
-from fastai_fasttok.texts import NO_MARKERS
+import tempfile
+import warnings
+
+from fastai_fasttok import FastTokenizer
+from fastai_fasttok.storage import encode_files
 
 
 def save(path, content):
@@ -12,12 +13,14 @@ def save(path, content):
     return path
 
 
+def whole(text):
+    return [text]
+
+
 def read(path, keep=("label",), **options):
-    rows, input_warnings = [], InputWarnings()
-    for part in readers.find_parts([path], InputOptions(keep=keep, **options)):
-        for block in part.read():
-            input_warnings.add(block)
-            texts = checked_texts(block, NO_MARKERS, []).strings()
-            rows += zip(texts, *(labels.to_pylist() for labels in block.labels), strict=True)
-    input_warnings.emit()
-    return rows
+    tokenizer = FastTokenizer(whole, pre_rules=[], post_rules=[], n_cpus=1)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*missing value")
+        corpus = encode_files(path, out, tokenizer, keep=keep, include_bos=False, **options)
+        columns = corpus.columns.to_pydict().values() if keep else ()
+        return list(zip(map("".join, corpus.to_lists()), *columns, strict=True))

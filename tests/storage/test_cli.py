@@ -90,18 +90,18 @@ def test_a_mistake_gets_one_line(encode, capsys, arguments, message):
     assert message in line
 
 
-def test_bad_rows_are_counted_even_where_a_block_has_no_others(encode, capsys):
-    Path("b.csv").write_text("text,label\nshort\n1,2,3\n")
-    assert len(encode("--skip-bad-rows", "b.csv")) == 0
+def test_bad_rows_are_counted(encode, capsys):
+    Path("b.csv").write_text("text,label\nshort\n1,2,3\na,b\n")
+    assert len(encode("--skip-bad-rows", "b.csv")) == 1
     assert re.search(r"Skipped 2 bad row.*b\.csv, line 2", capsys.readouterr().err)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows allows no control character in a name")
 def test_a_warning_is_one_line_and_cannot_drive_the_terminal(encode, capsys):
-    Path("\x1b[2J.csv").write_text("Title\ntext\na\n")
-    assert len(encode("", "\x1b[2J.csv")) == 1
+    Path("\x1b[2J.csv").write_text("text\na,b\nc\n")
+    assert len(encode("--skip-bad-rows", "\x1b[2J.csv")) == 1
     [line] = capsys.readouterr().err.splitlines()
-    assert re.fullmatch(r"fasttok: warning: .*\\x1b\[2J\.csv: the header is on line 2.*", line)
+    assert re.fullmatch(r"fasttok: warning: .*\\x1b\[2J\.csv, line 2.*", line)
 
 
 def test_help_is_given_without_loading_the_heavy_libraries():
@@ -145,6 +145,24 @@ def test_verify(tmp_path, version):
     assert r"text:  'GOOD \x1b[2J caf\xe9 0'" in different
     assert re.search("stock: .*'g0d'.*\n  ours: .*'good'", different)
     assert "differ in 1 of 4 rows" in different
+
+
+@pytest.mark.parametrize(("version", "tokens"), [("v1", "xxmaj sooo"), ("v2", "s xxrep 3 o")])
+def test_the_default_rules_are_the_installed_fastais(tmp_path, version, tokens):
+    overlay = Path(sys.prefix) / "overlays" / version
+    if not overlay.exists():
+        pytest.skip(f"fastai {version} is not installed")
+    program = (
+        "import sys; from fastai_fasttok import FastTokenizer, cli, storage\n"
+        "source, out = sys.argv[1:]\n"
+        "cli.main(['encode', source, '-o', out + '/command'])\n"
+        "storage.encode_files(source, out + '/function')\n"
+        "storage.encode_files(source, out + '/given', FastTokenizer())\n"
+    )
+    source = write_table(tmp_path / "a.csv", ["Sooo"])
+    output_of(start_python("-c", program, source, tmp_path, paths=[overlay]))
+    for name, expected in {"command": tokens, "function": tokens, "given": "xxmaj sooo"}.items():
+        assert TokenizedCorpus.load(tmp_path / name).tokens(0)[1:] == expected.split()
 
 
 @pytest.mark.skipif(importlib.util.find_spec("fastai") is not None, reason="fastai is installed")

@@ -13,7 +13,6 @@ import pytest
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.cli import main
 from fastai_fasttok.errors import InputError, WorkerError
-from fastai_fasttok.files import finishing
 from fastai_fasttok.storage import encode_files
 from tests.released import small_model
 from tests.storage.helpers import as_csv, assert_same, contents, sentences, splitter, write_table
@@ -44,8 +43,7 @@ def source(tmp_path):
     return write_table(tmp_path / "a.csv", TEXTS)
 
 
-def test_a_cluster_writes_the_same_files(client, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(finishing, "_GROUP_TOKENS", 300)
+def test_a_cluster_writes_the_same_files(client, source, tmp_path):
     tokenizer = FastTokenizer()
     encode_files(source, tmp_path / "here", tokenizer, **SETTINGS)
     with joblib.parallel_config(backend="dask"), distributed.get_task_stream(client) as tasks:
@@ -55,7 +53,6 @@ def test_a_cluster_writes_the_same_files(client, source, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("make", [splitter, small_model])
-@pytest.mark.filterwarnings("ignore:Reading both")
 def test_a_cluster_shares_shards_and_types_labels_alike(client, tmp_path, make):
     (tmp_path / "in").mkdir()
     for number in range(20):
@@ -63,9 +60,10 @@ def test_a_cluster_shares_shards_and_types_labels_alike(client, tmp_path, make):
         rows = [("text", "label"), *zip(TEXTS[20 * number :], labels * 4, strict=False)]
         (tmp_path / "in" / f"{number:02}.csv").write_text(as_csv(rows))
     (tmp_path / "in" / "10.jsonl").write_text('{"text": "a", "label": 3}')
-    corpus = encode_files(tmp_path / "in", tmp_path / "here", make(), **SETTINGS)
+    inputs = tmp_path / "in" / "*"
+    corpus = encode_files(inputs, tmp_path / "here", make(), **SETTINGS)
     with joblib.parallel_config(backend="dask"):
-        encode_files(tmp_path / "in", tmp_path / "there", make(), **SETTINGS)
+        encode_files(inputs, tmp_path / "there", make(), **SETTINGS)
     assert 3 < len(list(corpus.parts())) < 12
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
@@ -74,9 +72,11 @@ def test_workers_read_their_own_parts_of_every_format(client, tmp_path):
     objects = [{"text": f"{text} é"} for text in TEXTS[:60]]
     (tmp_path / "a.json").write_text(json.dumps(objects))
     (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, objects)))
-    (tmp_path / "c.txt").write_bytes("".join(f"{o['text']}\n" for o in objects).encode("cp1252"))
+    (tmp_path / "c.txt").write_bytes(
+        "".join(f"{o['text']}\n" for o in objects).encode("utf-8-sig")[:-1]
+    )
     expected = [["xxbos", *each["text"].split()] for each in objects]
-    with joblib.parallel_config(backend="dask"), pytest.warns(match="Windows-1252"):
+    with joblib.parallel_config(backend="dask"):
         for name, format in (("a.json", None), ("b.jsonl", None), ("c.txt", "lines")):
             settings = {"format": format, "block_bytes": 1500}
             corpus = encode_files(tmp_path / name, tmp_path / "out", splitter(), **settings)
@@ -106,7 +106,7 @@ def test_a_worker_is_killed_midway(client, source, tmp_path):
         killed = pool.submit(kill_the_stalled)
         encode_files(source, tmp_path / "there", tokenizer, include_bos=False, **SETTINGS)
     killed.result()
-    encode_files(source, tmp_path / "here", splitter(), include_bos=False, **SETTINGS)
+    encode_files(source, tmp_path / "here", tokenizer, include_bos=False, **SETTINGS)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 

@@ -9,7 +9,7 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
-from fastai_fasttok import FastTokError, FastTokWarning
+from fastai_fasttok import FastTokError
 from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import splitter
 from tests.storage.reading import read, save
@@ -145,15 +145,6 @@ def test_a_files_own_column_outranks_its_folders_name(tmp_path):
     assert read(tmp_path) == ROWS
 
 
-def test_arrow_files_beside_other_tables_are_left_out(tmp_path):
-    FRAME[:2].to_csv(tmp_path / "a.csv")
-    FRAME.to_feather(tmp_path / "a.feather")
-    with pytest.warns(FastTokWarning, match=r"such as a\.feather"):
-        assert read(tmp_path) == ROWS[:2]
-    with pytest.warns(FastTokWarning, match=r"such as a\.csv"):
-        assert read(tmp_path, format="arrow") == ROWS
-
-
 def test_save_to_disk(tmp_path):
     datasets = pytest.importorskip("datasets")
     whole = datasets.Dataset.from_pandas(FRAME.astype(str))
@@ -170,7 +161,7 @@ def test_save_to_disk(tmp_path):
     for format in (None, "arrow"):
         with pytest.raises(FastTokError, match="holds a Hugging Face dataset"):
             read(tmp_path, format=format)
-    with pytest.warns(FastTokWarning, match="cache and not its rows"):
+    with pytest.raises(FastTokError, match="without any cache"):
         stored(folder / "test/*.arrow", tmp_path / "out", keep="label")
 
     datasets.DatasetDict(train=whole).save_to_disk(tmp_path / "one")

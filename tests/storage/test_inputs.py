@@ -4,15 +4,13 @@ import bz2
 import gzip
 import json
 import os
-from pathlib import Path
+import warnings
 
 import pandas as pd
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.cli import main
-from fastai_fasttok.files import readers
-from fastai_fasttok.files.readers.common import InputOptions
 from fastai_fasttok.storage import encode_files
 from tests.storage.helpers import splitter
 from tests.storage.reading import read, save
@@ -23,22 +21,79 @@ CSV = b"text,label\na,b\n"
 SQUAD = {"version": "1.1", "data": [{"title": "A", "paragraphs": [{"context": "Some text."}]}]}
 
 
-@pytest.mark.parametrize("names", [["a.csv", "a.csv.gz"], ["a.csv.bz2", "a.csv.gz"]])
-def test_a_folders_compressed_copy_is_left_out(tmp_path, names):
-    for name, content in zip(names, [bz2.compress(CSV), gzip.compress(CSV)], strict=True):
-        save(tmp_path / name, content)
-    with pytest.warns(FastTokWarning, match=f"{names[1]} looks like a compressed copy"):
-        assert read(tmp_path) == [("a", "b")]
+def test_a_folder_of_text_files(tmp_path):
+    save(tmp_path / "pos/2.txt", "Café\r\nbar".encode("utf-16"))
+    save(tmp_path / "pos/1.txt.gz", gzip.compress(b"packed"))
+    save(tmp_path / "neg/1.TXT", "Café")
+    save(tmp_path / "neg/2.txt", "")
+    save(tmp_path / ".ipynb_checkpoints/1.txt", "hidden")
+    save(tmp_path / "README.md", "about")
+    (tmp_path / "pos" / "loop").symlink_to(tmp_path)
+    with pytest.warns(FastTokWarning, match=r"Skipping 1 file.*README\.md"):
+        rows = read(tmp_path, ("label", "path"), block_bytes=3000)
+    assert rows == [
+        ("Café", "neg", "neg/1.TXT"),
+        ("", "neg", "neg/2.txt"),
+        ("packed", "pos", "pos/1.txt.gz"),
+        ("Café\nbar", "pos", "pos/2.txt"),
+    ]
 
 
-def test_likely_copies_that_are_read_get_a_warning(tmp_path):
-    files = [save(tmp_path / "a.csv", CSV), save(tmp_path / "a.csv.gz", gzip.compress(CSV))]
-    with pytest.warns(FastTokWarning, match=r"both .*a\.csv and .*a\.csv\.gz"):
-        assert len(encode_files(files, tmp_path / "out", splitter())) == 2
-    pd.read_csv(files[0]).to_parquet(tmp_path / "a.parquet")
-    files[1].unlink()
-    with pytest.warns(FastTokWarning, match=r"both .*a\.csv and .*a\.parquet"):
-        assert len(read(tmp_path)) == 2
+def test_a_folder_of_several_formats_needs_the_format(tmp_path):
+    save(tmp_path / "reviews.csv", CSV)
+    save(tmp_path / "README.txt", "about")
+    save(tmp_path / "dataset_infos.json", '{"default": {}}')
+    save(tmp_path / "data/reviews.jsonl", '{"text": "c", "label": "d"}')
+    pd.DataFrame({"text": ["e"], "label": ["f"]}).to_parquet(tmp_path / "data/reviews.parquet")
+    for format in (None, "tsv"):
+        with pytest.raises(FastTokError, match=r"text \(README.*csv \(reviews\.csv\).*--format"):
+            read(tmp_path, format=format)
+    for format, text in {"csv": "a", "jsonl": "c", "parquet": "e", "text": "about"}.items():
+        assert read(tmp_path, (), format=format) == [(text,)]
+
+
+def test_in_a_folder_of_one_format_the_option_outranks_the_names(tmp_path):
+    save(tmp_path / "a.txt", CSV)
+    assert read(tmp_path, format="csv") == [("a", "b")]
+
+
+def test_sparks_own_files_are_skipped(tmp_path):
+    for name in ("a.parquet", "_temporary/0/a.parquet"):
+        pd.DataFrame({"text": ["a"]}).to_parquet(save(tmp_path / name, ""))
+    save(tmp_path / "_delta_log/0.json", '{"add": 1}')
+    with pytest.warns(FastTokWarning, match="Skipping 2 file"):
+        assert read(tmp_path, ()) == [("a",)]
+
+
+def test_only_its_contents_make_a_compressed_file_a_copy(tmp_path):
+    save(tmp_path / "a.csv", CSV)
+    save(tmp_path / "a.csv.bz2", bz2.compress(CSV))
+    save(tmp_path / "a.csv.gz", gzip.compress(CSV.replace(b"a,b", b"c,d")))
+    assert read(tmp_path) == [("a", "b"), ("c", "d")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", ""),
+        ("a.csv", "text,label\n"),
+        ("a.csv", "text,label\n,b\n"),
+        ("a.jsonl", ""),
+        ("a.jsonl", "<html>Not found</html>"),
+        ("a.json", "[ ]\n"),
+        ("a.txt", ""),
+        ("a.parquet", pd.DataFrame({"text": []}).to_parquet()),
+    ],
+    ids=range(8),
+)
+def test_an_empty_input_never_replaces_a_corpus(tmp_path, capsys, name, content):
+    encode_files(save(tmp_path / "good.csv", CSV), output := tmp_path / "out", splitter())
+    source = save(tmp_path / name, content)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FastTokWarning)
+        assert main(["encode", str(source), "-o", str(output), "--skip-bad-rows"]) == 2
+    assert name in capsys.readouterr().err
+    assert TokenizedCorpus.load(output).to_lists() == [["xxbos", "a"]]
 
 
 @pytest.mark.parametrize(
@@ -70,17 +125,6 @@ def test_a_wildcard_that_matches_nothing(tmp_path):
 def test_a_file_named_with_a_star(tmp_path):
     save(tmp_path / "ab.csv", CSV)
     assert len(encode_files(save(tmp_path / "a*.csv", CSV), tmp_path / "out", splitter())) == 1
-
-
-def test_text_files_with_no_folder_in_common(tmp_path, monkeypatch):
-    # A relative and an absolute path have none, as paths on two drives have none.
-    monkeypatch.chdir(tmp_path)
-    files = [save(Path("pos/a.txt"), "good"), save(tmp_path / "neg/a.txt", "bad")]
-    [part] = readers.find_parts(files, InputOptions(keep=("label", "path")))
-    [block] = part.read()
-    assert block.texts == [["good", "bad"]]
-    labels, paths = (column.to_pylist() for column in block.labels)
-    assert (labels, paths) == (["pos", "neg"], [file.as_posix() for file in files])
 
 
 @pytest.mark.parametrize("skip", [False, True])

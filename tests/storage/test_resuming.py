@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import shutil
-from pathlib import Path
 
 import joblib
 import pytest
@@ -13,15 +11,12 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.files import shard_inputs
 from fastai_fasttok.storage import encode_files
-from fastai_fasttok.store import folder
 from tests.released import small_model
 from tests.storage.helpers import as_csv, contents, flip_byte, sentences, splitter, write_table
 
 TEXTS = sentences(300)
 SETTINGS = {"keep": "label", "block_bytes": 2000}
-STORED = Path(__file__).parent / "stored"
 
 
 def resume(source, output, tokenizer, **options):
@@ -93,7 +88,6 @@ def test_a_rerun_with_another_tokenizer_starts_again(tmp_path):
     assert len(Stalled(tmp_path).resume(pre_rules=[str.lower])) == 301
 
 
-@pytest.mark.filterwarnings("ignore:.*in single quotes")
 @pytest.mark.parametrize("options", [{}, {"quote_char": "'"}, {"escape_char": "^"}])
 def test_a_rerun_redoes_the_rows_that_other_quoting_changes(tmp_path, options):
     files = [[f"'a^b {row}'" for row in range(100)], ["last"]]
@@ -112,7 +106,7 @@ def test_a_rerun_that_cannot_trust_the_rules_says_so(tmp_path):
 @pytest.mark.parametrize("pattern", ["shard-*", "tokens-*", "*.json"])
 def test_a_rerun_redoes_damaged_work(tmp_path, pattern):
     stalled = Stalled(tmp_path)
-    for path in stalled.output.glob(f".fasttok-unfinished/drafts/{pattern}"):
+    for path in stalled.output.glob(f".fasttok-unfinished/shards/{pattern}"):
         flip_byte(path, 100)
     assert len(stalled.resume()) == 301
 
@@ -157,23 +151,6 @@ def test_one_process_and_a_cluster_resume_each_others_work(tmp_path):
 
 def test_a_run_that_was_killed_while_it_moved_its_shards(tmp_path):
     stall(tmp_path, FILES, 29, splitter())
-    for path in (tmp_path / "out" / folder.UNFINISHED).glob("drafts/shard-00000[12]-*"):
+    for path in (tmp_path / "out" / ".fasttok-unfinished").glob("shards/shard-00000[12]-*"):
         path.rename(tmp_path / "out" / path.name)
     assert len(resume(write_files(tmp_path, FILES), tmp_path / "out", splitter())) <= 60
-
-
-@pytest.mark.parametrize(
-    ("version", "block_bytes"), [(1, 20), (1, 1000), (2, 20)], ids=["1", "1, shared", "2"]
-)
-def test_the_unfinished_shards_of_each_version_are_used(
-    tmp_path, monkeypatch, version, block_bytes
-):
-    # A real key covers the version of Python, so these shards have letters as keys.
-    monkeypatch.setattr(
-        shard_inputs, "result_key", lambda _, texts: "".join(" ".join(texts.strings()).split())
-    )
-    files = [["b a b", "c a"], ["d b", "e e a"], ["f a"]]
-    shutil.copytree(STORED / f"drafts-{version}", tmp_path / "out" / folder.UNFINISHED / "drafts")
-    (tmp_path / "out" / ".fasttok").touch()
-    source = write_files(tmp_path, files)
-    assert resume(source, tmp_path / "out", splitter(), block_bytes=block_bytes) == ["f a"]

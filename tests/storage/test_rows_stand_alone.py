@@ -4,7 +4,7 @@ import csv
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.helpers import as_csv
@@ -16,8 +16,8 @@ cells = st.lists(
     st.sampled_from([*'a,;|"\n\r \t\0é\ufeff]}', "\r\n", ", "]), min_size=1, max_size=5
 )
 cells = cells.map("".join)
-tables = st.lists(st.tuples(cells, cells), max_size=6)
-sizes = st.integers(1, 60)
+tables = st.lists(st.tuples(cells, cells), min_size=1, max_size=6)
+sizes = st.integers(1, 500)
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("rows")
 
 
+@settings(max_examples=50)
 @given(
     tables,
     st.sampled_from(",;\t"),
@@ -36,26 +37,27 @@ def folder(tmp_path_factory):
 )
 def test_what_csv_writes_is_read_back(folder, rows, delimiter, quoting, end, name, encoding, size):
     # Unquoted, a CR at the end of a row can't be told from CRLF. Python 3.10 writes no NUL.
-    rows = [(text, label + "x" * label.endswith("\r")) for text, label in rows]
+    rows = [("first", "x")] + [(text, label + "x" * label.endswith("\r")) for text, label in rows]
     table = [[cell.replace("\0", "0") for cell in row] for row in [("text", name), *rows]]
     written = as_csv(table, delimiter=delimiter, quoting=quoting, lineterminator=end)
     (folder / "a.csv").write_bytes(written.replace("0", "\0").encode(encoding))
-    assert read(folder / "a.csv", (name,), block_bytes=size) == rows
+    assert read(folder / "a.csv", (name,), block_bytes=size, quotes=True) == rows
 
 
+@settings(max_examples=50)
 @given(st.lists(cells, min_size=1, max_size=6), st.sampled_from(["csv", "tsv"]), sizes)
 def test_with_no_header_csv_reads_the_same(folder, texts, kind, size):
     path, delimiter = folder / f"b.{kind}", {"csv": ",", "tsv": "\t"}[kind]
-    rows = [("a", text.replace("\0", "")) for text in texts]
+    rows = [("a", text.replace("\0", "0")) for text in texts]
     path.write_bytes(as_csv(rows, delimiter=delimiter, lineterminator="\r\n").encode())
     with open(path, encoding="utf-8", newline="") as file:
         expected = [(text, label) for label, text in csv.reader(file, delimiter=delimiter)]
-    # Only a comma can be contradicted, and then the delimiter is stated.
-    stated = delimiter if kind == "csv" and {";", "\t"} & set(texts[0]) else None
-    found = read(path, ("0",), text=("1",), header_line=0, delimiter=stated, block_bytes=size)
+    options = {"header_line": 0, "delimiter": delimiter, "quotes": True, "block_bytes": size}
+    found = read(path, ("0",), text=("1",), **options)
     assert found == expected
 
 
+@settings(max_examples=50)
 @given(
     st.lists(st.tuples(st.sampled_from(["text", "Text"]), cells | st.integers()), min_size=1),
     st.sampled_from(["lines", None, 1]),

@@ -11,8 +11,6 @@ import pytest
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.storage import encode_files
-from fastai_fasttok.store import arrow_files
-from fastai_fasttok.texts import Markers, Texts
 from tests import shared
 from tests.storage.helpers import (
     as_csv,
@@ -26,10 +24,9 @@ TEXTS = sentences(300)
 
 
 def with_bos(tokenizer, texts):
-    return tokenizer.pipeline.encode(Texts([texts], Markers(bos=True)))
+    return tokenizer.encode([f"xxbos {text}" for text in texts])
 
 
-@pytest.mark.filterwarnings("ignore:Reading both")
 def test_files_of_several_formats_in_many_shards(tmp_path):
     more = [*sentences(100, seed=1), "half \ud83d"]
     lines = "".join(json.dumps({"text": text, "label": 7}) + "\n" for text in more)
@@ -40,7 +37,7 @@ def test_files_of_several_formats_in_many_shards(tmp_path):
     assert len(list(corpus.parts())) > 8
     assert_same(corpus, with_bos(tokenizer, TEXTS + more + TEXTS))
     assert corpus.columns["label"].to_pylist() == [0, 1, 2] * 100 + [7] * 101 + [0, 1, 2] * 100
-    assert (corpus.markers, corpus.recipe) == (Markers(bos=True), tokenizer.pipeline.recipe)
+    assert tuple(corpus.markers) == (True, False, False)
     assert not (tmp_path / "out" / ".fasttok-unfinished").exists()
 
 
@@ -54,6 +51,19 @@ def test_real_text_as_pandas_saves_it(tmp_path):
     assert_same(corpus, with_bos(tokenizer, texts))
 
 
+def test_the_text_columns_are_recorded(tmp_path):
+    (tmp_path / "a.csv").write_text("Title,body\na,b\n")
+    for options, names in [
+        ({"text": ["title", "body"]}, ["title", "body"]),
+        ({"text": ["0", "1"], "header_line": 0}, [None, None]),
+        ({"format": "lines"}, [None]),
+    ]:
+        encode_files(tmp_path / "a.csv", tmp_path / "out", splitter(), **options)
+        manifest = (tmp_path / "out" / "manifest.json").read_text()
+        assert json.loads(manifest)["origin"]["text_columns"] == names
+        assert tmp_path.name not in manifest
+
+
 def test_markers(tmp_path):
     (tmp_path / "a.csv").write_text("title,body\na,b\n")
     markers = {"include_bos": False, "include_eos": True, "mark_fields": True}
@@ -61,7 +71,7 @@ def test_markers(tmp_path):
         tmp_path / "a.csv", tmp_path / "out", splitter(), text=["body", "title"], **markers
     )
     assert corpus.tokens(0) == ["xxfld", "1", "b", "xxfld", "2", "a", "xxeos"]
-    assert corpus.markers == Markers(eos=True, fields=True)
+    assert tuple(corpus.markers) == (False, True, True)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +79,7 @@ def test_markers(tmp_path):
     [
         (["", "1", "-20"], [None, 1, -20]),
         (["1", "2.5", "1e-05"], [1.0, 2.5, 1e-05]),
+        (["5E+00", "1e+02"], [5.0, 100.0]),
         (["True", "", "FALSE"], [True, None, False]),
         (["1", "007"], ["1", "007"]),
         (["1", "2.50", "NA"], ["1", "2.50", "NA"]),
@@ -126,14 +137,6 @@ def test_text_files_keep_their_folder_and_path(tmp_path):
         assert len(encode_files(tmp_path / "pos/a.txt", tmp_path / "out", splitter())) == 1
 
 
-def test_no_rows(tmp_path):
-    corpus = encode_files(
-        write_table(tmp_path / "a.csv", []), tmp_path / "o", splitter(), keep="label"
-    )
-    assert (len(corpus), corpus.itos) == (0, [])
-    assert corpus.columns.schema == pa.schema({"label": pa.null()})
-
-
 def test_one_warning_for_all_missing_texts_and_one_for_all_faults(tmp_path):
     source = write_table(tmp_path / "a.csv", ["x = 1", "", "f("] * 4)
     with pytest.warns(FastTokWarning) as caught:
@@ -181,19 +184,14 @@ def test_small_files_share_shards(tmp_path):
         else:
             write_table(stem.with_suffix(".csv"), texts)
         labels += [row / 2 if number % 7 in (3, 4) else row % 3 for row in range(10)]
-    for size, shards in ((1 << 20, [1]), (5000, range(3, 7)), (400, range(25, 50))):
+    for size, shards in ((1 << 20, [1]), (5000, range(3, 9)), (400, range(25, 70))):
         out = tmp_path / str(size)
-        corpus = encode_files(tmp_path / "in", out, splitter(), keep="label", block_bytes=size)
+        corpus = encode_files(
+            tmp_path / "in" / "*", out, splitter(), keep="label", block_bytes=size
+        )
         assert len(list(corpus.parts())) in shards
         assert_same(corpus, with_bos(splitter(), TEXTS))
         assert corpus.columns["label"].to_pylist() == labels
-
-
-def test_small_compressed_files_are_cut_by_their_real_size(tmp_path):
-    for number in range(6):
-        (tmp_path / f"{number}.csv.gz").write_bytes(gzip.compress(b"text\n" + b"a b\n" * 1000))
-    corpus = encode_files(tmp_path, tmp_path / "out", splitter(), block_bytes=8000)
-    assert [len(offsets) - 1 for _, offsets in corpus.parts()] == [2000] * 3
 
 
 def test_messages_name_the_file_within_a_shared_shard(tmp_path):
@@ -207,22 +205,6 @@ def test_messages_name_the_file_within_a_shared_shard(tmp_path):
     tokenizer = splitter(pre_rules=[lambda text: str(int(text))])
     with pytest.raises(RuleError, match=r"row 1 .*Row 0 is at .*b\.csv, line 2"):
         encode_files(tmp_path, tmp_path / "out", tokenizer, include_bos=False)
-
-
-@pytest.mark.parametrize(("labels", "written"), [("1234", "0123"), ("12x4", "0123013")])
-def test_a_shard_is_written_again_only_for_other_label_types(
-    tmp_path, monkeypatch, labels, written
-):
-    numbers, write_shard = [], arrow_files.write_shard
-
-    def watched(folder, number, *rest):
-        numbers.append(number)
-        return write_shard(folder, number, *rest)
-
-    monkeypatch.setattr(arrow_files, "write_shard", watched)
-    (tmp_path / "a.csv").write_text(as_csv([("text", "x"), *zip("abcd", labels, strict=True)]))
-    encode_files(tmp_path / "a.csv", tmp_path / "out", splitter(), keep="x", block_bytes=1)
-    assert sorted(numbers) == sorted(map(int, written))
 
 
 def test_many_kept_columns_each_get_their_own_type(tmp_path):

@@ -1,61 +1,134 @@
-"""`from_csv` gives stock's result, or a message that names the cause."""
+"""fastai 2's `from_csv` and `tokenize_csv` read the rows that `encode_files` reads."""
 
 import csv
 
+import pandas as pd
 import pytest
 
-from fastai_fasttok import FastTokError, FastTokWarning, v2
-from fastai_fasttok.files.csv_frames import PANDAS_GUESSES
+from fastai_fasttok import FastTokError, v2
 from tests import csv_cases
+from tests.csv_cases import BODY, CSV, ROWS
+from tests.storage.reading import save
 
-from fastai.data.block import RegressionBlock
+from fastai.text import all as stock
 
 pytestmark = pytest.mark.filterwarnings("error::fastai_fasttok.FastTokWarning")
+BY_NAME, BY_POSITION = ("text", "label"), (0, 1)
 
 
-def items(path, **options):
-    loaders = v2.TextDataLoaders.from_csv(path, "a.csv", valid_pct=0, bs=2, seq_len=2, **options)
-    return loaders.train_ds.items.sort_index()
+def loaders(path, columns=BY_NAME, **options):
+    options |= {"text_col": columns[0], "label_col": columns[1], "valid_pct": 0, "bs": 2}
+    items = v2.TextDataLoaders.from_csv(path.parent, path.name, **options).train_ds.items
+    items = items.sort_index()
+    assert len(items.columns) == 3
+    return list(zip(map(" ".join, items.text), items.iloc[:, 0], strict=True))
 
 
-@pytest.mark.parametrize(("line", "first", "others", "is_cut"), csv_cases.LONE_COLUMNS)
-def test_a_lone_column_with_no_header_is_whole(tmp_path, line, first, others, is_cut):
-    (tmp_path / "a.csv").write_text("\n".join([line, *others]))
-    with csv_cases.warns_of_delimiter(is_cut):
-        found = items(tmp_path, header=None, is_lm=True)
-    assert (
-        list(map(list, found.text))
-        == v2.FastTokenizer(fastai=2).encode([first, *others]).to_lists()
-    )
+def written(path, columns=BY_NAME, **options):
+    v2.tokenize_csv(path, columns[0], output := path.with_name("out.csv"), chunksize=3, **options)
+    with open(output, encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header[1:] == ["text", "text_length"]
+    return [(text, label) for label, text, _ in rows]
 
 
-@pytest.mark.skipif(not PANDAS_GUESSES, reason="this pandas takes None for a comma")
-def test_the_rows_are_probed_with_the_users_quoting(tmp_path):
-    (tmp_path / "a.csv").write_text('"open\tpos\nshut\tneg\n' * 10)
-    assert list(items(tmp_path, header=None, quoting=csv.QUOTE_NONE)[1]) == ["pos", "neg"] * 10
+@pytest.fixture(scope="module")
+def clean():
+    tokens = stock.tokenize_texts([text for text, _ in ROWS], n_workers=0)
+    return [(" ".join(each), label) for each, (_, label) in zip(tokens, ROWS, strict=True)]
+
+
+@pytest.fixture(params=[loaders, written])
+def route(request):
+    return request.param
+
+
+@pytest.mark.parametrize("name", csv_cases.ORDINARY)
+def test_an_ordinary_file_gives_the_clean_rows(tmp_path, route, clean, name):
+    path = save(tmp_path / name, csv_cases.ORDINARY[name])
+    assert route(path) == clean
+    if route is written and name in ("title.csv", "details.csv"):
+        # With only column 0 wanted, the title may be the header of one column.
+        with pytest.raises(FastTokError, match=r"the header may be line 1, .* Pass header="):
+            route(path, BY_POSITION)
+    else:
+        assert route(path, BY_POSITION) == clean
+
+
+@pytest.mark.parametrize("name", csv_cases.CLEAR_BY_NAME)
+def test_names_tell_the_header_where_positions_cannot(tmp_path, clean, name):
+    path = save(tmp_path / name, csv_cases.CLEAR_BY_NAME[name])
+    assert loaders(path) == clean
+    with pytest.raises(FastTokError, match=r"line \d.*header="):
+        loaders(path, BY_POSITION)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,label\nwell, fine,a\n" + BODY,
+        "text,label\n" + "row,fine,a\n" * 9,
+        "Details,,Values\ntext,label,stars\n" + "fine,a,5\n" * 9,
+    ],
+)
+def test_by_position_no_column_is_shifted_or_misnamed(tmp_path, route, content):
+    with pytest.raises(FastTokError, match=r"line 2.*header="):
+        route(save(tmp_path / "a.csv", content), BY_POSITION)
 
 
 @pytest.mark.parametrize("name", csv_cases.REFUSED)
-def test_an_error_names_the_cause(tmp_path, name):
-    content, message = csv_cases.REFUSED[name]
-    (tmp_path / "a.csv").write_bytes(content)
-    with pytest.raises(FastTokError, match=message):
-        items(tmp_path, text_col="text", label_col="label")
+def test_an_error_names_the_line_and_an_option_of_from_csv(tmp_path, route, name):
+    with pytest.raises(FastTokError, match=csv_cases.error_of(name)) as caught:
+        route(save(tmp_path / name, csv_cases.REFUSED[name][0]))
+    assert csv_cases.names_only_options_of_from_csv(caught.value)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
-def test_rows_that_end_in_a_comma(tmp_path):
-    (tmp_path / "a.csv").write_text(csv_cases.ENDING_IN_COMMAS)
-    with pytest.warns(FastTokWarning, match="end in ',', but its header doesn't"):
-        found = items(tmp_path, text_col="text", label_col="label")
-    assert (list(found.text[0]), found.label[0]) == (["xxbos", "good"], "pos")
+@pytest.mark.parametrize("name", csv_cases.WITH_OPTIONS)
+def test_options(tmp_path, route, clean, name):
+    content, options = csv_cases.WITH_OPTIONS[name]
+    if route is loaders and "encoding" in options:
+        pytest.skip("from_csv doesn't pass encoding= on yet")
+    assert route(save(tmp_path / name, content), **options) == clean
 
 
-@pytest.mark.parametrize("label_col", ["label", 1])
-def test_rows_of_only_commas_get_a_warning_about_their_labels(tmp_path, label_col):
-    (tmp_path / "a.csv").write_text("text,label\n" + "good,1\nbad,0\n,\n" * 2)
-    with pytest.warns(FastTokWarning) as caught:
-        found = items(tmp_path, label_col=label_col, y_block=RegressionBlock())
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "2 row(s) have no label in the column 'label'; the first is row 2." in messages
-    assert "empty text" in messages
-    assert list(found.label.isna()) == [False, False, True] * 2
+@pytest.mark.parametrize(
+    "options",
+    [{"header": [0, 1]}, {"header": 99}, {"quoting": csv.QUOTE_NONNUMERIC}, {"delimiter": r"\s+"}],
+    ids=str,
+)
+def test_options_that_only_pandas_has_are_refused(tmp_path, route, options):
+    with pytest.raises(FastTokError, match=f"{next(iter(options))}="):
+        route(save(tmp_path / "a.csv", CSV), **options)
+
+
+def test_a_header_with_no_rows(tmp_path, route):
+    with pytest.raises(FastTokError, match=r"a\.csv has a header but no rows"):
+        route(save(tmp_path / "a.csv", "text,label\n,\n"))
+
+
+def test_a_lone_cr_stays_in_its_row(tmp_path, route):
+    frame = pd.DataFrame({"text": ["a\rb", "c"] * 4, "label": ["x", "y\rz"] * 4})
+    path = save(tmp_path / "a.csv", frame.to_csv(index=False, lineterminator="\n"))
+    assert route(path) == [("xxbos a \r b", "x"), ("xxbos c", "y\rz")] * 4
+    if route is written:
+        assert list(stock.load_tokenized_csv(tmp_path / "out.csv")[0].label) == list(frame.label)
+
+
+def test_tokenize_csv_writes_the_other_columns_as_they_were(tmp_path):
+    others = ["1234567890123456789,007,NA,1.50,TRUE", ",010,None,1e3,"]
+    save(tmp_path / "a.csv", "id,zip,region,x,x,text\n" + "".join(f"{row},hi\n" for row in others))
+    v2.tokenize_csv(tmp_path / "a.csv", "text")
+    expected = ["id,zip,region,x,x,text,text_length", *(f"{row},xxbos hi,2" for row in others)]
+    assert (tmp_path / "a_tok.csv").read_text().splitlines() == expected
+
+
+def test_a_clean_file_gives_stocks_batches(tmp_path):
+    save(tmp_path / "a.csv", csv_cases.TYPED)
+    options = {"text_col": "text", "label_col": "id", "seed": 1, "bs": 2, "delimiter": ","}
+    ours, theirs = (m.TextDataLoaders.from_csv(tmp_path, "a.csv", **options) for m in (v2, stock))
+    assert [[each.tolist() for each in batch] for batch in ours.valid] == [
+        [each.tolist() for each in batch] for batch in theirs.valid
+    ]
+    frames = (each.valid_ds.items.drop(columns="text") for each in (ours, theirs))
+    pd.testing.assert_frame_equal(*frames)

@@ -1,33 +1,42 @@
-"""Reads Parquet files, which are split between row groups, and Arrow files and streams."""
+"""Reads Parquet files, which are split between row groups, and Arrow files and streams.
+
+`pyarrow.dataset` isn't used, because it limits a batch by its rows and not by its bytes.
+"""
 
 import contextlib
 import functools
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.parquet
 
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.files.readers.common import (
+    ROW_BYTES,
+    SPAN_BYTES,
     ColumnNames,
     InputOptions,
     InputPart,
     RowBlock,
     group_by_size,
 )
-from fastai_fasttok.files.readers.compression import is_compressed, read_pieces
+from fastai_fasttok.files.readers.decoding import read_bytes, stored_at
+from fastai_fasttok.texts import bounds_of
 
-_BATCH_ROWS = 512
+# Short rows may be followed by long ones, so a batch allows at least this much for each.
+_LEAST_ROW_BYTES = 1024
 
 
 def parquet_parts(path: Path, options: InputOptions) -> list[InputPart]:
     read = functools.partial(_read_parquet, path, options)
-    if is_compressed(path):
+    if _is_compressed(path):
         return [InputPart(functools.partial(read, None, 0), None, path.stat().st_size)]
     with _open_parquet(path, options) as (file, _):
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
@@ -41,7 +50,7 @@ def parquet_parts(path: Path, options: InputOptions) -> list[InputPart]:
 
 
 def arrow_parts(path: Path, options: InputOptions) -> list[InputPart]:
-    if not is_compressed(path):
+    if not _is_compressed(path):
         # Check the column names now, before any worker starts.
         with _opened(path, "Arrow") as source:
             _Columns(path, _arrow_batches(source)[0], options)
@@ -69,26 +78,35 @@ class _Columns:
                 self.keys[name] = (own + nested)[in_file.find(path, name, hint)]
 
     def blocks(self, batches: Iterable[Any], row: int) -> Iterator[RowBlock]:
+        """Cut the batches by the size that their rows have once decoded."""
         options = self._options
         untyped = tuple(name for name in options.keep if name in self._constants)
-        for run in group_by_size(batches, lambda batch: batch.nbytes, options.block_bytes):
-            table = pa.Table.from_batches(run)
-            columns = [self._column(table, name) for name in options.wanted]
-            location = f"{self._path}, row {row}"
-            yield options.block(location, columns, untyped=untyped, size=table.nbytes)
-            row += len(table)
+        for batch in filter(len, batches):
+            columns = [self._column(batch, name) for name in options.wanted]
+            ends = np.maximum(sum(map(_row_sizes, columns)), ROW_BYTES).cumsum()
+            cuts = np.flatnonzero(np.diff(ends // options.span_bytes)) + 1
+            for start, stop in pairwise([0, *cuts.tolist(), len(batch)]):
+                plain = [each[start:stop].cast(_plain_type(each.type)) for each in columns]
+                size = int(ends[stop - 1] - (ends[start - 1] if start else 0))
+                yield options.block(
+                    f"{self._path}, row {row + start}", plain, size, untyped=untyped
+                )
+            row += len(batch)
 
-    def _column(self, table: Any, name: str) -> Any:
+    def _column(self, batch: Any, name: str) -> Any:
         if name in self._constants:
-            return pa.repeat(pa.scalar(self._constants[name], pa.large_string()), len(table))
+            return pa.repeat(pa.scalar(self._constants[name], pa.large_string()), len(batch))
         top, *fields = self.keys[name]
-        column = compute.struct_field(table[top], fields) if fields else table[top]
+        column = compute.struct_field(batch[top], fields) if fields else batch[top]
         if name in self._options.text and pa.types.is_struct(column.type):
             inner = ", ".join(repr(f"{name}.{field.name}") for field in list(column.type)[:50])
             raise InputError(
                 f"{self._path}: {name!r} is not text. Name one of its fields: {inner}."
             )
-        return _plain(column)
+        if pa.types.is_dictionary(column.type):  # Arrow can't decode a dictionary of views
+            values = _plain_type(column.type.value_type)
+            return column.cast(pa.dictionary(pa.int64(), values))
+        return column
 
 
 def _nested_fields(field: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -99,34 +117,50 @@ def _nested_fields(field: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[st
 
 def _partition(path: Path) -> dict[str, str | None]:
     """The columns that folders such as `label=a` stand for. They are text, so 007 is not 7."""
-    folders = {name.partition("=")[0]: name for name in path.parent.parts if "=" in name[1:]}
-    if not folders:
-        return {}
-    from pyarrow import dataset
-
-    # The names are percent-encoded, as the values are.
-    names = [unquote(name) for name in folders]
-    partitioning = dataset.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
-    try:
-        found = dataset.get_partition_keys(partitioning.parse("/".join([*folders.values(), ""])))
-    except pa.ArrowException:
-        return {}  # the folders are not partitions, and the file's columns can still be read
-    return {name: found.get(name) for name in names}
+    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name[1:])
+    null = "__HIVE_DEFAULT_PARTITION__"
+    return {unquote(name): None if value == null else unquote(value) for name, value in pairs}
 
 
-def _plain(column: Any) -> Any:
-    """Decode a dictionary column, since each row group may number its values differently."""
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+def _row_sizes(column: Any) -> Any:
+    """The bytes of each value once decoded. For a type other than text, their average."""
+    kind, rows = str(column.type), slice(column.offset, column.offset + len(column))
+    if column.null_count == len(column):
+        return np.zeros(len(column) or 1, np.int64)
+    if pa.types.is_dictionary(column.type):
+        indices = np.frombuffer(column.buffers()[1], np.int64, rows.stop)[rows]
+        return _row_sizes(column.dictionary).take(indices, mode="clip")  # a null has any index
+    if kind == "string_view":  # a view has 16 bytes, which start with its length
+        return np.frombuffer(column.buffers()[1], np.int32, 4 * rows.stop)[::4][rows].clip(0)
+    if kind in ("string", "large_string"):
+        return np.diff(bounds_of(column.cast(pa.large_string())))
+    return np.full(len(column), column.nbytes // len(column), np.int64)
+
+
+def _plain_type(kind: Any) -> Any:
+    """`kind` without dictionaries and views, since a slice of those holds all the values."""
+    if pa.types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return make(kind.value_field.with_type(_plain_type(kind.value_type)))
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
+def _is_compressed(path: Path) -> bool:
+    return stored_at(path, next(read_bytes(path), b"")) is None
 
 
 @contextlib.contextmanager
 def _opened(path: Path, format: str) -> Iterator[Any]:
     source: Any
     with contextlib.ExitStack() as stack:
-        if is_compressed(path):
+        if _is_compressed(path):
             # The reader seeks to the file's end, which a compressed stream can't do.
             source = stack.enter_context(tempfile.TemporaryFile())
-            source.writelines(read_pieces(path))
+            source.writelines(read_bytes(path))
         elif format == "Arrow":
             # Map the file, because a single record batch may fill all of it.
             source = stack.enter_context(pa.memory_map(str(path)))
@@ -148,11 +182,24 @@ def _open_parquet(path: Path, options: InputOptions) -> Iterator[tuple[Any, _Col
 
 
 def _read_parquet(
-    path: Path, options: InputOptions, groups: list[int] | None, row: int
+    path: Path, options: InputOptions, groups: Iterable[int] | None, row: int
 ) -> Iterator[RowBlock]:
     with _open_parquet(path, options) as (file, columns):
         names = list(dict.fromkeys(map(".".join, columns.keys.values())))
-        yield from columns.blocks(file.iter_batches(_BATCH_ROWS, groups, names, False), row)
+        groups = groups or range(file.num_row_groups)
+        batches = (batch for group in groups for batch in _parquet_batches(file, group, names))
+        yield from columns.blocks(batches, row)
+
+
+def _parquet_batches(file: Any, group: int, names: list[str]) -> Iterator[Any]:
+    """Each batch gives the size of the next. The file's metadata has only the encoded sizes."""
+    for batch in file.iter_batches(1, [group], names, use_threads=False):
+        yield batch
+        # Each batch gets a copy of a categorical column's dictionary, so it may be as large.
+        shared = sum(c.dictionary.nbytes for c in batch.columns if pa.types.is_dictionary(c.type))
+        row_bytes = max((batch.nbytes - shared) // max(len(batch), 1), _LEAST_ROW_BYTES)
+        rows = max(SPAN_BYTES, shared) // row_bytes
+        file.reader.set_batch_size(max(min(rows, 32 * len(batch)), 1))
 
 
 def _arrow_batches(source: Any) -> tuple[Any, Iterable[Any]]:
@@ -173,32 +220,13 @@ def _arrow_batches(source: Any) -> tuple[Any, Iterable[Any]]:
 
 
 def _read_arrow(path: Path, options: InputOptions) -> Iterator[RowBlock]:
+    def checked(batch: Any) -> Any:
+        batch = batch.select(names)
+        batch.validate(full=True)  # Arrow's reader doesn't check a file's offsets
+        return batch
+
     with _opened(path, "Arrow") as source:
         schema, batches = _arrow_batches(source)
         columns = _Columns(path, schema, options)
         names = list(dict.fromkeys(keys[0] for keys in columns.keys.values()))
-        slices = (each for batch in batches for each in _slices(batch.select(names)))
-        yield from columns.blocks(slices, 0)
-
-
-def _slices(batch: Any) -> Iterator[Any]:
-    """Yield `batch` a few rows at a time, with string views converted to plain strings."""
-    batch.validate(full=True)  # Arrow's reader doesn't check a file's offsets
-    schema = pa.schema(map(_without_views, batch.schema))
-    for start in range(0, len(batch), _BATCH_ROWS):
-        rows = pa.Table.from_batches([batch.slice(start, _BATCH_ROWS)])
-        yield from rows.cast(schema).to_batches()
-
-
-def _without_views(field: Any) -> Any:
-    """polars writes strings as views, and a slice of views keeps the whole column in memory."""
-    kind = field.type
-    if pa.types.is_struct(kind):
-        kind = pa.struct(map(_without_views, kind))
-    elif pa.types.is_large_list(kind):
-        kind = pa.large_list(_without_views(kind.value_field))
-    elif pa.types.is_dictionary(kind) and str(kind.value_type) == "string_view":
-        kind = pa.dictionary(kind.index_type, pa.large_string())
-    elif str(kind) == "string_view":
-        kind = pa.large_string()
-    return field.with_type(kind)
+        yield from columns.blocks(map(checked, batches), 0)

@@ -1,160 +1,140 @@
-"""Cuts CSV, JSON and line files into spans, which are byte ranges that hold whole records."""
+"""Cuts CSV, JSON and line files into spans, which are runs of whole records in UTF-8."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.files.readers.charsets import TextFile, windows_1252_warnings
-from fastai_fasttok.files.readers.common import InputOptions, InputPart, RowBlock
+from fastai_fasttok.files.readers.common import (
+    ROW_BYTES,
+    SPAN_BYTES,
+    InputOptions,
+    InputPart,
+    RowBlock,
+    group_by_size,
+)
+from fastai_fasttok.files.readers.decoding import read_text, stored_at
 from fastai_fasttok.texts import MAX_CHARACTERS
 
 _MAX_RECORD_BYTES = 6 * MAX_CHARACTERS
-_COUNTED_AT_ONCE = 1 << 18
-
-T = TypeVar("T")
 
 
-class Records(NamedTuple):
-    """Whole records as UTF-8, with the number of their first line and their count."""
-
-    # A view of a buffer that the next span overwrites, so nothing may keep it.
-    data: memoryview
+class Span(NamedTuple):
+    data: bytes
+    start: int  # in the file's text
+    stop: int
     line: int
     rows: int
 
-
-def count_lines(data: bytes | memoryview) -> int:
-    # numpy counts several times as fast as `bytes.count`, in runs that fit the CPU's cache.
-    codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _COUNTED_AT_ONCE)
-
-    def count(byte: str) -> int:
-        return sum(int(np.count_nonzero(codes[i : i + starts.step] == ord(byte))) for i in starts)
-
-    return count("\n") or count("\r")
+    @property
+    def size(self) -> int:
+        return max(self.stop - self.start, ROW_BYTES * self.rows)
 
 
-def changed_error(path: Path) -> InputError:
-    return InputError(f"{path} changed while it was being read. Run this again.")
+def read_head(path: Path, options: InputOptions) -> bytes:
+    """The first megabyte of the file's text."""
+    pieces = group_by_size(read_text(path, options), len, SPAN_BYTES)
+    return "".join(next(pieces, [])).encode()
 
 
-def measure_lines(view: memoryview, line: int) -> tuple[int, int]:
-    data = bytes(view)
+def count_lines(data: bytes) -> int:
+    codes = np.frombuffer(data, np.uint8)  # numpy counts several times as fast as `bytes.count`
+    return int(np.count_nonzero(codes == ord("\n")) or np.count_nonzero(codes == ord("\r")))
+
+
+def _measure_lines(data: bytes, line: int) -> tuple[int, int]:
     # A CR at the very end may be half of a CRLF.
     return (data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1), count_lines(data)
 
 
 @dataclass(frozen=True)
 class Cutter:
-    file: TextFile
+    path: Path
+    options: InputOptions
     # Takes data and its line number. Returns the size and count of the whole records at its start.
-    measure: Callable[[memoryview, int], tuple[int, int]] = measure_lines
+    measure: Callable[[bytes, int], tuple[int, int]] = _measure_lines
     # The advice in the error for a record whose end can't be found.
     remedy: str = "Split it."
     # The text before the first record.
     heading: bytes = b""
 
-    def parts(
-        self, head: bytes, parse: Callable[[Records], RowBlock], options: InputOptions
-    ) -> list[InputPart]:
-        """The file's parts. `head` is the result of `file.head()`."""
-        file, version = self.file, self._version()
+    def parts(self, head: bytes, parse: Callable[[Span], RowBlock]) -> list[InputPart]:
+        """The file's parts. However many there are, they give the same blocks."""
+        options, version = self.options, self._version()
         size, read = version[0], partial(self._parse, parse, version)
-        is_seekable = file.encoding in (None, "utf-8", "cp1252") and not file.is_compressed
-        if not (options.random_access and is_seekable and size > options.block_bytes):
-            rows = self._estimate_rows(head, size) if is_seekable else None
-            return [
-                InputPart(partial(self._read_all, options.block_bytes, read, version), rows, size)
-            ]
-        parts, start = [], file.bom_size + self._size_in_file(self.heading)
-        for length, line, rows in self.spans(options.block_bytes, self._extent):
-            parts.append(
-                InputPart(partial(self._reread, start, length, line, rows, read), rows, size)
+        offset = stored_at(self.path, head)
+        is_utf8 = (options.encoding or "utf8").lower().replace("-", "").startswith("utf8")
+        if offset is None or not (options.random_access and is_utf8 and size > options.block_bytes):
+            rows = None if offset is None else self._estimate_rows(head, size - offset)
+            return [InputPart(partial(read, self.spans), rows, size)]
+        places = (span._replace(data=b"") for span in self.spans())
+        return [
+            InputPart(
+                partial(read, partial(self._read_again, offset, run)),
+                sum(span.rows for span in run),
+                size,
             )
-            start += length
-        return parts
+            for run in group_by_size(places, attrgetter("size"), options.block_bytes)
+        ]
 
-    def spans(self, size: int, use: Callable[[Records], T]) -> Iterator[T]:
-        """Yield `use(span)` for each span of up to `size` bytes, or of one longer record.
-
-        All spans share one buffer, because writing to new memory would take most of the time.
-        """
-        buffer, start, stop, window = bytearray(), 0, 0, size
-        skip, line = len(self.heading), 1 + count_lines(self.heading)
-        for piece in chain(self.file.pieces(), [None]):
-            if start:
-                buffer[: stop - start], start, stop = buffer[start:stop], 0, stop - start
+    def spans(self, size: int = 0) -> Iterator[Span]:
+        """Yield spans of up to `size` bytes, or of one longer record. The last ends in an LF."""
+        size = window = size or self.options.span_bytes
+        buffer, start = bytearray(), len(self.heading)
+        skip, line = start, 1 + count_lines(self.heading)
+        for piece in chain(map(str.encode, read_text(self.path, self.options)), [None]):
             if piece is not None:
-                piece, skip = piece[skip:], max(skip - len(piece), 0)
-                buffer[stop : stop + len(piece)], stop = piece, stop + len(piece)
-            while stop - start > (0 if piece is None else window):
-                is_all, limit = stop - start <= window, min(start + window, stop)
-                if is_all and buffer[stop - 1] != ord("\n"):
-                    buffer[stop : stop + 1], limit = b"\n", stop + 1
-                length, rows = self.measure(memoryview(buffer)[start:limit], line)
+                buffer += piece[skip:]
+                skip = max(skip - len(piece), 0)
+            elif buffer and not buffer.endswith(b"\n"):
+                buffer += b"\n"
+            while len(buffer) > (0 if piece is None else window):
+                data = bytes(memoryview(buffer)[:window])
+                length, rows = self.measure(data, line)
                 if length:
-                    end = min(start + length, stop)
-                    yield use(Records(memoryview(buffer)[start:end], line, rows))
-                    line += count_lines(memoryview(buffer)[start:end])
-                    start, window = end, size
-                elif is_all or window >= _MAX_RECORD_BYTES:
-                    shown = buffer[start : min(start + 60, stop)].decode(errors="ignore")
-                    cause = "the file ends inside this row" if is_all else "this row is too long"
-                    fault = f"{cause}: {shown!r}"
-                    raise InputError(f"{self.file.path}, line {line}: {fault}. {self.remedy}")
-                else:
+                    yield Span(data := data[:length], start, start + length, line, rows)
+                    del buffer[:length]
+                    start, line, window = start + length, line + count_lines(data), size
+                elif window < min(len(buffer), _MAX_RECORD_BYTES):
                     # Doubling keeps the time linear in the length of a record.
                     window = min(2 * window, _MAX_RECORD_BYTES)
+                else:
+                    is_long = window < len(buffer)
+                    cause = "this row is too long" if is_long else "the file ends inside this row"
+                    shown = data[:60].decode(errors="ignore")
+                    raise InputError(f"{self.path}, line {line}: {cause}: {shown!r}. {self.remedy}")
 
     def _estimate_rows(self, head: bytes, size: int) -> int | None:
-        """Estimate the file's number of rows from the size of the records in `head`."""
-        records = memoryview(head)[len(self.heading) :]
-        length, rows = self.measure(records, 1 + count_lines(self.heading))
+        length, rows = self.measure(head[len(self.heading) :], 1 + count_lines(self.heading))
         if rows == 0:
-            return 0 if size <= self.file.bom_size + len(head) else None
+            return 0 if size <= len(head) else None
         return (size - len(self.heading)) * rows // length
 
-    def _extent(self, span: Records) -> tuple[int, int, int]:
-        return self._size_in_file(span.data), span.line, span.rows
-
-    def _size_in_file(self, data: bytes | memoryview) -> int:
-        return len(str(data, "utf-8") if self.file.encoding == "cp1252" else data)
+    def _read_again(self, offset: int, places: list[Span]) -> Iterator[Span]:
+        with open(self.path, "rb") as file:
+            file.seek(offset + places[0].start)
+            for span in places:
+                length = span.stop - span.start
+                yield span._replace(data=file.read(length).ljust(length, b"\n"))
 
     def _parse(
-        self, parse: Callable[[Records], RowBlock], version: tuple[int, int], span: Records
-    ) -> RowBlock:
-        self._require_version(version)
-        block = parse(span)
-        warnings = [*block.warnings, *windows_1252_warnings([self.file])]
-        return block._replace(warnings=warnings, size=len(span.data))
-
-    def _read_all(
-        self, size: int, read: Callable[[Records], RowBlock], version: tuple[int, int]
+        self,
+        parse: Callable[[Span], RowBlock],
+        version: tuple[int, int],
+        spans: Callable[[], Iterable[Span]],
     ) -> Iterator[RowBlock]:
-        yield from self.spans(size, read)
-        self._require_version(version)  # an emptied file has no spans, so `_parse` never checks it
-
-    def _reread(
-        self, start: int, size: int, line: int, rows: int, read: Callable[[Records], RowBlock]
-    ) -> Iterator[RowBlock]:
-        yield read(Records(memoryview(self._bytes_at(start, size)), line, rows))
-
-    def _bytes_at(self, start: int, size: int) -> bytes:
-        with open(self.file.path, "rb") as file:
-            file.seek(start)
-            data = file.read(size)
-        # The scan found no decoding error. One here means a changed file, which `_parse` refuses.
-        return data.decode("cp1252", "replace").encode() if self.file.encoding == "cp1252" else data
-
-    def _require_version(self, version: tuple[int, int]) -> None:
-        if self._version() != version:
-            raise changed_error(self.file.path)
+        for span in chain(spans(), [None]):
+            if self._version() != version:
+                raise InputError(f"{self.path} changed while it was being read. Run this again.")
+            if span is not None:
+                yield parse(span)
 
     def _version(self) -> tuple[int, int]:
-        status = self.file.path.stat()
+        status = self.path.stat()
         return status.st_size, int(status.st_mtime)

@@ -1,164 +1,154 @@
-"""Reads CSV and TSV files."""
+"""Reads CSV and TSV files, for `encode_files`, `from_csv` and `tokenize_csv`."""
 
-import codecs
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import takewhile
+import functools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.files.readers.charsets import TextFile
-from fastai_fasttok.files.readers.common import (
-    ColumnNames,
-    InputOptions,
-    InputPart,
-    RowBlock,
-    option,
-)
-from fastai_fasttok.files.readers.cutting import Cutter, Records, changed_error
-from fastai_fasttok.files.readers.dialects import Fields
-from fastai_fasttok.files.readers.headers import Header, find_header
-
-_VALUES_SAMPLED = 30
-_NO_QUOTES = "if quotes are ordinary text in this file, pass quotes=False (--no-quotes)."
+from fastai_fasttok.files.readers.common import ColumnNames, InputOptions, InputPart, RowBlock
+from fastai_fasttok.files.readers.cutting import Cutter, Span, count_lines, read_head
+from fastai_fasttok.files.readers.dialects import Records
+from fastai_fasttok.files.readers.headers import find_header, stray_quote_error
+from fastai_fasttok.store.arrow_files import as_arrow
 
 
 def parts(path: Path, options: InputOptions, usual_delimiter: str = ",") -> list[InputPart]:
-    file = TextFile(path, options.encoding)
-    header, hint = find_header(path, head := file.head(), usual_delimiter, options)
-    names = ColumnNames(header.names)
-    indices = [names.find(path, name, hint) for name in options.wanted]
-    parser, remedy = _Parser(path, header, indices, options), "Is a quote left open? Close it, or "
-    cutter = Cutter(file, parser.measure, remedy + _NO_QUOTES, header.titles + header.record)
-    return cutter.parts(head, parser.parse, options)
+    head = read_head(path, options)
+    file = CsvFile(path, head, usual_delimiter, options)
+    return file.cutter().parts(head, file.block)
 
 
-@dataclass(frozen=True)
-class _Parser:
-    path: Path
-    header: Header
-    indices: list[int]  # of the wanted columns in the header
-    options: InputOptions
+class CsvFile:
+    def __init__(self, path: Path, head: bytes, usual: str, options: InputOptions) -> None:
+        self.path, self.options = path, options
+        self.header = find_header(path, head, usual, options)
+        names, remedies = ColumnNames(self.header.names), options.remedies
+        hint = f" If it has no header, pass {remedies.no_header}{remedies.other_quotes}"
+        # The position of each wanted column.
+        self.indices = [names.find(path, name, hint) for name in options.wanted]
 
-    def measure(self, data: memoryview, line: int) -> tuple[int, int]:
-        end, rows, has_stray_quote = self.header.dialect.measure(data)
-        if has_stray_quote:
-            lines = self.header.dialect.count_lines(bytes(data[:end]))
-            raise InputError(
-                f"{self.path}, line {line + lines}: a quoted field is left open, or has a lone "
-                f"quote inside it. Write such a quote as {2 * self.options.quote_char}. If a "
-                f"backslash escapes it, pass {option('escape_char')}, or {_NO_QUOTES}"
-            )
-        return end, rows
+    def cutter(self) -> Cutter:
+        no_quotes = self.options.remedies.no_quotes
+        remedy = (
+            f"Is a quote left open? If quotes are ordinary text in this file, pass {no_quotes}."
+        )
+        return Cutter(self.path, self.options, self._measure, remedy, self.header.heading)
 
-    def parse(self, span: Records) -> RowBlock:
-        if bytes(span.data[-1:]) != b"\n":
-            span = span._replace(data=memoryview(b"".join([span.data, b"\n"])))
-        # A column may be wanted twice, as a text and as a label.
-        numbers = {index: number for number, index in enumerate(dict.fromkeys(self.indices))}
-        column_of = np.full(len(self.header.names), -1, np.int64)
-        column_of[list(numbers)] = range(len(numbers))
-        fields = self.header.dialect.split(span.data, span.rows, column_of)
-        if fields is None:
-            raise changed_error(self.path)
-        warnings = [*self._repeated_header(span, fields), *self._joined_rows(span, fields)]
+    def block(self, span: Span) -> RowBlock:
         skipped: list[str] = []
-        if fields.offsets.shape[1] <= span.rows:
-            self._refuse_other_widths(span, fields, skipped)
-            if not fields.widths.all():
-                warnings.append(f"{self.path} has rows with no value at all. They are skipped.")
-        columns = list(_as_arrow(fields))
-        wanted = [columns[numbers[index]] for index in self.indices]
-        has_default_quotes = self.options.quotes and self.options.quote_char == '"'
-        if has_default_quotes and any(map(_is_in_single_quotes, wanted)):
-            warnings.append(
-                f"{self.path} has a column whose values are in single quotes, which are kept as "
-                f"text. If they only enclose the fields, pass {option('quote_char')}."
-            )
+        columns, options = self.columns(span, self.indices, skipped), self.options
         location = f"{self.path}, line {span.line}"
-        return self.options.block(
-            location, wanted, untyped=self.options.keep, warnings=warnings, skipped=skipped
+        return options.block(location, columns, span.size, untyped=options.keep, skipped=skipped)
+
+    def columns(self, span: Span, indices: Iterable[int], skipped: list[str]) -> list[Any]:
+        """These columns of the rows in `span`, as Arrow strings with null for an empty field."""
+        records = self.header.dialect.split(span.data)
+        self._refuse_joined_rows(span, records)
+        rows = self._rows(span, records, skipped)
+        firsts, stops, fields = records.firsts[rows], records.firsts[rows + 1], _as_arrow(records)
+        # A row may stop before the header's last columns, if those have no names.
+        places = (np.where(firsts + i < stops, firsts + i, len(fields) - 1) for i in indices)
+        return [fields.take(as_arrow(each, np.int64)) for each in places]
+
+    def _measure(self, data: bytes, line: int) -> tuple[int, int]:
+        records = self.header.dialect.split(data)
+        size = int(records.bounds[-1])
+        if records.has_stray_quote:
+            raise stray_quote_error(self.path, line + count_lines(data[:size]), self.options)
+        return size, len(records.bounds) - 1
+
+    def _rows(self, span: Span, records: Records, skipped: list[str]) -> Any:
+        """The records that are rows: not empty, not the header again, and as wide as the header."""
+        names, offsets = self.header.names, records.offsets
+        firsts, stops = records.firsts[:-1], records.firsts[1:]
+        widths, sizes = stops - firsts, offsets[stops] - offsets[firsts]
+        is_row = (sizes > 0) | (widths == 1) & (len(names) == 1)  # "" is a missing text
+        has_extra = offsets[np.minimum(firsts + len(names), stops)] < offsets[stops]
+        fits = np.isin(widths, self.header.widths) & ~has_extra
+        for record, location, source in self._located(span, records, is_row & ~fits):
+            fault = f"this row has {widths[record]} field(s) instead of {len(names)}"
+            shown = source[:60].decode(errors="ignore").rstrip("\r\n")
+            self.options.refuse_row(f"{location}: {fault}: {shown!r}", self._remedy(), skipped)
+        is_row &= fits
+        is_row[self._repeated_headers(span, records, sizes)] = False
+        return is_row.nonzero()[0]
+
+    def _remedy(self) -> str:
+        delimiter, remedies = self.header.dialect.delimiter, self.options.remedies
+        return (
+            f"Put quotes around fields that hold {delimiter!r} or a line break, and give each "
+            f"column a name. If the file is misread, pass {remedies.delimiter}, "
+            f"{remedies.no_quotes}, or {remedies.header}.{remedies.other_quotes}"
         )
 
-    def _refuse_other_widths(self, span: Records, fields: Fields, skipped: list[str]) -> None:
-        delimiter, wanted = self.header.dialect.delimiter, len(self.header.names)
-        is_other = (fields.widths != wanted) & (fields.widths != 0)
-        widths = fields.widths[is_other].tolist()
-        records = self._records(span, fields, is_other)
-        for width, (line, record) in zip(widths, records, strict=True):
-            if (text := record.decode()).strip(delimiter + " \t\r\n"):
-                remedy = (
-                    f"If every row ends in {delimiter!r}, end the header with one too."
-                    if width > wanted and text.endswith(delimiter)
-                    else f"Put quotes around fields that hold {delimiter!r} or a line break, or "
-                    f"pass {option('delimiter')}, {option('quote_char')} or "
-                    f"{option('escape_char')}."
+    def _repeated_headers(self, span: Span, records: Records, sizes: Any) -> list[int]:
+        """The records that repeat the header, as in files that were joined end to end."""
+        names, options = self.header.names, self.options
+        if len(names) == 1 or options.header_line == 0:
+            return []
+        # A later file's BOM adds three bytes, and then the first name's quotes add two.
+        is_alike = np.isin(sizes - len("".join(names).encode()), (0, 3, 5))
+        found = []
+        for record in is_alike.nonzero()[0].tolist():
+            first, *others = records.row(record) or [""]
+            if others == names[1:] and first.strip('\ufeff"') == names[0]:
+                found.append(record)
+        if any(isinstance(name, str) for name in options.wanted):
+            return found
+        # With columns given by position, nothing shows that the first line holds names.
+        if found and options.header_line is None:
+            line = span.line + count_lines(span.data[: records.bounds[found[0]]])
+            raise InputError(
+                f"{self.path}, line {line} repeats the header. To skip it, give the columns by "
+                f"name. If the file has no header, pass {options.remedies.no_header}"
+            )
+        return []
+
+    def _refuse_joined_rows(self, span: Span, records: Records) -> None:
+        """Many TSV files have no quoting, so quotes around whole rows may be text."""
+        if self.header.dialect.delimiter != "\t" or self.options.quotes is not None:
+            return
+        remedies = self.options.remedies
+        breaks = np.flatnonzero(records.values[: records.offsets[-1]] == ord("\n"))
+        has_break = np.diff(breaks.searchsorted(records.offsets[records.firsts])) > 0
+        if not (has_break.any() and (self.options.skip_bad_rows or self._reads_unquoted)):
+            return
+        for _, location, source in self._located(span, records, has_break):
+            if self._are_rows(source):
+                raise InputError(
+                    f"{location}: quotes join lines that look like rows. If quotes are ordinary "
+                    f"text in this file, pass {remedies.no_quotes}. If they enclose fields, pass "
+                    f"{remedies.quotes}."
                 )
-                fault = f"this row has {width} field(s) instead of {wanted}"
-                fault = f"{self.path}, line {line}: {fault}: {text[:60]!r}"
-                self.options.refuse_row(fault, remedy, skipped)
 
-    def _repeated_header(self, span: Records, fields: Fields) -> list[str]:
-        header = self.header.record.rstrip(b"\r\n")
-        if not header:
-            return []
-        codes, starts = np.frombuffer(span.data, np.uint8), fields.starts[:-1]
-        # Compare only the few records whose first byte and length may match the header's.
-        firsts, ends = codes[starts], codes.take(starts + len(header), mode="clip")
-        may_repeat = (firsts == header[0]) & (ends <= ord("\r")) | (firsts == codecs.BOM_UTF8[0])
-        for line, record in self._records(span, fields, may_repeat):
-            if record.removeprefix(codecs.BOM_UTF8) == header:
-                return [f"{self.path}, line {line} repeats the header. It is read as a row."]
-        return []
+    @functools.cached_property
+    def _reads_unquoted(self) -> bool:
+        lines = Cutter(self.path, self.options, heading=self.header.heading)
+        return all(self._are_rows(span.data) for span in lines.spans())
 
-    def _joined_rows(self, span: Records, fields: Fields) -> list[str]:
-        """A warning about the first record of a TSV in which quotes seem to join several rows."""
-        dialect, tabs = self.header.dialect, len(self.header.names) - 1
-        if dialect.delimiter != "\t" or not dialect.quotes:
-            return []
-        codes = np.frombuffer(span.data, np.uint8)
+    def _are_rows(self, data: bytes) -> bool:
+        lines = filter(bytes.strip, data.split(b"\n"))
+        return all(line.count(b"\t") + 1 in self.header.widths for line in lines)
 
-        def count_in_records(byte: str) -> NDArray[Any]:
-            return np.diff(np.flatnonzero(codes == ord(byte)).searchsorted(fields.starts))
-
-        has_two_rows = count_in_records("\t") >= 2 * tabs if tabs else count_in_records("\n") > 1
-        for line, record in self._records(span, fields, has_two_rows):
-            first, *others = record.split(b"\n")
-            if others and first.count(b"\t") == others[-1].count(b"\t") == tabs:
-                cause = f"quotes join {len(others) + 1} lines that look like rows into one"
-                return [f"{self.path}, line {line}: {cause}; {_NO_QUOTES}"]
-        return []
-
-    def _records(
-        self, span: Records, fields: Fields, chosen: NDArray[Any]
-    ) -> Iterator[tuple[int, bytes]]:
-        """The line of each `chosen` record, and its bytes without the line breaks at its end."""
+    def _located(
+        self, span: Span, records: Records, is_chosen: Any
+    ) -> Iterator[tuple[int, str, bytes]]:
+        """Each chosen record's number, its file and line, and its bytes."""
         line, counted = span.line, 0
-        for row in chosen.nonzero()[0].tolist():
-            start, stop = fields.starts[row : row + 2].tolist()
-            line += self.header.dialect.count_lines(bytes(span.data[counted:start]))
-            counted = start
-            yield line, bytes(span.data[start:stop]).rstrip(b"\r\n")
+        line_break = b"\r" if self.header.dialect.cr_ends_line else b"\n"
+        for record in is_chosen.nonzero()[0].tolist():
+            start, stop = records.bounds[record : record + 2].tolist()
+            line, counted = line + span.data.count(line_break, counted, start), start
+            yield record, f"{self.path}, line {line}", span.data[start:stop]
 
 
-def _is_in_single_quotes(column: Any) -> bool:
-    """Whether the first values are all in single quotes. Only one or two could be quotations."""
-    values = (value.as_py() for value in column[:_VALUES_SAMPLED] if value.is_valid)
-    quoted = list(takewhile(lambda value: len(value) > 1 and value[0] == value[-1] == "'", values))
-    return len(quoted) > 2 and len(quoted) == len(column[:_VALUES_SAMPLED].drop_null())
-
-
-def _as_arrow(fields: Fields) -> Iterator[Any]:
-    """Each column as an Arrow string array, with null for an empty field."""
-    is_filled = fields.offsets[:, 1:] != fields.offsets[:, :-1]
-    rows, bitmaps = is_filled.shape[1], np.packbits(is_filled, axis=1, bitorder="little")
-    nulls = (rows - is_filled.sum(axis=1)).tolist()
-    for i, (offsets, data) in enumerate(zip(fields.offsets, fields.columns, strict=True)):
-        bitmap = pa.py_buffer(bitmaps[i]) if nulls[i] else None
-        buffers = [bitmap, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
-        yield pa.Array.from_buffers(pa.large_string(), rows, buffers, nulls[i])
+def _as_arrow(records: Records) -> Any:
+    """All the fields, with null for an empty one, and then one more null."""
+    offsets = np.append(records.offsets, records.offsets[-1])
+    is_filled = np.packbits(np.diff(offsets) > 0, bitorder="little")
+    buffers = list(map(pa.py_buffer, (is_filled, offsets, records.values)))
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)

@@ -8,7 +8,6 @@ from typing import Any
 
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.files.labels import as_text
-from fastai_fasttok.files.readers.charsets import TextFile, windows_1252_warnings
 from fastai_fasttok.files.readers.common import (
     ColumnNames,
     InputOptions,
@@ -16,7 +15,8 @@ from fastai_fasttok.files.readers.common import (
     RowBlock,
     group_by_size,
 )
-from fastai_fasttok.files.readers.cutting import Cutter, Records
+from fastai_fasttok.files.readers.cutting import Cutter, Span, read_head
+from fastai_fasttok.files.readers.decoding import read_text
 from fastai_fasttok.texts import MAX_CHARACTERS
 
 _COLUMNS = ColumnNames(("text", "label", "path"))
@@ -27,18 +27,18 @@ _HINT = (
 )
 
 
-def parts_of_files(files: list[Path], options: InputOptions) -> list[InputPart]:
-    """The parts of `files`, whose "path" column is relative to their common folder, if any."""
+def relative_to_parent(files: list[Path]) -> tuple[Path, list[str]]:
+    """The nearest folder that holds all `files`, and their names within it."""
     try:
         root = Path(commonpath([file.parent for file in files]))
     except ValueError:  # they are on several drives
-        return parts(Path(), [file.as_posix() for file in files], options)
-    return parts(root, [file.relative_to(root).as_posix() for file in files], options)
+        return Path(), [file.as_posix() for file in files]
+    return root, [file.relative_to(root).as_posix() for file in files]
 
 
 def parts(root: Path, names: list[str], options: InputOptions) -> list[InputPart]:
     """The parts of the files `names`, which are relative to `root`."""
-    _block(str(root / names[0]), [[], [], []], options)  # raises now if a column name is wrong
+    _block(str(root / names[0]), [[], [], []], 0, options)  # raises now if a column name is wrong
     if options.format == "lines":
         return [part for name in names for part in _line_parts(root, name, options)]
     if len(names) == 1 and options.format is None:
@@ -51,18 +51,16 @@ def parts(root: Path, names: list[str], options: InputOptions) -> list[InputPart
 
 
 def _line_parts(root: Path, name: str, options: InputOptions) -> list[InputPart]:
-    file = TextFile(root / name, options.encoding)
-    return Cutter(file).parts(file.head(), partial(_lines, root, name, options), options)
+    head = read_head(root / name, options)
+    return Cutter(root / name, options).parts(head, partial(_lines, root, name, options))
 
 
 def _read(root: Path, names: list[str], options: InputOptions) -> Iterator[RowBlock]:
-    files = ((TextFile(root / name, options.encoding), name) for name in names)
-    rows = ((_text_of(file), _label(root, name), name, file) for file, name in files)
+    rows = ((_text_of(root / name, options), _label(root, name), name) for name in names)
     # Group the files again, since a compressed file's real size is known only once it is read.
     for run in group_by_size(rows, lambda row: len(row[0]), options.block_bytes):
-        *columns, read = map(list, zip(*run, strict=True))
-        block = _block(str(read[0].path), columns, options)
-        yield block._replace(warnings=windows_1252_warnings(read), size=sum(map(len, columns[0])))
+        columns = list(map(list, zip(*run, strict=True)))
+        yield _block(str(root / run[0][2]), columns, sum(map(len, columns[0])), options)
 
 
 def _label(root: Path, name: str) -> str:
@@ -70,24 +68,23 @@ def _label(root: Path, name: str) -> str:
     return f"{root.name}/{name}".split("/")[-2]
 
 
-def _text_of(file: TextFile) -> str:
-    data = bytearray()
-    for piece in file.pieces():
-        data += piece
-        if len(data) > 4 * MAX_CHARACTERS:
-            limit = f"the limit is {MAX_CHARACTERS:,} characters"
-            raise InputError(f"{file.path} is too long for one text: {limit}.{_HINT}")
+def _text_of(path: Path, options: InputOptions) -> str:
+    text = "".join(next(group_by_size(read_text(path, options), len, 2 * MAX_CHARACTERS), []))
     # Translate newlines as `open()` does, since fastai reads files with it.
-    return data.decode().replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(text) >= MAX_CHARACTERS:
+        limit = f"the limit is {MAX_CHARACTERS:,} characters"
+        raise InputError(f"{path} is too long for one text: {limit}.{_HINT}")
+    return text
 
 
-def _lines(root: Path, name: str, options: InputOptions, span: Records) -> RowBlock:
-    texts = [line.decode() or None for line in bytes(span.data).splitlines()]
+def _lines(root: Path, name: str, options: InputOptions, span: Span) -> RowBlock:
+    texts = [line.decode() or None for line in span.data.splitlines()]
     columns: list[Any] = [texts, [_label(root, name)] * len(texts), [name] * len(texts)]
-    return _block(f"{root / name}, line {span.line}", columns, options)
+    return _block(f"{root / name}, line {span.line}", columns, span.size, options)
 
 
-def _block(location: str, columns: list[list[str]], options: InputOptions) -> RowBlock:
+def _block(location: str, columns: list[list[str]], size: int, options: InputOptions) -> RowBlock:
     wanted = [columns[_COLUMNS.find(location, name, _HINT)] for name in options.wanted]
-    block = options.block(location, wanted)
+    block = options.block(location, wanted, size)
     return block._replace(labels=list(map(as_text, block.labels)))

@@ -3,18 +3,15 @@
 import glob
 import json
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
-from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.files.readers.compression import without_compression
+import xxhash
+
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.files.readers.decoding import read_bytes, without_compression
 from fastai_fasttok.store.files import absolute
 from fastai_fasttok.store.folder import is_corpus
-
-_DATASETS_METADATA = ("dataset_info.json", "dataset_dict.json")
-
-Item = TypeVar("Item")
 
 
 def input_paths(names: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -46,42 +43,28 @@ def walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
             yield prefix + entry.name
 
 
-def without_copies(names: Iterable[str]) -> list[str]:
-    """Sorted `names` without compressed copies, such as a.csv.gz beside a.csv."""
+def without_copies(folder: Path, names: list[str]) -> list[str]:
+    """`names` without a file such as a.csv.gz, if it unpacks to the same bytes as a.csv."""
     firsts: dict[str, str] = {}
-    for name in names:
-        firsts.setdefault(without_compression(name), name)
-    return list(firsts.values())
+    return [
+        name
+        for name in names
+        if (first := firsts.setdefault(without_compression(name), name)) == name
+        or _digest(folder / first) != _digest(folder / name)
+    ]
 
 
-def warn_of_repeats(tables: Sequence[Path], texts: Sequence[str]) -> None:
-    """Warn of input files whose names suggest that they hold the same rows."""
-    for pair in (
-        _first_alike(tables, lambda path: os.path.splitext(without_compression(str(path)))[0]),
-        _first_alike(texts, without_compression),
-    ):
-        if pair:
-            warn(f"Reading both {pair[0]} and {pair[1]}. If they hold the same rows, pass one.")
-    for path in tables:
-        if path.name.startswith("cache-") and _is_saved_dataset(path.parent):
-            warn(f"Reading {path}, which is a dataset's cache and not its rows. Pass the folder.")
-
-
-def _first_alike(
-    items: Iterable[Item], key: Callable[[Item], Hashable]
-) -> tuple[Item, Item] | None:
-    seen: dict[Hashable, Item] = {}
-    for item in items:
-        if (name := key(item)) in seen:
-            return seen[name], item
-        seen[name] = item
-    return None
+def _digest(path: Path) -> bytes:
+    digest = xxhash.xxh3_128()
+    for piece in read_bytes(path):
+        digest.update(piece)
+    return digest.digest()
 
 
 def saved_dataset_files(folder: Path) -> list[Path] | None:
     """The Arrow files with the rows, if Hugging Face's `save_to_disk` wrote `folder`."""
     try:
-        if _is_saved_dataset(folder):
+        if _is_dataset(folder) and (folder / "state.json").is_file():
             state = json.loads((folder / "state.json").read_bytes())
             return [folder / file["filename"] for file in state["_data_files"]]
         if not (folder / "dataset_dict.json").is_file():
@@ -99,15 +82,16 @@ def saved_dataset_files(folder: Path) -> list[Path] | None:
     return saved_dataset_files(first)
 
 
-def refuse_inner_datasets(folder: Path, names: Iterable[str]) -> None:
-    """Refuse Hugging Face datasets, whose splits, caches and metadata would be read as rows."""
-    for name in names:
-        if name.endswith(_DATASETS_METADATA):
-            raise InputError(
-                f"{folder} holds a Hugging Face dataset, in {(folder / name).parent}. Pass the "
-                "folder that save_to_disk wrote, or the files of the split that you want."
-            )
+def refuse_dataset_files(files: list[Path], is_found: bool) -> None:
+    """Refuse to mix a Hugging Face dataset's splits or caches. `is_found`: in a folder, unnamed."""
+    parents = [each for each in dict.fromkeys(f.parent for f in files) if _is_dataset(each)]
+    caches = [f for f in files if f.parent in parents and f.name.startswith("cache-")]
+    if parents and (is_found or (caches and len(files) > 1)):
+        raise InputError(
+            f"{parents[0]} holds a Hugging Face dataset. Pass the folder that save_to_disk wrote, "
+            "or the files of the split that you want, without any cache-*.arrow."
+        )
 
 
-def _is_saved_dataset(folder: Path) -> bool:
-    return (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file()
+def _is_dataset(folder: Path) -> bool:
+    return (folder / "dataset_info.json").is_file()

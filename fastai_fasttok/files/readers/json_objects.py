@@ -5,18 +5,16 @@ import functools
 import json
 import re
 from collections.abc import Iterator
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from pathlib import Path
-from types import GenericAlias
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.files.labels import as_labels
-from fastai_fasttok.files.readers.charsets import TextFile
 from fastai_fasttok.files.readers.common import ColumnNames, InputOptions, InputPart, RowBlock
-from fastai_fasttok.files.readers.cutting import Cutter, Records
+from fastai_fasttok.files.readers.cutting import Cutter, Span, read_head
 
 _REMEDY = 'Write one whole object on each line, such as {"text": "..."}, or one array of them.'
 _ARRAY_START = re.compile(rb"\s*\[\s*(\]\s*$|(?=\{))")
@@ -30,63 +28,42 @@ _LENIENT = json.JSONDecoder(parse_constant=_CONSTANTS.get, strict=False)
 _AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 # The objects of a file mostly have the same few lists of keys.
 _REMEMBERED_LAYOUTS = 256
-# Two damaged lines of JSON Lines can look like the start of one value.
-_LINES_OF_ONE_VALUE = 3
+# In JSON Lines no line starts with a string. In a value that is spread over lines, the second does.
+_SPREAD_VALUE = re.compile(rb'\s*([{[]).*\n\s*"')
 
 
 def parts(path: Path, options: InputOptions) -> list[InputPart]:
-    cutter = Cutter(TextFile(path, options.encoding))
-    if array := _ARRAY_START.match(head := cutter.file.head()):
+    cutter, head = Cutter(path, options), read_head(path, options)
+    if array := _ARRAY_START.match(head):
         remedy = f"Its JSON is invalid or cut short. {_REMEDY}"
-        cutter = Cutter(cutter.file, _measure_array, remedy, array[0])
-    else:
-        _refuse_one_value(path, head.decode(errors="ignore").lstrip())
-    _require_keys(cutter, options, bool(array))
-    return cutter.parts(head, functools.partial(_parse, path, options, bool(array)), options)
+        cutter = Cutter(path, options, _measure_array, remedy, array[0])
+    elif value := _SPREAD_VALUE.match(head):
+        what = "object" if value[1] == b"{" else "array that is not of objects, and"
+        raise InputError(f"{path} holds a JSON {what} written over several lines. {_REMEDY}")
+    _require_keys(cutter, bool(array))
+    return cutter.parts(head, functools.partial(_parse, path, options, bool(array)))
 
 
-def _refuse_one_value(path: Path, head: str) -> None:
-    """Refuse one JSON value written over several lines, rather than report each line as bad."""
-    if not head.startswith(("{", "[")):
-        return
-    try:
-        end, enough = json.JSONDecoder().raw_decode(head)[1], 1
-    except json.JSONDecodeError as error:
-        end, enough = error.pos, _LINES_OF_ONE_VALUE  # `head` may be only the start of the file
-    except (ValueError, RecursionError):
-        return
-    if sum(bool(line.strip()) for line in head[: end + 1].split("\n")) > enough:
-        what = "object" if head[0] == "{" else "array that is not of objects, and"
-        raise InputError(
-            f"{path} holds a JSON {what} written over several lines, so it is not JSON Lines or "
-            f"an array of rows. {_REMEDY}"
-        )
-
-
-def _require_keys(cutter: Cutter, options: InputOptions, array: bool) -> None:
+def _require_keys(cutter: Cutter, array: bool) -> None:
     """Check that the file has the wanted keys, before any worker starts."""
-    path, depth = cutter.file.path, _depth(options)
+    path, options, rows = cutter.path, cutter.options, 0
     keys: dict[str, None] = {}
-    skipped: list[str] = []
-    rows = 0
-
-    def objects_in(span: Records) -> list[dict[str, Any]]:
-        del skipped[1:]
-        return [each for each, _ in _objects(path, options, array, span, skipped)]
-
-    for found in cutter.spans(1 << 12, objects_in):
-        keys |= dict.fromkeys(key for each in found for key in _flattened(each, depth))
-        names, rows = ColumnNames(list(keys)), rows + len(found)
-        if not (absent := [name for name in options.wanted if name not in names]):
+    absent = list(options.wanted)
+    for span in cutter.spans(1 << 12):
+        found = [each for each, _ in _objects(path, options, array, span, [])]
+        new = dict.fromkeys(key for each in found for key in _flattened(each, _depth(options)))
+        keys, rows = keys | new if len(keys) < 50 else keys, rows + len(found)
+        names = ColumnNames(list(new))
+        if not (absent := [name for name in absent if name not in names]):
             return
     if keys:
         hint = f" It holds one JSON object, which is one row. {_REMEDY}" if rows == 1 else ""
-        names.find(path, absent[0], hint)
-    warn(f"{path} has no line that is a JSON object. {_REMEDY}" if skipped else f"{path} is empty.")
+        ColumnNames(list(keys)).find(path, absent[0], hint)
+    warn(f"{path} has no JSON object, so it adds no rows.")
 
 
 def _depth(options: InputOptions) -> int:
-    return max(name.count(".") for name in options.wanted)
+    return max(str(name).count(".") for name in options.wanted)
 
 
 def _flattened(record: dict[str, Any], depth: int) -> dict[str, Any]:
@@ -101,8 +78,7 @@ def _flattened(record: dict[str, Any], depth: int) -> dict[str, Any]:
     return flat
 
 
-def _measure_array(view: memoryview, line: int) -> tuple[int, int]:
-    data = bytes(view)
+def _measure_array(data: bytes, line: int) -> tuple[int, int]:
     start, rows = _measure_quickly(data)
     ends = [start + end for _, _, end in _items(data[start:], line)]
     return (ends[-1] if ends else start or len(data) * data.isspace()), rows + len(ends)
@@ -135,13 +111,14 @@ def _items(data: bytes, line: int) -> Iterator[tuple[int, bytes, int]]:
 
 
 def _objects(
-    path: Path, options: InputOptions, array: bool, span: Records, skipped: list[str]
+    path: Path, options: InputOptions, array: bool, span: Span, skipped: list[str]
 ) -> Iterator[tuple[dict[str, Any], bytes]]:
     """Each object in `span`, with its JSON text."""
-    data = bytes(span.data)
     # The bracket stands for the item after the span's last comma.
-    items = _items(data + b"]", span.line) if array else None
-    for line, source, *_ in items or enumerate(data.splitlines(), span.line):
+    items = _items(span.data + b"]", span.line) if array else None
+    for line, source, *_ in items or enumerate(span.data.splitlines(), span.line):
+        if not source.strip():
+            continue
         try:
             try:
                 record = _STRICT.decode(source)
@@ -150,13 +127,13 @@ def _objects(
             cause = None if isinstance(record, dict) else "it is not an object"
         except (ValueError, RecursionError) as error:
             cause = f"it is not valid JSON ({str(error).replace('line 1 column', 'column')})"
-        if not cause:
-            yield record, source
-        elif source.strip():
+        if cause:
             options.refuse_row(f"{path}, line {line}: {cause}", _REMEDY, skipped)
+        else:
+            yield record, source
 
 
-def _parse(path: Path, options: InputOptions, array: bool, span: Records) -> RowBlock:
+def _parse(path: Path, options: InputOptions, array: bool, span: Span) -> RowBlock:
     skipped: list[str] = []
     if not (columns := _plain_columns(span, options, array)):
         columns = [[] for _ in options.wanted]
@@ -172,14 +149,15 @@ def _parse(path: Path, options: InputOptions, array: bool, span: Records) -> Row
                 elif type(value) is dict and value and index < len(options.text):
                     raise _object_as_text(path, key, value, span)
                 columns[index].append(value)
-    block = options.block(f"{path}, line {span.line}", columns, skipped=skipped)
-    return block._replace(labels=list(map(as_labels, block.labels)))
+    block = options.block(f"{path}, line {span.line}", columns, span.size, skipped=skipped)
+    kept = zip(options.keep, block.labels, strict=True)
+    return block._replace(labels=[as_labels(*each, block.location) for each in kept])
 
 
-def _object_as_text(path: Path, key: str, value: dict[str, Any], span: Records) -> InputError:
+def _object_as_text(path: Path, key: str, value: dict[str, Any], span: Span) -> InputError:
     field = f"{key}.{next(iter(value))}"
     remedy = f"Name one of its fields, such as {field!r}."
-    if (span.line, span.rows) == (1, 1):
+    if span.start == 0 and span.rows == 1:
         remedy += f" If those are rows, as pandas writes them by default: {_REMEDY}"
     return InputError(f"{path}: {key!r} is an object, not text. {remedy}")
 
@@ -190,43 +168,30 @@ def _keys(path: Path, options: InputOptions, keys: tuple[str, ...]) -> list[str]
     return [keys[names.find(path, name)] if name in names else name for name in options.wanted]
 
 
-def _plain_columns(span: Records, options: InputOptions, array: bool) -> list[list[Any]]:
+def _plain_columns(span: Span, options: InputOptions, array: bool) -> list[list[Any]]:
     """The fast path: the columns if every record has the wanted keys exactly, or else []."""
-    with contextlib.suppress(msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError):
-        row, fields = _row_type(options)
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError, msgspec.DecodeError):
+        row = _row_type(options.wanted)
         if array:
-            rows = msgspec.json.decode(_as_array(bytes(span.data)), type=GenericAlias(list, row))
+            rows = msgspec.json.decode(_as_array(span.data), type=list[row])  # type: ignore
         else:
             rows = msgspec.json.Decoder(row).decode_lines(span.data)
-        if len(rows) == span.rows:
-            return [_column(rows, fields, key, key in options.text) for key in options.wanted]
+        columns = [_column(rows, name) for name in options.wanted]
+        kinds = {kind for texts in columns[: len(options.text)] for kind in set(map(type, texts))}
+        if len(rows) == span.rows and kinds <= {str, type(None)}:
+            return columns
     return []
 
 
-def _column(rows: list[Any], fields: dict[str, str], key: str, is_text: bool) -> list[Any]:
-    """The values of `key`. Raises unless it is top-level in all rows, or nested in all rows."""
-    values = list(map(attrgetter(fields[key]), rows))
-    if "." not in key or not (absent := values.count(msgspec.UNSET)):
-        return values
-    top, *inner = key.split(".")
-    values = list(map(attrgetter(fields[top]), rows))
-    for name in inner:
-        values = list(map(itemgetter(name), values))
-    if absent < len(rows) or (is_text and not set(map(type, values)) <= {str, type(None)}):
-        raise KeyError(key)
-    return values
+def _column(rows: list[Any], name: str) -> list[Any]:
+    """Raises `KeyError` unless `name` is a key of all the rows, or is nested in all of them."""
+    for key in [name] if any(name in row for row in rows) else name.split("."):
+        rows = list(map(itemgetter(key), rows))
+    return rows
 
 
 @functools.lru_cache(maxsize=1)
-def _row_type(options: InputOptions) -> tuple[Any, dict[str, str]]:
-    """A struct of the wanted keys, and its field for each."""
-    # For a key such as "a.b", an object may have either "a.b" or "a", so both are optional.
-    optional = [each for key in options.wanted if "." in key for each in (key, key.split(".")[0])]
-    fields = {key: f"field{index}" for index, key in enumerate([*options.wanted, *optional])}
-    types: Any = []
-    for key, field in fields.items():
-        is_optional = "." in key or key not in options.wanted
-        kind = str | None if key in options.text else Any
-        types.append((field, kind, msgspec.UNSET) if is_optional else (field, kind))
-    keys = {field: key for key, field in fields.items()}
-    return msgspec.defstruct("Row", types, rename=keys, kw_only=True, gc=False), fields
+def _row_type(wanted: tuple[str, ...]) -> Any:
+    """A dict of the wanted keys alone, so that msgspec passes over the other values."""
+    keys = [*wanted, *(name.split(".")[0] for name in wanted)]
+    return TypedDict("Row", dict.fromkeys(keys, Any), total=False)  # type: ignore[operator]
