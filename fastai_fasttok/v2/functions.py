@@ -1,25 +1,27 @@
 """fastai 2's `tokenize_` functions, which return and write the same as fastai's."""
 
+import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas
 
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.rules import EachToken, Rule
 from fastai_fasttok.engines.stock_rules import v2_replace_space
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.texts import Texts, as_text, check_column, is_missing, warn_of_missing
+from fastai_fasttok.files.csv_frames import CsvTable
+from fastai_fasttok.texts import Texts, check_column, is_missing, warn_of_missing
+from fastai_fasttok.training.frames import as_frame
+from fastai_fasttok.v2 import token_files
 from fastai_fasttok.v2.rows import counter_of
 from fastai_fasttok.v2.text_io import (
     column_names,
     column_texts,
     read_text,
     relative_names,
-    write_texts,
 )
 from fastai_fasttok.v2.tok_and_rules import build_tokenizer, encode_counted, train_if_needed
 
@@ -75,8 +77,9 @@ def tokenize_df(
 
     As in fastai, the new DataFrame has the tokens in `tok_text_col` and their number in
     `{tok_text_col}_length`, in place of `text_cols`. `include_eos` ends each row in `xxeos`.
+    `df` may also be a polars DataFrame, an Arrow table or a `datasets.Dataset`.
     """
-    tokenizer = _tokenizer(tok, rules, n_workers)
+    df, tokenizer = as_frame(df), _tokenizer(tok, rules, n_workers)
     names = column_names(df, text_cols)
     markers = tokenizer.pipeline.markers(len(names), eos=include_eos, fields=mark_fields)
     texts = column_texts(df, names, markers, tokenizer.n_cpus)
@@ -97,36 +100,40 @@ def tokenize_csv(
     tok: Any = None,
     header: Any = "infer",
     chunksize: int = 50000,
+    *,
+    delimiter: str | None = None,
+    quoting: int = csv.QUOTE_MINIMAL,
+    encoding: str | None = None,
 ) -> None:
     """Tokenize the `text_cols` of the CSV file `fname`, and write the table to `outname`.
 
     As in fastai, `outname` is `NAME_tok.csv` by default, spaces separate the tokens, and the counts
-    are written to a `.pkl` file beside it, for `load_tokenized_csv`.
+    are written to a `.pkl` file beside it, for `load_tokenized_csv`. The other columns keep their
+    values as they were written. `header`, `delimiter`, `quoting` and `encoding` say how to read
+    `fname`, as in `from_csv`. The output always has commas, and is UTF-8.
     """
     source = Path(fname)
     target = source.with_name(f"{source.stem}_tok.csv") if outname is None else Path(outname)
-    if target.resolve() == source.resolve():
-        raise InputError(f"outname= would overwrite {source} while it is read. Name another file.")
+    if not isinstance(chunksize, int) or chunksize < 1:
+        raise InputError(f"chunksize= takes a number of rows above 0, not {chunksize!r}.")
+    table = CsvTable(source, L(text_cols), header, delimiter, quoting, encoding)
+    token_files.refuse_to_overwrite(source, target)
     tokenizer = _tokenizer(tok, rules, n_workers)
+    markers = tokenizer.pipeline.markers(len(table.indices), fields=mark_fields)
     counter: Counter[str] = Counter()
-    first_row = 0
-    with pandas.read_csv(source, header=header, chunksize=chunksize) as chunks:
-        for chunk in chunks:
-            names = column_names(chunk, text_cols)
+    with token_files.replacing(target) as output:
+        for number, chunk in enumerate(table.chunks(chunksize)):
             missing_rows: list[int] = []
-            columns = [check_column(as_text(chunk[name]), missing_rows) for name in names]
-            warn_of_missing([first_row + row for row in missing_rows], str(source))
-            texts = Texts(columns, tokenizer.pipeline.markers(len(names), fields=mark_fields))
-            corpus, counts = encode_counted(tokenizer, texts)
-            table = chunk.drop(columns=names)
-            table["text"] = np.fromiter(map(" ".join, corpus.to_lists()), object, len(corpus))
-            table["text_length"] = corpus.lengths
-            # fastai passes the same `header` to the writer, so header=0 writes no header.
-            options = {"mode": "a", "header": False} if first_row else {"header": header}
-            table.to_csv(target, index=False, **options)
+            columns = [check_column(chunk[index], missing_rows) for index in table.indices]
+            warn_of_missing([number * chunksize + row for row in missing_rows], str(source))
+            corpus, counts = encode_counted(tokenizer, Texts(columns, markers))
+            frame = chunk.to_pandas().drop(columns=list(map(str, table.indices)))
+            frame.columns = [table.names[int(index)] for index in frame.columns]
+            frame["text"] = np.fromiter(map(" ".join, corpus.to_lists()), object, len(corpus))
+            frame["text_length"] = corpus.lengths
+            token_files.append_rows(output, frame, number == 0 and header is not None)
             counter.update(counter_of(corpus, counts))
-            first_row += len(chunk)
-    core.save_pickle(target.with_suffix(".pkl"), counter)
+        token_files.save_pickle(target.with_suffix(".pkl"), counter)
 
 
 def tokenize_folder(
@@ -142,16 +149,21 @@ def tokenize_folder(
     tok: Any = None,
     encoding: str = "utf8",
 ) -> Path:
-    """Run `tokenize_files` on the text files in `path`. `output_dir` is `PATH_tok` by default."""
+    """Run `tokenize_files` on the text files in `path`. `output_dir` is `PATH_tok` by default.
+
+    The tokens that an earlier call wrote for a file that is now gone are deleted.
+    """
     path = Path(path)
     output_dir = _output_dir(path, output_dir)
-    if output_dir.resolve() == path.resolve():
-        raise InputError(f"output_dir= would overwrite the texts in {path}. Name another folder.")
     extensions = [".txt"] if extensions is None else extensions
     files = get_files(path, extensions=extensions, recurse=True, folders=folders)
-    names = relative_names(files, path) if output_names is None else output_names
+    files = token_files.without_outputs(files, path, output_dir)
+    earlier = token_files.listed_names(output_dir)
     options: Any = {"n_workers": n_workers, "rules": rules, "tok": tok, "encoding": encoding}
-    return tokenize_files(files, path, output_dir, names, skip_if_exists=skip_if_exists, **options)
+    tokenize_files(files, path, output_dir, output_names, skip_if_exists=skip_if_exists, **options)
+    if output_names is None:
+        token_files.delete_orphans(earlier - set(relative_names(files, path)), path, output_dir)
+    return output_dir
 
 
 def tokenize_files(
@@ -168,31 +180,27 @@ def tokenize_files(
 ) -> Path:
     """Write each file's tokens, `counter.pkl` and `lengths.pkl` to `output_dir`, as fastai does.
 
-    Returns that folder. With `skip_if_exists`, a folder that has `counter.pkl` is left as it is.
+    Returns that folder. The texts are always tokenized again, since they or the tokenizer may have
+    changed. With `skip_if_exists`, a file that already holds the right tokens is not rewritten.
     """
     path = Path(path)
     output_dir = _output_dir(path, output_dir)
-    if skip_if_exists and (output_dir / core.fn_counter_pkl).exists():
-        return output_dir
     sources = [file if isinstance(file, Path) else Path(file) for file in files]
-    if not sources and not path.is_dir():
-        raise InputError(f"There is no folder {path}.")
+    if not sources:
+        cause = "There are no files to tokenize in" if path.is_dir() else "There is no folder"
+        raise InputError(f"{cause} {path}.")
     names = relative_names(sources, path)
-    if output_names is None:
-        # fastai joins `output_dir` to each name twice, which matters if it is a relative path.
-        output_names = names if output_dir.is_absolute() else [output_dir / name for name in names]
-    if len(output_names) < len(sources):
-        raise InputError(f"output_names= has {len(output_names)} names for {len(sources)} files.")
+    targets = token_files.targets_of(sources, output_dir, output_names, names)
     tokenizer = _tokenizer(tok, rules, n_workers)
     contents = (read_text(file, encoding) for file in sources)
     texts = Texts.check([contents], tokenizer.pipeline.markers(1))
     corpus, counts = encode_counted(tokenizer, texts)
-    output_dir.mkdir(parents=True, exist_ok=True)
-    write_texts(output_dir, output_names, map(" ".join, corpus.to_lists()), encoding)
+    # fastai takes a folder that has the counts for complete, so they go first and come back last.
+    (output_dir / core.fn_counter_pkl).unlink(missing_ok=True)
     lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
-    core.save_pickle(output_dir / core.fn_lengths_pkl, lengths)
-    # The counts are written last, since their file shows that the folder is complete.
-    core.save_pickle(output_dir / core.fn_counter_pkl, counter_of(corpus, counts))
+    token_files.save_pickle(output_dir / core.fn_lengths_pkl, lengths)
+    token_files.write_texts(targets, map(" ".join, corpus.to_lists()), encoding, skip_if_exists)
+    token_files.save_pickle(output_dir / core.fn_counter_pkl, counter_of(corpus, counts))
     return output_dir
 
 

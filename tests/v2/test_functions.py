@@ -1,7 +1,9 @@
 """The `tokenize_` functions return and write the same as stock's, with stock run live."""
 
 import inspect
+import os
 import shutil
+from collections import Counter
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -125,12 +127,11 @@ def test_folder(options, here):
     assert_writes_as_stock(here, "tokenize_folder", "texts", **options)
 
 
-@pytest.mark.parametrize("kind", ["absolute", "relative", "named"])
+@pytest.mark.parametrize("kind", ["absolute", "named"])
 def test_files(kind, here):
     files = stock.get_text_files(here)
-    output = Path("out") if kind == "relative" else here / "out"
     names = [f"new/{i}.tok" for i in range(len(files))] if kind == "named" else None
-    assert_writes_as_stock(here, "tokenize_files", files, here / "texts", output, names)
+    assert_writes_as_stock(here, "tokenize_files", files, here / "texts", here / "out", names)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,6 @@ def test_files(kind, here):
         (["title", "text"], {"chunksize": 20, "outname": "out.csv"}),
         ("title", {"mark_fields": True, **OWN}),
         ([2, 1], {"header": None, "mark_fields": False, "chunksize": 7}),
-        (1, {"header": 0}),
     ],
 )
 def test_csv(columns, options, here):
@@ -159,23 +159,89 @@ def test_stock_reads_what_was_written(here):
     assert transform(here / "texts/b/1.txt") == wanted.text[0]
 
 
-def test_a_finished_folder_is_kept_unless_told_otherwise(here):
-    out = v2.tokenize_folder("texts", output_dir="deep/out")
-    assert out == Path("deep/out")
-    (here / "texts/a/0.txt").write_text("New")
-    v2.tokenize_folder("texts", output_dir=out)
-    assert (out / "a/0.txt").read_text() == "xxbos"
-    v2.tokenize_folder("texts", output_dir=out, skip_if_exists=False)
+def test_files_go_straight_into_a_relative_folder(here):
+    out = v2.tokenize_files([Path("texts/a/0.txt")], "texts", "out")
+    assert list(out.rglob("*.txt")) == [Path("out/a/0.txt")]
+
+
+@pytest.mark.parametrize("output", [None, "deep/out", "texts/out"])
+def test_a_folders_tokens_follow_its_texts_and_the_tokenizer(here, output):
+    out = v2.tokenize_folder("texts", output_dir=output)
+    os.utime(out / "a/2.txt", (1, 1))
+    (out / "notes.txt").write_text("mine")
+    Path("texts/a/0.txt").write_text("New")
+    Path("texts/b/1.txt").rename("texts/b/moved.txt")
+    assert v2.tokenize_folder("texts", output_dir=output) == out
+    assert (out / "a/2.txt").stat().st_mtime == 1
+    (out / "notes.txt").unlink()
     assert (out / "a/0.txt").read_text() == "xxbos xxmaj new"
+    assert [(out / "b" / name).exists() for name in ("1.txt", "moved.txt")] == [False, True]
+    assert len(list(out.rglob("*.txt"))) == len(stock.load_pickle(out / "lengths.pkl")) == 49
+    v2.tokenize_folder("texts", output_dir=output, rules=[str.upper])
+    assert (out / "a/0.txt").read_text() == "NEW"
+    assert stock.load_pickle(out / "counter.pkl")["xxbos"] == 0
+
+
+@pytest.mark.parametrize("damaged", ["counter.pkl", "lengths.pkl", "b/1.txt"])
+def test_a_folder_that_a_full_disk_cut_short_is_mended(here, damaged):
+    expected = contents(out := v2.tokenize_folder("texts"))
+    (out / damaged).write_bytes((out / damaged).read_bytes()[:30])
+    assert contents(v2.tokenize_folder("texts")) == expected
+
+
+def test_a_failed_folder_does_not_look_complete_to_stock(here):
+    out = v2.tokenize_folder("texts")
+    with pytest.raises(FastTokError, match="can't be written"):
+        v2.tokenize_folder("texts", encoding="latin-1")
+    assert not (out / "counter.pkl").exists()
+
+
+@pytest.mark.parametrize("mine", [{"my": "features"}, Counter(labels=2), None])
+def test_tokenize_csv_replaces_only_its_own_counts(here, mine):
+    stock.save_pickle("train.pkl", mine)
+    with pytest.raises(FastTokError, match=r"overwrite train\.pkl.*outname="):
+        v2.tokenize_csv("table.csv", "text", "train.csv")
+    assert stock.load_pickle("train.pkl") == mine and not Path("train.csv").exists()
+    Path("train.pkl").unlink()
+    for column in ("text", "title"):
+        v2.tokenize_csv("table.csv", column, "train.csv")
+    assert stock.load_pickle("train.pkl") == v2.tokenize_df(TABLE, "title")[1]
+
+
+def test_a_bad_row_leaves_the_earlier_output(here):
+    v2.tokenize_csv("table.csv", "text", chunksize=5)
+    Path("table.csv").write_bytes(Path("table.csv").read_bytes() + b"short\n")
+    before = contents(here)
+    with pytest.raises(FastTokError, match="this row has 1 field"):
+        v2.tokenize_csv("table.csv", "title", chunksize=5)
+    assert contents(here) == before
+
+
+@pytest.mark.parametrize("library", ["pyarrow", "polars", "datasets"])
+def test_tokenize_df_takes_other_tables(library):
+    module, frame = pytest.importorskip(library), TABLE[["label", "title", "text"]]
+    table = {"pyarrow": "table", "polars": "from_pandas"}.get(library)
+    given = getattr(module, table)(frame) if table else module.Dataset.from_pandas(frame)
+    wanted, wanted_counts = stock.tokenize_df(frame, ["title", "text"], 0, tok=ENGLISH)
+    got, counts = v2.tokenize_df(given, ["title", "text"])
+    assert (got.to_dict("list"), counts) == (wanted.to_dict("list"), wanted_counts)
 
 
 def test_a_call_that_is_refused_writes_nothing(here):
     before = contents(here)
-    with pytest.raises(FastTokError, match="would overwrite the texts"):
+    with pytest.raises(FastTokError, match="would overwrite the text"):
         v2.tokenize_folder("texts", output_dir=here / "texts")
+    with pytest.raises(FastTokError, match="would mix tokens with the texts"):
+        v2.tokenize_folder("texts", output_dir="texts/a")
+    files = [Path("texts/a/0.txt"), Path("texts/a/2.txt")]
+    for output, names in (here / "texts", None), ("out", [here / files[1], "2.txt"]):
+        with pytest.raises(FastTokError, match="would overwrite the text"):
+            v2.tokenize_files(files, "texts", output, names)
+    with pytest.raises(FastTokError, match="no files to tokenize"):
+        v2.tokenize_folder("texts", [".rst"])
     with pytest.raises(FastTokError, match=r"would overwrite table\.csv"):
         v2.tokenize_csv("table.csv", "text", here / "table.csv")
-    with pytest.raises(FastTokError, match="1 names for 49 files"):
+    with pytest.raises(FastTokError, match="1 different names for 49 files"):
         v2.tokenize_files(stock.get_text_files(here), here, "out", ["one.txt"])
     with pytest.raises(FastTokError, match="no folder text"):
         v2.tokenize_folder("text")
