@@ -104,13 +104,6 @@ class Template(NamedTuple):
             starts = starts + (1 if before == SPECIAL else columns[before].lengths)
             yield column, starts
 
-    def repeat(self, values: Sequence[int], lengths: Sequence[Counts]) -> Counts:
-        """One value for each part, repeated for each of its ids in columns of these lengths."""
-        sizes = np.empty((len(lengths[0]), len(self.columns)), np.int64)
-        for part, column in enumerate(self.columns):
-            sizes[:, part] = 1 if column == SPECIAL else lengths[column]
-        return np.tile(np.array(values, np.int64), len(sizes)).repeat(sizes.ravel())
-
 
 ONE_TEXT_ALONE = Template([0], [0], [0])
 
