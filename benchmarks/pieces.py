@@ -1,6 +1,7 @@
 """fastai 2's loaders with a trained `SubwordTokenizer`, and `decode`, beside spaCy's words."""
 
 import argparse
+from itertools import product
 
 from benchmarks.harness import (
     beside,
@@ -44,12 +45,15 @@ def time_loaders(kind, rows):
     return measure(lambda: TextDataLoaders.from_df(table, **options).one_batch())[1]
 
 
-def time_decode(fastai, rows, decodes):
+def time_decode(fastai, rows, at_once):
     from fastai_fasttok import FastTokenizer
 
     tokenizer, texts = FastTokenizer(fastai=fastai), read_texts("comments")[:rows]
-    tokens, figures = measure(lambda: tokenizer.process_all(texts))
-    return measure(lambda: tokenizer.decode(tokens))[1] if decodes else figures
+    if at_once:
+        tokens, base = measure(lambda: tokenizer.process_all(texts))
+        return {**measure(lambda: tokenizer.decode(tokens))[1], "base": base}
+    tokens, base = measure(lambda: list(map(tokenizer.process_text, texts)))
+    return {**measure(lambda: list(map(tokenizer.decode, tokens)))[1], "base": base}
 
 
 def table(rows):
@@ -59,10 +63,11 @@ def table(rows):
     words, *runs = in_turns(*calls, repeat=3)
     for name, run in zip(KINDS.values(), runs, strict=True):
         yield beside(f"from_df with a SubwordTokenizer, {name}", "with spaCy's words", run, words)
-    for fastai in (1, 2):
-        sides = ((fastai, min(rows, DECODED_ROWS), decodes) for decodes in (True, False))
-        runs = in_turns(*(fresh_call(time_decode, *side, cores=CORES) for side in sides), repeat=3)
-        yield beside(f"decode of fastai {fastai}'s tokens", "process_all of the texts", *runs)
+    for fastai, at_once in product((1, 2), (False, True)):
+        arguments = fastai, min(rows, DECODED_ROWS), at_once
+        run = in_fresh_process(time_decode, *arguments, cores=CORES, repeat=3)
+        how, baseline = ("all at once", "process_all") if at_once else ("by row", "process_text")
+        yield beside(f"decode of fastai {fastai}'s tokens, {how}", baseline, run, run["base"])
 
 
 if __name__ == "__main__":
