@@ -29,18 +29,16 @@ class BatchFormat(TypedDict):
     may_hold_pairs: bool
 
 
-def usual_format(engine: ModelEngine, is_stream: bool = False) -> BatchFormat:
+def usual_format(engine: ModelEngine) -> BatchFormat:
     """Assume padding on the tokenizer's side, and on the other if it can't be taken for text."""
     known, columns = engine.vocabulary, engine.special_tokens(1).columns
-    left = not is_stream and (known.pad_first or columns[0] == SPECIAL)
-    right = not is_stream and (not known.pad_first or columns[-1] == SPECIAL)
     is_only_a_pad = "pad" in known.itos[known.pad_id].lower()
     return BatchFormat(
         pad_id=known.pad_id,
-        left=left or is_only_a_pad,
-        right=right or is_only_a_pad,
+        left=known.pad_first or is_only_a_pad or columns[0] == SPECIAL,
+        right=not known.pad_first or is_only_a_pad or columns[-1] == SPECIAL,
         ends_in_eos=False,
-        may_hold_pairs=not is_stream,
+        may_hold_pairs=True,
     )
 
 

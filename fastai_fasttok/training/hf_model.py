@@ -1,6 +1,7 @@
 """`HFModel`, which lets either version of fastai train a transformers model."""
 
 import contextlib
+from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -26,7 +27,7 @@ class _Plan(NamedTuple):
     ignores_padding: bool
     # An encoder-decoder's classifier needs the same number of these in each row.
     end_id: int | None
-    autocast: torch.dtype | None
+    half_weight: str | None  # a frozen weight's name, if the model mixes precisions
 
 
 @_pickles.named
@@ -124,8 +125,8 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         if "token_type_ids" in plan.inputs:
             given["token_type_ids"] = plan.layout.token_types(ids, mask)
         context: Any = contextlib.nullcontext()
-        if plan.autocast is not None and not ids.is_meta:
-            context = precision.mixed(ids.device.type, plan.autocast)
+        if plan.half_weight is not None and not ids.is_meta:
+            context = precision.mixed(attrgetter(plan.half_weight)(self.model))
         with context:
             output = self.model(**{name: given[name] for name in plan.inputs})
         logits = output.get("logits") if type(output) is dict else getattr(output, "logits", output)
@@ -146,10 +147,14 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
 
     def _make_plan(self) -> _Plan:
         model, engine = self.model, engine_of(self)
-        form = (self._format or usual_format(engine, self.reads_streams)).copy()
+        form = (self._format or usual_format(engine)).copy()
         transformer = architectures.transformer_in(model)
         is_known = architectures.ignores_masked_padding(model)
-        if is_known and architectures.is_causal(transformer):
+        is_causal = transformer is not None and architectures.is_causal(transformer)
+        if self.reads_streams:  # moving padding back would copy a language model's large logits
+            form["left"] &= engine.vocabulary.pad_first and not is_causal
+            form["may_hold_pairs"], is_known = False, is_causal or is_known
+        if is_causal and is_known:
             # No token sees later ones, so padding on the right needs no mask. Where the pad token
             # is also the end token, a mask would hide the ends of documents.
             form["right"] = False
@@ -157,15 +162,14 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         inputs = architectures.inputs_of(model, engine.input_names, is_guess)
         form["may_hold_pairs"] &= "token_type_ids" in inputs
         pad_id = form["pad_id"] if transformer is None else architectures.pad_id_of(transformer)
-        types = {name: parameter.dtype for name, parameter in model.named_parameters()}
-        half = [types[name] for name in self._half_weights if name in types]
+        has_float32 = any(parameter.dtype == torch.float32 for parameter in model.parameters())
         return _Plan(
             Layout.of(engine, form),
             inputs,
             pad_id or 0,
             bool(self._passed_trial if is_known is None else is_known),
             architectures.counted_end_id(transformer),
-            half[0] if half and torch.float32 in types.values() else None,
+            self._half_weights[0] if self._half_weights and has_float32 else None,
         )
 
     def _load_from_state_dict(

@@ -22,9 +22,11 @@ def widen_trainable(model: Any, names: Collection[str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def mixed(device: str, dtype: torch.dtype) -> Iterator[None]:
-    norms = _NormsInFloat32() if device == "cpu" else contextlib.nullcontext()
-    with torch.autocast(device, dtype), norms:
+def mixed(weight: torch.Tensor) -> Iterator[None]:
+    """Compute in the weight's precision, unless the user has converted it to float32."""
+    device, nothing = weight.device.type, contextlib.nullcontext()
+    autocast = torch.autocast(device, weight.dtype) if weight.dtype in HALF else nothing
+    with autocast, _NormsInFloat32() if device == "cpu" else nothing:
         yield
 
 

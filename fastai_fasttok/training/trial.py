@@ -41,7 +41,7 @@ def ignores_padding(
         rows = [sample_row(model, engine, length)[0] for length in (2, 7, 12)]
         ids = torch.nn.utils.rnn.pad_sequence(rows, True, -1)
         together = run(ids, ids >= 0)
-        alone = [run(row[None], row[None] >= 0)[0] for row in rows[:2]]
+        alone = [run(row.repeat(2, 1), row.repeat(2, 1) >= 0)[0] for row in rows[:2]]
         if together.ndim > 2:  # logits for each token
             together = together[:, : len(rows[0])]
             alone = [logits[: len(rows[0])] for logits in alone]

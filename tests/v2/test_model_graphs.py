@@ -10,7 +10,10 @@ from tests.model_families import TEXTS, tiny, tokenizers_for
 
 from fastai.text.all import Learner, TensorText
 
-pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit"),
+    pytest.mark.skipif(torch.__version__ < "2.6", reason="this torch can't compile and export so"),
+]
 MODELS = {
     "tokens": lambda: tiny("bert", "TokenClassification", num_hidden_layers=1),
     "gpt2": lambda: tiny("gpt2", attn_implementation="eager", n_layer=1),
@@ -61,6 +64,13 @@ def test_a_graph_serves_other_texts_padding_and_sizes(graph, name):
     made = GRAPHS[graph](wrapped, batch_of(tok, ["it is so", "not so good"]))
     for ids in (batch_of(tok, TEXTS), batch_of(tok, TEXTS[:2], ["so", "is it"])):
         torch.testing.assert_close(made(ids), wrapped(ids))
+
+
+def test_a_model_of_two_precisions_compiles_whole():
+    tok, model = tokenizers_for("encoder")[1], tiny("bert", num_hidden_layers=1).bfloat16()
+    model.bert.encoder.requires_grad_(False)
+    wrapped, ids = HFModel(model, tok).eval(), batch_of(tok, TEXTS)
+    torch.testing.assert_close(families.compiled(wrapped, fullgraph=True)(ids), wrapped(ids))
 
 
 def test_fastais_tensor_type_compiles_and_doesnt_reach_the_logits():

@@ -271,6 +271,8 @@ def test_frozen_bfloat16_weights_stay_bfloat16(trained):
     logits = learn.get_preds(act=stock.noop)[0]
     wanted = torch.stack(families.each_alone(model.float(), tokenizers_for("encoder")[0]))
     torch.testing.assert_close(logits, wanted, atol=0.1, rtol=0)
+    ids = learn.model.tokenizer.encode_padded(TEXTS, return_tensors="pt")["input_ids"]
+    torch.testing.assert_close(learn.model(ids), wanted)  # it is all float32 now
 
 
 @pytest.mark.parametrize(
