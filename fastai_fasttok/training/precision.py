@@ -36,6 +36,6 @@ class _NormsInFloat32(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function is torch.nn.functional.layer_norm:
-            args = [args[0].float(), *args[1:]]
+            args = [each.float() if torch.is_tensor(each) else each for each in args]
             kwargs = {k: v.float() if torch.is_tensor(v) else v for k, v in kwargs.items()}
         return function(*args, **kwargs)

@@ -1,11 +1,9 @@
 """From a DataFrame to a trained transformers model, in fastai 1."""
 
-import warnings
-
 import pytest
 import torch
 
-from fastai_fasttok import FastTokWarning
+from fastai_fasttok import FastTokError
 from fastai_fasttok.v1 import HFModel
 from tests import transformers_models as models
 from tests.transformers_models import BERT, END, GPT2, TABLE
@@ -55,21 +53,13 @@ def test_a_language_model_reads_whole_streams_and_continues_a_prompt(side, tmp_p
         assert loaded.predict(prompt, n_words=4, no_unk=False) == wanted
 
 
-def test_documents_that_run_together_get_one_warning():
-    with pytest.warns(FastTokWarning, match="include_eos=True") as caught:
-        data_for(fastai.TextLMDataBunch, models.tokenizers_of(GPT2)[1])
-    assert sum(each.category is FastTokWarning for each in caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FastTokWarning)
-        data_for(fastai.TextLMDataBunch, models.tokenizers_of(BERT)[1])
-        data_for(fastai.TextLMDataBunch, models.tokenizers_of(GPT2)[1], include_eos=True)
+def test_documents_are_separated_by_default():
+    data = data_for(fastai.TextLMDataBunch, models.tokenizers_of(GPT2)[1])
+    assert {row[-1] for row in data.train_ds.x.items} == {END}
 
 
-def test_rows_too_long_for_the_model_get_one_warning():
+def test_rows_too_long_for_the_model_are_refused():
     tok, table = models.tokenizers_of(BERT)[1], TABLE.assign(passage=models.LONG)
-    with pytest.warns(FastTokWarning, match="902 ids.*max_length=512") as caught:
-        data_for(fastai.TextClasDataBunch, tok, table=table)
-    assert sum(each.category is FastTokWarning for each in caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FastTokWarning)
-        data_for(fastai.TextLMDataBunch, tok, table=table)
+    data = data_for(fastai.TextClasDataBunch, tok, table=table)
+    with pytest.raises(FastTokError, match=r"902 ids.*max_length=512"):
+        fastai.Learner(data, HFModel(models.small(BERT), tok))

@@ -113,16 +113,15 @@ def test_documents_that_run_together_get_one_warning():
         language_data(models.tokenizers_of(GPT2)[1], include_eos=True)
 
 
-def test_rows_too_long_for_the_model_get_one_warning():
+@pytest.mark.filterwarnings("ignore:The longest row")
+def test_rows_too_long_for_the_model_are_refused():
     theirs, tok = models.tokenizers_of(BERT)
-    table = TABLE.assign(passage=models.LONG)
-    with pytest.warns(FastTokWarning, match="902 ids.*max_length=512") as caught:
-        classifier_data(tok, table=table)
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FastTokWarning)
-        classifier_data(v2.FastTokenizer.from_hf(theirs, 512), table=table)
-        v2.TextDataLoaders.from_df(table, text_col="passage", is_lm=True, tok=tok)
+    table, model = TABLE.assign(passage=models.LONG), models.small(BERT)
+    with pytest.raises(FastTokError, match=r"902 ids.*max_length=512"):
+        stock.Learner(classifier_data(tok, table=table), v2.HFModel(model, tok))
+    tok = v2.FastTokenizer.from_hf(theirs, 512)
+    learn = stock.Learner(classifier_data(tok, table=table), v2.HFModel(model, tok))
+    assert learn.get_preds()[0].shape == (8, 2)
 
 
 def test_an_lstm_masks_the_models_pad_and_other_learners_are_left_alone():
