@@ -13,6 +13,9 @@ nav:
       - Speed up an exported learner (fastai 1): recipes/exported-learner-v1.md
       - Cross-validation (fastai 2): recipes/cross-validation-v2.md
       - Cross-validation (fastai 1): recipes/cross-validation-v1.md
+      - A competition (fastai 2): recipes/competition-v2.md
+      - Serving (fastai 2): recipes/serving-v2.md
+      - Train your own subwords: recipes/subwords-v2.md
       - Tokenize a large corpus once: large-corpora.md
       - See what the model sees: inspecting.md
       - Keep special tokens whole: special-tokens.md

@@ -12,7 +12,7 @@ from tests.shared import ROOT
 README = ROOT / "README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 every_page = pytest.mark.parametrize(
-    "page", [README, *MANUAL], ids=lambda page: page.relative_to(ROOT).as_posix()
+    "page", [README, ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.relative_to(ROOT).as_posix()
 )
 
 
@@ -96,4 +96,4 @@ def test_the_layout_table_has_every_part_of_the_package():
     listed = re.findall(r"`([^`]+)`", " ".join(re.findall(r"(?m)^\| (`.*?) \|", section)))
     package = ROOT / "fastai_fasttok"
     folders = [f"{file.parent.name}/" for file in package.glob("*/__init__.py")]
-    assert sorted(listed) == sorted(folders + [file.name for file in package.glob("[!_]*.py")])
+    assert sorted(listed) == sorted(folders + [file.name for file in package.glob("*[!_].py")])
