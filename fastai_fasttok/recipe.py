@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import functools
 import importlib
+import io
+import os
 import pickle
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from fastai_fasttok import _pickles
@@ -58,10 +61,7 @@ class Recipe:
         state = {"version": FORMAT_VERSION, "kind": self.kind, "settings": self.settings}
         state["fastai"] = self.fastai
         if self.code:
-            import cloudpickle
-
-            # Unlike pickle, this carries lambdas and what a notebook defines, by value.
-            state["code"] = code = (dumps or cloudpickle.dumps)(self.code)
+            state["code"] = code = (dumps or dump_code)(self.code)
             if b"fastai." in code and _V1_PACKAGE in sys.modules:
                 # The code refers to fastai 1, which imports only after this package's repairs.
                 state["imports"] = [_V1_PACKAGE]
@@ -78,6 +78,37 @@ class Recipe:
                 importlib.import_module(module)
             code = loads(state["code"])
         return cls(state["kind"], _pickles.current_settings(state), code, state.get("fastai"))
+
+
+def dump_code(code: Any, owner: object = None, outside: Mapping[int, str] = {}) -> bytes:
+    """Pickle the user's code. Lambdas and what a notebook defines are stored by value.
+
+    An object whose `id` is in `outside` is stored as that name, and a method of `owner` by name.
+    """
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> str | None:
+            return outside.get(id(value))
+
+        def reducer_override(self, value: Any) -> Any:
+            # cloudpickle might copy the method's whole class.
+            is_method = isinstance(value, MethodType) and value.__self__ is owner
+            if is_method and getattr(type(owner), value.__name__, None) is value.__func__:
+                return getattr, (owner, value.__name__)
+            # The code runs without the paths of the user's machine.
+            if isinstance(value, CodeType):
+                bare = value.replace(co_filename=os.path.basename(value.co_filename))
+                return self.dispatch_table[CodeType](bare)
+            reduced = super().reducer_override(value)
+            if isinstance(value, FunctionType) and reduced is not NotImplemented:
+                for name in ("__file__", "__path__"):
+                    reduced[1][1].pop(name, None)
+            return reduced
+
+    file = io.BytesIO()
+    Pickler(file).dump(code)
+    return file.getvalue()
 
 
 class Origin(NamedTuple):

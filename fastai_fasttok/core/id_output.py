@@ -11,7 +11,6 @@ from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.texts import Texts
 
 _MOST_RESERVED = 1 << 28
-MOST_UNFINISHED_WRITES = 256
 _SHORT_TEXT = 2000  # characters
 
 

@@ -5,14 +5,14 @@ import io
 import pickle
 from collections.abc import Mapping
 from dataclasses import replace
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.attributes import add
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.recipe import Recipe
+from fastai_fasttok.recipe import Recipe, dump_code
 
 PICKLE_VERSION = 4
 _FIELDS = ("fastai", "fastai_rules", "has_all_rules", "n_cpus")
@@ -27,7 +27,11 @@ def state_of(
     # Attributes with functions are stored after the recipe's code, where lambdas can be pickled.
     in_code = [name for name, value in attributes.items() if _has_functions(value)]
     code = (*pipeline.recipe.code, *map(attributes.pop, in_code))
-    dumps = functools.partial(_dumps, {**attributes, _TOKENIZER: tokenizer})
+    # The code refers by name to what this pickle holds, such as the tokenizer whose method is a
+    # rule. Python shares equal constants, so one in the code would be mistaken for an attribute.
+    held = {**attributes, _TOKENIZER: tokenizer}
+    names = {id(value): name for name, value in held.items() if type(value) not in _CONSTANTS}
+    dumps = functools.partial(dump_code, owner=tokenizer, outside=names)
     return {
         "version": PICKLE_VERSION,
         "recipe": replace(pipeline.recipe, code=code).to_state(dumps),
@@ -55,33 +59,6 @@ def _has_functions(value: Any) -> bool:
     members = value.values() if type(value) is dict else value
     members = members if type(value) in (dict, list, tuple) else [value]
     return any(isinstance(member, FunctionType | functools.partial) for member in members)
-
-
-def _dumps(outside: Mapping[str, Any], code: Any) -> bytes:
-    """Pickle `code`, with a name in place of each object that the enclosing pickle holds.
-
-    A rule may be a method of the tokenizer, which would otherwise be pickled without end.
-    """
-    import cloudpickle
-
-    tokenizer = outside[_TOKENIZER]
-    # Python shares equal constants, so a constant in the code would be mistaken for an attribute.
-    names = {id(value): name for name, value in outside.items() if type(value) not in _CONSTANTS}
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: Any) -> str | None:
-            return names.get(id(value))
-
-        def reducer_override(self, value: Any) -> Any:
-            # Store the tokenizer's methods by name. cloudpickle might copy their whole class.
-            is_method = isinstance(value, MethodType) and value.__self__ is tokenizer
-            if is_method and getattr(type(tokenizer), value.__name__, None) is value.__func__:
-                return getattr, (tokenizer, value.__name__)
-            return super().reducer_override(value)
-
-    file = io.BytesIO()
-    Pickler(file).dump(code)
-    return file.getvalue()
 
 
 def _loads(outside: Mapping[str, Any], code: bytes) -> Any:

@@ -18,7 +18,6 @@ from fastai_fasttok.core.corpus import TokenizedCorpus, with_origin
 from fastai_fasttok.core.id_output import build_arrays, is_one_short_text
 from fastai_fasttok.core.jobs import open_job
 from fastai_fasttok.core.numbering import Numbering
-from fastai_fasttok.core.padding.inputs import encode_padded
 from fastai_fasttok.core.processes import available_cpus
 from fastai_fasttok.engines import build_engine, rules
 from fastai_fasttok.engines.base import BuiltRecipe
@@ -54,9 +53,8 @@ class EncodingPipeline(BuiltRecipe):
         pipeline = cls(recipe, build_engine(recipe), **fields)
         # The first calls pay for page faults and lazy set-up. Do that now, not in a prediction.
         for text in () if recipe.code else _WARM_UP:
-            for call in (pipeline.to_lists, partial(encode_padded, pipeline)):
-                with contextlib.suppress(InputError):  # an engine may refuse the call or the text
-                    call(Texts.check([[text]]))
+            with contextlib.suppress(InputError):  # an engine may refuse the text
+                pipeline.one_row(Texts.check([[text]]))
         return pipeline
 
     @classmethod

@@ -152,7 +152,7 @@ def _results_in_order(connections: list[Any], spans: Iterable[Span]) -> Generato
             due += 1
         if not (busy := [connection for connection in connections if sent[connection]]):
             return
-        free = wait(busy)
+        free = list[Any](wait(busy))
         for connection in free:
             done[sent[connection].popleft()] = connection.recv()
 

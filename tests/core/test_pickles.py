@@ -36,6 +36,13 @@ def test_a_pickle_gives_its_tokens_and_ids_without_fastai_torch_or_spacy():
     assert output.decode().strip() == f"{TOKENS} [1 0]"
 
 
+def test_a_pickled_lambda_holds_no_path():
+    tokenizer = FastTokenizer(pre_rules=[lambda text: "".join(c for c in text[::-1])])
+    for pickled in map(pickle.dumps, (tokenizer, tokenizer.encode(["ab"]))):
+        assert Path(__file__).parent.as_posix().encode() not in pickled.replace(b"\\", b"/")
+    assert pickle.loads(pickle.dumps(tokenizer)).process_text("ba") == ["ab"]
+
+
 def test_lambdas_are_pickled_and_attributes_can_still_be_changed():
     tokenizer = pickle.loads(pickle.dumps(FastTokenizer(pre_rules=[lambda text: text[::-1]])))
     assert tokenizer.process_text("ba") == ["ab"]

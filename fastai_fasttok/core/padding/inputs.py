@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastai_fasttok.core.numbering import with_own_table
 from fastai_fasttok.core.padding import grid
 from fastai_fasttok.core.padding.grid import Block, Field, Grid
 from fastai_fasttok.core.padding.options import Options, read_lengths
+from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.model_rows import (
     ONE_TEXT_ALONE,
@@ -26,34 +27,17 @@ from fastai_fasttok.engines.model_rows import (
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.errors import InputError, RuleError
 from fastai_fasttok.native import compiled
-from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
+from fastai_fasttok.native.id_arrays import Ids, offsets_of
 from fastai_fasttok.native.threads import Threads
-from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.vocabularies import Vocabulary
 
-_DEFAULTS = Options()
 _ROWS_IN_A_BLOCK = 2048
 # A job with this many characters for each token of `vocab=` repays looking them all up at once.
 _WORTH_A_WHOLE_LOOKUP = 30
 
 
-class Pipeline(Protocol):
-    """What `encode_padded` needs of a tokenizer."""
-
-    @property
-    def engine(self) -> Engine: ...
-    @property
-    def recipe(self) -> Recipe: ...
-    @property
-    def cores(self) -> int: ...
-    @property
-    def cache_dir(self) -> object: ...
-    def read_vocab(self, vocab: Any) -> Vocabulary: ...
-    def encode_with(self, texts: Texts, vocab: Vocabulary) -> tuple[Ids, Offsets]: ...
-
-
-def encode_padded(pipeline: Pipeline, texts: Texts, options: Options = _DEFAULTS) -> dict[str, Any]:
+def encode_padded(pipeline: EncodingPipeline, texts: Texts, options: Options) -> dict[str, Any]:
     if options.return_tensors not in (None, "np", "pt"):
         raise InputError(f"return_tensors takes 'np' or 'pt', not {options.return_tensors!r}.")
     arrays = _arrays(pipeline, texts, options)
@@ -68,7 +52,7 @@ def encode_padded(pipeline: Pipeline, texts: Texts, options: Options = _DEFAULTS
     return {key: torch.from_numpy(array) for key, array in arrays.items()}
 
 
-def _arrays(pipeline: Pipeline, texts: Texts, options: Options) -> dict[str, Any]:
+def _arrays(pipeline: EncodingPipeline, texts: Texts, options: Options) -> dict[str, Any]:
     model = pipeline.engine if isinstance(pipeline.engine, ModelEngine) else None
     vocab = None if options.vocab is None else pipeline.read_vocab(options.vocab)
     if model is None:
@@ -170,7 +154,7 @@ def _whole_lookup(vocab: Vocabulary, table: Any) -> Ids:
 
 
 def _encode_for_model(
-    pipeline: Pipeline,
+    pipeline: EncodingPipeline,
     engine: ModelEngine,
     texts: Texts,
     options: Options,

@@ -61,9 +61,7 @@ class HuggingFaceEngine(ModelEngine):
         )
         self._stages = stages
         self._locator: Locator | None = None
-        # A cache may hold ids whose ties fell by the file's rounded scores, under the plain key.
-        is_corrected = self.backend.exact_scores and stages.model_type == "Unigram"
-        self.versions = (version(), "exact scores") if is_corrected else (version(),)
+        self.versions = (version(),)
         self._source = settings["source"]
         self._pre_rules = resolve_rules(settings["pre_rules"], recipe.code)
         if self._pre_rules:
