@@ -10,7 +10,7 @@ from fastai_fasttok.errors import InputError
 from fastai_fasttok.files.csv_frames import read_frame
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.training.frames import as_frame
-from fastai_fasttok.v1.checks import suits_stock_processors
+from fastai_fasttok.v1.checks import passes_fast_tokenizer, suits_stock_processors
 from fastai_fasttok.v1.frames import FrameTexts, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, are_fast, is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
@@ -56,11 +56,12 @@ def from_folder(call: Call) -> Any:
 
 def from_csv(call: Call) -> Any:
     """Read the files with this package's reader, and split the rows as fastai does."""
+    if passes_fast_tokenizer(call):
+        call.arguments.setdefault("include_eos", None)
     options, given = _csv_arguments(call)
-    kind, path, name = map(given.pop, ("cls", "path", "csv_name"))
-    share, test = given.pop("valid_pct", 0.2), given.pop("test", None)
-    texts = listify(given.get("text_cols", 1))
-    labels = [] if kind is data.TextLMDataBunch else listify(given.get("label_cols", 0))
+    kind, path, name, share, test = map(given.pop, ("cls", "path", "csv_name", "valid_pct", "test"))
+    texts = listify(given["text_cols"])
+    labels = [] if kind is data.TextLMDataBunch else listify(given["label_cols"])
     frame = read_frame(Path(path, name), texts, labels, **options)
     shuffled, cut = frame.iloc[np.random.permutation(len(frame))], int(share * len(frame)) + 1
     test_frame = None if test is None else read_frame(Path(path, test), texts, **options)
@@ -70,12 +71,13 @@ def from_csv(call: Call) -> Any:
 def list_from_csv(call: Call) -> Any:
     options, given = _csv_arguments(call)
     kind, file = given.pop("cls"), Path(given["path"], given.pop("csv_name"))
-    return kind.from_df(read_frame(file, listify(given.get("cols", 0)), **options), **given)
+    return kind.from_df(read_frame(file, listify(given["cols"]), **options), **given)
 
 
 def _csv_arguments(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments that were passed: those for the reader, and the others."""
-    given = {**call.arguments.pop("kwargs", {}), **call.arguments}
+    """The arguments for the reader, and the others."""
+    call.apply_defaults()
+    given = {**call.arguments.pop("kwargs"), **call.arguments}
     return {name: given.pop(name) for name in _CSV_OPTIONS if name in given}, given
 
 

@@ -5,6 +5,7 @@ results. This is done only for fastai's label classes, whose result depends only
 """
 
 import copy
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.v1 import checks, lazy
 from fastai_fasttok.v1.processor import is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
@@ -37,12 +39,18 @@ class CodedLabels(lazy.LazyItems):
     def __len__(self) -> int:
         return len(self.codes)
 
+    def _holds_lists(self) -> bool:
+        return self.distinct.ndim == 1 and isinstance(self.distinct[0], list)
+
     def _make(self) -> NDArray[Any]:
         labels = self.distinct[self.codes]
-        if self.distinct.ndim == 1 and isinstance(self.distinct[0], list):
-            # Each row gets a separate list, so that editing it changes no other row.
-            return np.fromiter(map(list, labels), object, len(labels))
-        return labels
+        # Each row gets a separate list, so that editing it changes no other row.
+        return np.fromiter(map(list, labels), object) if self._holds_lists() else labels
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.made is None and not self._holds_lists():
+            return operator.getitem, (self.distinct, self.codes)
+        return super().__reduce__()
 
 
 def label_const(call: Call) -> Any:
@@ -60,6 +68,11 @@ def label_from_df(call: Call) -> Any:
     frame = texts.inner_df
     checks.check_classes(cols, call.kwargs.get("classes"))
     if isinstance(frame, pandas.DataFrame) and len(frame):
+        if len(frame) != len(lazy.peek(texts)):
+            raise InputError(
+                "This list has lost rows that its DataFrame still has, as after filter_by_func, so "
+                "its texts would get other rows' labels. Filter the DataFrame instead."
+            )
         indices = df_names_to_idx(cols, frame)
         if (codes := _codes_of_rows([frame.iloc[:, index] for index in indices])) is not None:
             firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(codes.max() + 1))

@@ -1,5 +1,6 @@
 """`FastProcessor`, which tokenizes, builds the vocabulary and numericalizes in one step."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         self.n_fields: int | None = None
         markers = pipeline.markers(1, bool(include_bos), bool(include_eos), mark_fields)
         self.include_bos, self.mark_fields = markers.bos, markers.fields
-        # None is decided by the first list.
+        # None means yes for a language model, and otherwise no.
         self.include_eos = None if include_eos is None and pipeline.needs_end_token else markers.eos
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -82,17 +83,24 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         super().__setattr__(name, as_tokenizer(value) if name == "tokenizer" else value)
 
     def process(self, ds: Any) -> None:
-        if self.include_eos is None:
-            self.include_eos = isinstance(ds, data.LMTextList)
-            if self.include_eos and not self.tokenizer.pipeline.engine.takes_eos:
-                self.include_eos = None
-                raise InputError(
-                    "This tokenizer has no end token to put between a language model's texts. Add "
-                    "one to it, or pass include_eos=False to let the texts run together."
-                )
+        if self.include_eos is None and isinstance(ds, data.LMTextList):
+            self._with_end_token(ds).process(ds)
+            return
         tokens = steps.tokenize(self, self._texts(lazy.peek(ds)))
         self.prepare(ds, tokens.corpus, tokens.counts, ds.vocab)
         lazy.assign(ds, steps.numericalize(tokens, self.vocab, as_stock=False))
+
+    def _with_end_token(self, ds: Any) -> "FastProcessor":
+        """Give a language model's list a copy, since a classifier may use this processor too."""
+        if not self.tokenizer.pipeline.engine.takes_eos:
+            raise InputError(
+                "This tokenizer has no end token to put between a language model's texts. Add one "
+                "to it, or pass include_eos=False to let the texts run together."
+            )
+        twin = copy.copy(self)
+        twin.include_eos = True
+        ds.processor = [twin if each is self else each for each in listify(ds.processor)]
+        return twin
 
     def process_one(self, item: Any) -> NDArray[np.int64]:
         fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]

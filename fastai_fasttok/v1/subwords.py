@@ -45,8 +45,9 @@ def process(call: Call) -> Any:
 
 
 def process_one(call: Call) -> NDArray[np.int64]:
-    processor, item = call.args[:2]
-    if not is_stock(processor) or processor.sp_model is None:
+    call.apply_defaults()
+    processor, item, join = call.args
+    if not (is_stock(processor) and processor.sp_model and join):
         return call.run_original()  # type: ignore[no-any-return]
     return encode(processor, steps.stock_texts(processor, [item]))[0].astype(np.int64)
 

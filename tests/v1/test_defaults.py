@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,14 @@ def test_saved_data_holds_the_chosen_rows_of_a_corpus_and_nothing_else(bunch, ro
     assert [epoch(loader) for loader in (loaded.fix_dl, loaded.test_dl)] == wanted
 
 
+def test_a_loaders_workers_open_a_stored_corpus_themselves(tmp_path):
+    corpus = stored(tmp_path)
+    dataset = databunch_from_corpus(".", corpus, corpus, "label", **LOADING).train_ds
+    sent = bytes(ForkingPickler.dumps(dataset))
+    assert tmp_path.name.encode() in sent
+    assert plain(list(pickle.loads(sent))) == plain(list(dataset))
+
+
 @pytest.mark.parametrize(
     "tokenizer", [FastTokenizer, lambda: fastai.Tokenizer(lang="xx", n_cpus=1)]
 )
@@ -104,6 +113,12 @@ def test_a_missing_label_from_a_function_or_a_list_is_an_error(good, missing):
         split().label_from_func(lambda text: missing if text == "zzz" else good)
     with pytest.raises(FastTokError, match="missing label"):
         split().label_from_lists([good] * 14, [good, missing])
+
+
+def test_a_filtered_list_takes_no_labels_from_its_whole_frame():
+    texts = fastai.TextList.from_df(FRAME, cols="text", processor=FastProcessor())
+    with pytest.raises(FastTokError, match="Filter the DataFrame"):
+        texts.filter_by_func(lambda text: text == "zzz").split_none().label_from_df("label")
 
 
 def test_several_label_columns_are_one_target_each(tmp_path):
@@ -195,7 +210,10 @@ def test_a_language_models_documents_are_separated_by_every_route(gpt2, tmp_path
     assert are_ended(from_df(bunch=bunch, tokenizer=gpt2))
     assert are_ended(bunch.from_csv(tmp_path, "a.csv", **options))
     assert are_ended(bunch.from_folder(tmp_path, **options))
-    assert are_ended(split(FastProcessor(tokenizer=gpt2)).label_for_lm().databunch(**LOADING))
+    shared = FastProcessor(tokenizer=gpt2)
+    classified = split(shared).label_from_df("label").databunch(**LOADING)
+    assert are_ended(split(shared).label_for_lm().databunch(**LOADING))
+    assert plain(classified.one_item("a fine film")[0]) == [plain(classified.train_ds.x[0])]
     assert not are_ended(from_df(bunch=bunch, tokenizer=gpt2, include_eos=False))
     assert not are_ended(from_df(tokenizer=gpt2))
 

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, HFModel, databunch_from_corpus
 from tests import own_text, released
-from tests.helpers import done_by
+from tests.helpers import GeneralEngine, done_by
 from tests.v1.common import epoch, plain, reloaded
 
 from fastai import text as fastai
@@ -219,7 +219,7 @@ class SameAsStock(RuleBasedStateMachine):
         )
         arguments = route, LABELS[labels], vocab, cols, options
         self.stock = build(stock, *arguments)
-        with done_by(type(ours.pipeline.engine), rows=len(TABLE) - 1):
+        with done_by(GeneralEngine, rows=len(TABLE) - 1):
             self.ours = build(ours, *arguments)
         self.stocks_error = None
         self.all_is_the_same()
@@ -439,7 +439,7 @@ def test_edits_to_a_models_vocabulary_are_followed():
     assert before != wanted == plain(data.x.process_one("do it")) == plain(data.test_ds.x[0])
     data.vocab.itos[before[1]] = "make"
     assert "make" in pickle.loads(pickle.dumps(data.vocab)).textify(before)
-    assert "make" not in tokenizer.pipeline.vocabulary.itos
+    assert "make" not in tokenizer.encode([]).itos
 
 
 class OwnProcessor(FastProcessor):

@@ -1,5 +1,6 @@
 """Every public way into fastai 1's text API, with every argument, against stock run live."""
 
+import contextlib
 import functools
 import pickle
 import re
@@ -10,12 +11,10 @@ import pytest
 import spacy
 
 from fastai_fasttok import FastTokError, FastTokWarning
-from fastai_fasttok.engines.words.general import GeneralEngine
-from fastai_fasttok.engines.words.subclass import SubclassEngine
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import released, samples
-from tests.helpers import done_by, route_id, uncovered
+from tests.helpers import GeneralEngine, done_by, route_id, uncovered
 from tests.v1.common import snapshot
 
 from fastai import text as fastai
@@ -242,7 +241,8 @@ def test_a_subclass_is_honoured(mixin):
     ours.longest = stock.longest = 6
     wanted = seen(lambda: from_df(stock))
     assert wanted != seen(lambda: from_df(FastTokenizer()))
-    with done_by(SubclassEngine) if mixin is UsesSpacy else done_by():
+    # Once a subclass has used spaCy's own tokenizer, that one splits its texts.
+    with contextlib.nullcontext() if mixin is UsesSpacy else done_by():
         assert seen(lambda: from_df(ours)) == wanted
     copy = pickle.loads(cloudpickle.dumps(ours))
     assert copy.process_all(TABLE.text) == stock.process_all(TABLE.text)

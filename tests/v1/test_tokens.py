@@ -12,10 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.words.splitters import read_splitter
-from fastai_fasttok.texts import Texts
 from tests import awkward, shared
-from tests.helpers import general_engine
 
 from fastai.text import BaseTokenizer, SpacyTokenizer, Tokenizer, defaults, transform
 
@@ -56,16 +53,15 @@ def test_awkward_texts(pair, texts):
 
 
 @given(awkward.batches)
-def test_the_general_engine_needs_no_fastai_for_its_rules(pair, reference_engine, texts):
-    ids, offsets, itos, _ = reference_engine.encode(Texts([texts]))
-    wanted = [pair.stock.process_text(text, pair.splitter) for text in texts]
-    assert [itos[i] for i in ids] == [token for row in wanted for token in row]
-    assert offsets[1] == len(wanted[0])
+def test_the_general_engine_applies_the_same_rules(general_pair, texts):
+    general_pair.check(texts)
 
 
 @pytest.fixture(scope="module")
-def reference_engine(pair):
-    return general_engine(pair.ours)
+def general_pair():
+    splitter = Shouts("en")  # making spaCy for each call would take most of the time
+    splitter.add_special_cases(defaults.text_spec_tok)
+    return Pair("general", tok_func=lambda lang: splitter, special_cases=[])
 
 
 def test_a_word_depends_on_its_neighbours_whichever_came_first(pair):
@@ -190,14 +186,14 @@ def test_languages(lang):
         pytest.skip(str(error))
     ours = FastTokenizer(splitter.tok, lang)
     assert "engine: words" in repr(ours)
-    assert read_splitter(None, lang) == ours.pipeline.engine.splitter
     splitter.add_special_cases(stock.special_cases)
     rules = list(splitter.tok.tokenizer.rules)
     exceptions = [rule for rule in rules if " " in rule][:40] + rules[:: len(rules) // 40 + 1]
     texts = [f"{text} ({text}), x{text}." for text in exceptions] + [" ".join(awkward.PIECES)]
     texts += [record["text"] for record in sentences() if record["label"] == lang][::3]
     texts += [record["text"] for record in sentences()[::500]]
-    assert ours.process_all(texts) == [stock.process_text(text, splitter) for text in texts]
+    wanted = [stock.process_text(text, splitter) for text in texts]
+    assert ours.process_all(texts) == FastTokenizer(lang=lang).process_all(texts) == wanted
 
 
 def test_the_language_argument():
