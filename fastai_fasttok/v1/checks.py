@@ -1,6 +1,7 @@
 """Errors for arguments that fastai 1 would misread or ignore. Each says what to write."""
 
 from typing import Any
+from weakref import WeakSet
 
 import pandas
 
@@ -12,6 +13,8 @@ from fastai_fasttok.v1.wrapping import Call
 
 from fastai.core import listify
 
+# The lists that were labelled in this process. Saved data and exports must always open.
+new_training_sets: WeakSet[Any] = WeakSet()
 _REORDER = "Start the vocabulary with those tokens: Vocab(['xxunk', 'xxpad', *other_tokens])."
 
 

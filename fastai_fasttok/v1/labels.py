@@ -145,8 +145,9 @@ def process(call: Call) -> Any:
         checks.check_labels(dataset.y.items)
     given = getattr(dataset.x, "vocab", None)
     _process_distinct(call)
-    if call.arguments.get("name") == "train" and getattr(dataset.x, "vocab", None):
-        checks.check_vocab(dataset.x.vocab, given)
+    if call.arguments.get("name") == "train":
+        checks.new_training_sets.add(dataset.x)
+        checks.check_vocab(getattr(dataset.x, "vocab", None), given)
     return dataset
 
 

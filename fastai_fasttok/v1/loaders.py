@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from fastai_fasttok.v1 import lazy
-from fastai_fasttok.v1.checks import check_pad_token
+from fastai_fasttok.v1.checks import check_pad_token, new_training_sets
 from fastai_fasttok.v1.processor import has_fast_tokenizer, is_fast, processor_of
 from fastai_fasttok.v1.rows import FlatRows, row_lengths
 from fastai_fasttok.v1.sampling import RowLength, returns_rows_unchanged
@@ -33,8 +33,8 @@ def create(call: Call) -> Any:
     if (processor := processor_of(texts)) and (model := processor.tokenizer.pipeline.vocabulary):
         given.setdefault("pad_idx", model.pad_id)
         given.setdefault("pad_first", model.pad_first)
-    elif is_default and has_fast_tokenizer(texts.processor) and len(lazy.peek(texts)):
-        check_pad_token(texts.vocab)  # an export has no rows, and must always open
+    elif is_default and texts in new_training_sets and has_fast_tokenizer(texts.processor):
+        check_pad_token(texts.vocab)
     check, given["no_check"] = not given.get("no_check"), True
     bunch = _create_unmeasured(call)
     if collate is not data_collate:  # fastai takes this argument, and then ignores it

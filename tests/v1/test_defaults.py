@@ -157,6 +157,7 @@ def test_a_pad_id_or_a_collate_function_of_the_users_is_used():
     for options in ({"pad_idx": 0, "pad_first": False}, {"collate_fn": pad_last}):
         data = from_df(FRAME[:2], vocab=vocab, **options)
         assert plain(data.one_batch(fastai.DatasetType.Valid)[0]) == [[2, 3, 4, 5], [2, 1, 0, 0]]
+        assert reloaded(data).vocab.itos == vocab.itos  # saved data always opens
 
 
 def test_a_lists_vocabulary_is_used_or_refused():
