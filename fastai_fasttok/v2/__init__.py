@@ -3,13 +3,12 @@
 "The fast path" cuts batches from flat arrays. Where the user's code rules that out, a loader falls
 back to fastai's per-item code. A "step" is one transform of a `Pipeline`.
 
-- The public names: blocks (with factory_kwargs), datablock, corpora (`test_dl`), tokenizing,
-  numericalizing, loaders, functions, and exports (`speed_up`, with compiled_spacy).
-- The transforms' parts: tok_and_rules, text_io, vocabulary, pickling.
-- A dataset's items: rows, frame_views, lazy_lists, new_texts.
-- The fast path: batches, streams (for language models), collating, row_order.
-- When to fall back: overrides (patches and subclasses), getters (the user's functions).
-- The rest: learners (for Hugging Face models), stock (for `fasttok verify`).
+- Making the data: factories (with factory_kwargs, datablock, labels and corpora) and blocks.
+- The transforms: tokenizing (with tok_and_rules and text_io) and numericalizing.
+- A dataset's items: rows, frame_views, lazy_lists and new_texts.
+- An epoch: loaders and lm_loader follow plans, which uses overrides, column_readers,
+  compiled_steps, collating and row_order.
+- The rest: functions, tokenizer, exports (`speed_up`), learners, stock (for `fasttok verify`).
 """
 
 # ruff: noqa: E402
@@ -19,9 +18,9 @@ require_fastai(2)
 
 from fastai_fasttok.training.hf_model import HFModel
 from fastai_fasttok.v2 import learners
-from fastai_fasttok.v2.blocks import TextBlock, TextDataLoaders
-from fastai_fasttok.v2.datablock import DataBlock
+from fastai_fasttok.v2.blocks import TextBlock
 from fastai_fasttok.v2.exports import speed_up
+from fastai_fasttok.v2.factories import DataBlock, TextDataLoaders
 from fastai_fasttok.v2.functions import (
     parallel_tokenize,
     tokenize_csv,
@@ -30,7 +29,8 @@ from fastai_fasttok.v2.functions import (
     tokenize_folder,
     tokenize_texts,
 )
-from fastai_fasttok.v2.loaders import LMDataLoader, SortedDL
+from fastai_fasttok.v2.lm_loader import LMDataLoader
+from fastai_fasttok.v2.loaders import SortedDL
 from fastai_fasttok.v2.numericalizing import Numericalize
 from fastai_fasttok.v2.tokenizer import FastTokenizer
 from fastai_fasttok.v2.tokenizing import Tokenizer

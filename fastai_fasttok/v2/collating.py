@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from fastai_fasttok.v2.overrides import active_steps, function_of, known_class
+from fastai_fasttok.errors import InputError
+from fastai_fasttok.v2.overrides import kind_of
 from fastai_fasttok.v2.row_order import Indices, ranges
 
 from fastai.data import transforms
-from fastai.data.core import L
+from fastai.data.core import L, Transform
 from fastai.text import data
+from fastai.text.core import PAD
 from fastai.torch_core import TensorCategory, TensorMultiCategory
 
 # fastai's steps for labels. The result of each depends only on its input and its attributes.
@@ -27,8 +29,9 @@ LABEL_STEPS = (
 )
 
 
-def label_batch(labels: list[Any], steps: list[Any], kinds: tuple[Any, ...]) -> Any:
-    """The tensor that `steps`, of the classes `kinds`, make of `labels`. None to fall back."""
+def label_batch(labels: list[Any], steps: list[Any]) -> Any:
+    """The tensor that `steps` make of `labels`. None to fall back."""
+    kinds = tuple(map(type, steps))
     # A transform is applied to each element of a tuple separately.
     if kinds not in _MAKERS or any(issubclass(kind, tuple) for kind in set(map(type, labels))):
         return None
@@ -83,16 +86,15 @@ class ChunkPadding(NamedTuple):
     pads_every_text: bool = False
 
     @classmethod
-    def of(cls, before_batch: Any) -> "ChunkPadding | None":
-        """The settings of `before_batch`, or None if it is more than one of fastai's paddings."""
-        steps = active_steps(before_batch)
+    def of(cls, steps: list[Any]) -> "ChunkPadding | None":
+        """The settings of the `steps` of `before_batch`, if they are one of fastai's paddings."""
         if len(steps) != 1:
             return None
-        step = function_of(steps[0]) or steps[0]
+        step = kind_of(steps[0]) if type(steps[0]) is Transform else steps[0]
         options: dict[str, Any] = {}
         if type(step) is partial and not step.args:
             options, step = step.keywords, step.func
-        kind = known_class(step)
+        kind = kind_of(step)
         if kind is data.Pad_Chunk and step is steps[0]:
             return cls(step.pad_idx, step.pad_first, step.seq_len, pads_every_text=True)
         if step is data.pad_input_chunk and options.keys() <= {*cls._fields[:3]}:
@@ -102,13 +104,23 @@ class ChunkPadding(NamedTuple):
             return cls(step.pad_idx, options.get("pad_first", False), seq_len=1)
         return None
 
-    def __call__(self, ids: Indices, lengths: Indices, width: int) -> Indices:
+    def __call__(self, ids: Indices, lengths: Indices, width: int) -> Any:
         """Pad the rows, which have these `lengths` and lie end to end in `ids`, to `width`."""
         missing = width - lengths
         in_front = missing - missing % self.seq_len if self.pad_first else 0 * missing
         batch = np.full((len(lengths), width), self.pad_idx, np.int64)
         batch.ravel()[ranges(np.arange(len(lengths)) * width + in_front, lengths)] = ids
-        return batch
+        return as_tensor(batch, data.TensorText)
+
+
+def require_right_padding(before_batch: Any, texts: Any) -> None:
+    """Refuse fastai's default padding, with id 1, if the vocabulary has `xxpad` elsewhere."""
+    padding, ids = ChunkPadding.of(before_batch.fs), getattr(texts, "o2i", None)
+    if padding and padding.pad_idx == 1 and isinstance(ids, dict) and ids.get(PAD, 1) != 1:
+        raise InputError(
+            f"This loader pads with id 1, but the vocabulary has {PAD} at {ids[PAD]}. Pass "
+            f"before_batch=Pad_Chunk(pad_idx={ids[PAD]}), or put {PAD} second."
+        )
 
 
 def as_tensor(ids: Indices, kind: type) -> Any:

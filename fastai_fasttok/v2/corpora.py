@@ -5,44 +5,48 @@ from typing import Any
 import numpy as np
 import pandas
 
-from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import InputError
-from fastai_fasttok.training.corpora import label_frame, require_like_training
+from fastai_fasttok.training.corpora import (
+    has_written_bos,
+    label_frame,
+    require_like_training,
+    text_columns_of,
+    tokenizer_of,
+)
+from fastai_fasttok.v2.column_readers import columns_read_by
 from fastai_fasttok.v2.frame_views import FrameView
-from fastai_fasttok.v2.getters import columns_read_by
 from fastai_fasttok.v2.lazy_lists import LazyLists, is_lazy
 from fastai_fasttok.v2.rows import token_rows
-from fastai_fasttok.v2.tokenizing import tokenizer_in
+from fastai_fasttok.v2.tokenizing import Tokenizer, tokenizer_in
 
 from fastai.data import core
 
 
-@_pickles.named
-class DataLoaders(core.DataLoaders):  # type: ignore[misc]
-    """fastai's `DataLoaders`, with a `test_dl` that knows corpora. It adds no state."""
+def transform_for(corpus: TokenizedCorpus, tokenizer: Any, text_col: Any) -> Tokenizer:
+    """The transform that tokenizes new texts as the corpus's were."""
+    tokenizer = tokenizer_of(corpus, tokenizer, fastai=2)
+    transform = Tokenizer.around(tokenizer)
+    transform.markers = corpus.markers
+    if has_written_bos(corpus, tokenizer):
+        transform.markers = corpus.markers._replace(bos=True)
+    if (names := text_columns_of(corpus, text_col, "text_col=")) is not None:
+        transform.text_cols = ["text"] if names == (None,) else list(names)
+    transform.count_later(corpus)
+    return transform
 
-    def test_dl(
-        self, test_items: Any, rm_type_tfms: Any = None, with_labels: bool = False, **kwargs: Any
-    ) -> Any:
-        """A loader for new texts, files or DataFrame rows, which are tokenized all at once.
 
-        Unlike fastai's `test_dl`, it also takes a `TokenizedCorpus`. `with_labels=True` then reads
-        the labels from the columns that were kept with the corpus.
-        """
-        if isinstance(test_items, TokenizedCorpus):
-            test_items = _as_items(test_items, self.valid_ds, with_labels)
-        if not isinstance(test_items, FrameView):
-            return super().test_dl(test_items, rm_type_tfms, with_labels, **kwargs)
-        # fastai chooses the steps from the first row, so only that row needs a cell of tokens.
-        first_row = test_items.at(np.zeros(1, np.int64)).table()
-        trial = core.test_set(self.valid_ds, first_row, rm_type_tfms, with_labels)
-        parts = []
-        for lists in getattr(trial, "tls", [trial]):
-            parts.append(LazyLists.of(test_items, lists.tfms, [], split_idx=1))
-            parts[-1].types = lists.types
-        dataset = core.Datasets(tls=parts) if isinstance(trial, core.Datasets) else parts[0]
-        return self.valid.new(dataset, **kwargs)
+def corpus_test_set(valid: Any, corpus: TokenizedCorpus, rm_tfms: Any, with_labels: bool) -> Any:
+    items = _as_items(corpus, valid, with_labels)
+    if not isinstance(items, FrameView):
+        return core.test_set(valid, items, rm_tfms, with_labels)
+    # fastai chooses the steps from the first row, so only that row needs a cell of tokens.
+    trial = core.test_set(valid, items.at(np.zeros(1, np.int64)).table(), rm_tfms, with_labels)
+    parts = []
+    for lists in getattr(trial, "tls", [trial]):
+        parts.append(LazyLists.of(items, lists.tfms, [], split_idx=1))
+        parts[-1].types = lists.types
+    return core.Datasets(tls=parts) if isinstance(trial, core.Datasets) else parts[0]
 
 
 def kept_columns(corpus: TokenizedCorpus, names: list[Any], and_the_rest: bool) -> Any:
@@ -67,7 +71,8 @@ def _as_items(corpus: TokenizedCorpus, dataset: Any, with_labels: bool) -> Any:
     assert step is not None
     if len(corpus) == 0:
         raise InputError("This corpus has no rows, and test_dl needs at least one.")
-    require_like_training(corpus, "test", step.tok, step.markers, fastai=2)
+    count = None if step.text_cols is None else len(step.text_columns)
+    require_like_training(corpus, "test", step.fast_tokenizer, step.markers, 2, text_columns=count)
     others = [lists for lists in (*inputs, *targets) if lists is not texts[0]]
     if step.mode == "df" and texts[0].types[0] is pandas.Series:
         return FrameView(_frame_for(corpus, others), None, corpus, step.tok_text_col)

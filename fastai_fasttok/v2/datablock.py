@@ -1,4 +1,4 @@
-"""`DataBlock`, which splits and sets up a DataFrame of texts with no Python work for each row."""
+"""Splits and sets up a DataFrame of texts for `DataBlock`, with no Python work for each row."""
 
 import inspect
 from collections.abc import Callable
@@ -10,55 +10,30 @@ import numpy as np
 import pandas
 import torch
 
-from fastai_fasttok.v2.collating import LABEL_STEPS
-from fastai_fasttok.v2.corpora import DataLoaders
+from fastai_fasttok.v2.column_readers import read_columns
 from fastai_fasttok.v2.frame_views import FrameView
-from fastai_fasttok.v2.getters import columns_in, read_columns
+from fastai_fasttok.v2.labels import checked_steps, label_columns
 from fastai_fasttok.v2.lazy_lists import LazyLists
-from fastai_fasttok.v2.overrides import active_steps, known_class
 from fastai_fasttok.v2.row_order import Indices, as_array
-from fastai_fasttok.v2.tokenizing import Tokenizer
 
-from fastai.data import block
 from fastai.data.core import Datasets, L, TfmdLists, is_listy
 from fastai.data.transforms import Categorize, ColSplitter, MultiCategorize, RandomSplitter
 
 
-class DataBlock(block.DataBlock):  # type: ignore[misc]
-    """Builds `Datasets` and `DataLoaders` from blocks, as fastai's `DataBlock` does.
-
-    For a DataFrame and this package's `TextBlock`, it reads texts and labels by column, which is
-    much faster, and makes `dls.items` only when you ask. For other data, fastai's code runs.
-    """
-
-    __module__ = "fastai_fasttok.v2"
-
-    def datasets(self, source: Any, verbose: bool = False) -> Any:
-        if not any(isinstance(step, Tokenizer) for step in self.type_tfms.concat()):
-            return super().datasets(source, verbose)
-        datasets = self._text_datasets(source, verbose)
-        datasets._dbunch_type = DataLoaders  # noqa: SLF001
-        return datasets
-
-    def _text_datasets(self, source: Any, verbose: bool) -> Any:
-        if isinstance(source, FrameView):
-            view = source
-        elif type(source) is pandas.DataFrame and not self.get_items:
-            view = FrameView(source)
-        else:
-            return super().datasets(source, verbose)
-        self.source = source
-        splits = _split(self.splitter or RandomSplitter(), view.frame)
-        pipelines = self._combine_type_tfms()
-        if verbose or any(isinstance(each, slice) for each in splits) or not len(splits[0]):
-            options = {"splits": splits, "verbose": verbose}
-            return Datasets(view.table(), pipelines, None, self.n_inp, self.dl_type, **options)
-        lists = [LazyLists.of(view, steps, splits) for steps in pipelines]
-        # The distinct labels are found on another thread, while the texts are tokenized.
-        with ThreadPoolExecutor(1) as pool:
-            for set_up in [_start_setting_up(each, pool) for each in lists]:
-                set_up()
-        return Datasets(tls=lists, n_inp=self.n_inp, dl_type=self.dl_type)
+def frame_datasets(block: Any, view: FrameView, verbose: bool) -> Any:
+    splits = _split(block.splitter or RandomSplitter(), view.frame)
+    pipelines = block._combine_type_tfms()  # noqa: SLF001
+    for i in range(block.n_inp, len(pipelines)):
+        pipelines[i] = checked_steps(view, pipelines[i], splits)
+    if verbose or any(isinstance(each, slice) for each in splits) or not len(splits[0]):
+        options = {"splits": splits, "verbose": verbose}
+        return Datasets(view.table(), pipelines, None, block.n_inp, block.dl_type, **options)
+    lists = [LazyLists.of(view, steps, splits) for steps in pipelines]
+    # The distinct labels are found on another thread, while the texts are tokenized.
+    with ThreadPoolExecutor(1) as pool:
+        for set_up in [_start_setting_up(each, pool) for each in lists]:
+            set_up()
+    return Datasets(tls=lists, n_inp=block.n_inp, dl_type=block.dl_type)
 
 
 def _start_setting_up(lists: Any, pool: Executor) -> Callable[[], None]:
@@ -67,14 +42,9 @@ def _start_setting_up(lists: Any, pool: Executor) -> Callable[[], None]:
     fastai finds the classes by making a Series of every row. If the first step reads columns and
     the rest are fastai's steps for labels, one row for each distinct label is enough.
     """
-    view, (getter, *steps) = lists.view, active_steps(lists.tfms) or [None]
-    names = columns_in(view, getter)
-    is_plain = len(lists.fs) == len(steps) + 1 and all(
-        type(step) in LABEL_STEPS and known_class(step) for step in steps
-    )
-    if not (names and is_plain) or any(map(view.is_added, names)):
+    if not (names := label_columns(lists.view, lists.fs)):
         return lists.setup  # type: ignore[no-any-return]
-    rows = lists.split_arrays()[0]
+    view, rows, (getter, *steps) = lists.view, lists.split_arrays()[0], lists.fs
     needs_classes = any(isinstance(step, Categorize) and step.vocab is None for step in steps)
     found = [pool.submit(_first_of_each, view.frame[n], rows) for n in names if needs_classes]
 

@@ -31,16 +31,15 @@ class FrameView:
     column: str = ""
     replaced: tuple[Any, ...] = ()
     # Caches the frame's names and columns, which pandas is slow to give. That is safe because a
-    # view is used for more than one batch only if its frame can't change.
+    # view lasts for more than one epoch only if its frame can't change.
     _memo: dict[Any, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame if self.rows is None else self.rows)
 
     def at(self, indices: Indices) -> "FrameView":
-        memo = {} if self.rows is None and self.corpus is None else self._memo
         rows = self.frame_rows(indices)
-        return FrameView(self.frame, rows, self.corpus, self.column, self.replaced, memo)
+        return FrameView(self.frame, rows, self.corpus, self.column, self.replaced, self._memo)
 
     def frame_rows(self, indices: Indices | None = None) -> Indices:
         """The indices in the frame and the corpus of these rows of the view, or of all its rows."""

@@ -37,7 +37,7 @@ def tokenize_texts(
     texts, rules = _read_by_first_rules(texts, rules)
     tokenizer = _tokenizer(tok, rules, n_workers)
     checked = Texts.check([texts], tokenizer.pipeline.markers(1), tokenizer.n_cpus)
-    train_if_needed(tokenizer, checked.joined)
+    tokenizer = train_if_needed(tokenizer, checked)
     return L(list(map(L, tokenizer.pipeline.encode(checked).to_lists())))
 
 
@@ -59,7 +59,9 @@ def parallel_tokenize(
     checked = Texts.check([items], tokenizer.pipeline.markers(1), tokenizer.n_cpus)
     # Without `rules`, fastai's `parallel_tokenize` trains SentencePiece on the raw texts.
     learns_raw_texts = rules is None and hasattr(tok, "setup")
-    train_if_needed(build_tokenizer(tok, []) if learns_raw_texts else tokenizer, checked.joined)
+    if learns_raw_texts:
+        train_if_needed(build_tokenizer(tok, []), checked)
+    tokenizer = train_if_needed(tokenizer, checked)
     yield from enumerate(map(L, tokenizer.pipeline.encode(checked).to_lists()))
 
 

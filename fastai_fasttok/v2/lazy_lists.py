@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok import _pickles
 from fastai_fasttok.v2.frame_views import FrameView
-from fastai_fasttok.v2.overrides import is_patched, replaced_method
+from fastai_fasttok.v2.overrides import overridden
 from fastai_fasttok.v2.row_order import Indices, LazyIndices, arrays_of, as_array
+from fastai_fasttok.v2.rows import TokenRow
 
-from fastai.data.core import TfmdLists
+from fastai.data.core import L, TfmdLists
 from fastai.imports import noop
 
 _ROWS_AT_ONCE = 4096
 
 
-@_pickles.named
 class LazyLists(TfmdLists):  # type: ignore[misc]
     """Turns into a plain `TfmdLists` as soon as anything needs its `items`."""
 
@@ -60,7 +59,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
 
     def __getitem__(self, idx: Any) -> Any:
         # fastai reads the first row several times, to learn its types.
-        if type(idx) is int and idx == 0 and not is_patched(self, LazyLists, "__getitem__"):
+        if type(idx) is int and idx == 0 and not overridden(TfmdLists, "__getitem__"):
             return self._after_item(self.view.at(np.array([0])).table().iloc[0])
         if isinstance(idx, str):  # fastai tries a missing attribute's name as an index
             raise TypeError(f"Rows are chosen by their numbers, not by {idx!r}.")
@@ -70,7 +69,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         # A transform's set-up, such as finding the classes, goes through every row.
         view = self.view
         # A step may edit a cell's tokens, which needs real cells that keep the edit.
-        if view.corpus is not None or replaced_method(self, ("__getitem__", "_after_item")):
+        if view.corpus is not None or overridden(self, "__getitem__", "_after_item"):
             yield from TfmdLists.__iter__(self)
             return
         for start in range(0, len(view), _ROWS_AT_ONCE):
@@ -105,7 +104,8 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         trial = TfmdLists(first, None, do_setup=False)
         trial.tfms = SimpleNamespace(fs=self.tfms.fs, setup=noop)
         trial.setup()
-        self.types, self.pretty_types = trial.types, trial.pretty_types
+        self.types = [L if kind is TokenRow else kind for kind in trial.types]
+        self.pretty_types = trial.pretty_types
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         _ = self.items

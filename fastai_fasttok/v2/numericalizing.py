@@ -1,34 +1,37 @@
-"""The `Numericalize` transform, which looks each distinct token of a corpus up only once.
+"""The `Numericalize` transform, and the ids that its `o2i` gives tokens.
 
 The class has fastai's name, because learners find the transform as `dls.numericalize`.
 """
 
-from collections import Counter
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 import torch
 
-from fastai_fasttok.core.tokenizer import FastTokenizer
+from fastai_fasttok import _pickles, _pickles_v2
+from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.v2.overrides import adopt_additions, is_known
-from fastai_fasttok.v2.pickling import pickled_attributes, restore_attributes
-from fastai_fasttok.v2.rows import TokenRow
+from fastai_fasttok.native.id_arrays import Ids
+from fastai_fasttok.native.itos import id_lookup
+from fastai_fasttok.v2.overrides import adopt_additions, overridden
+from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer
-from fastai_fasttok.v2.vocabulary import ModelTokens, TokenIds, vocabulary_ids
-from fastai_fasttok.vocabularies import most_common, with_protected
+from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, most_common, with_protected
 
 from fastai.text import core, data
 
-PICKLE_VERSION = 2
+PICKLE_VERSION = 3
 
 
 class Numericalize(data.Numericalize):  # type: ignore[misc]
     """The transform that turns tokens into ids, as fastai's `Numericalize` does.
 
     After a Hugging Face tokenizer, `vocab` is the model's vocabulary. Otherwise it is fastai's,
-    with the strings that the tokenizer protects.
+    with the strings that the tokenizer protects. An unknown token gets the id of `xxunk`.
     """
 
     __module__ = "fastai_fasttok.v2"
@@ -40,31 +43,28 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
         self, vocab: Any = None, min_freq: int = 3, max_vocab: int = 60000, special_toks: Any = None
     ) -> None:
         super().__init__(vocab, min_freq, max_vocab, special_toks)
-        self.protected: list[str] = []
-        self._followed: object = None
-        if self.o2i is not None:
-            self.o2i = TokenIds(int, self.o2i)
+        if vocab is not None:
+            self._use(vocab, self.o2i)
 
-    def follow(self, tok: FastTokenizer) -> None:
-        """Adopt the protected strings of `tok`, and its model's vocabulary if it has one."""
-        if self._followed is tok:
-            return
-        pipeline = tok.pipeline
-        pipeline.check_vocab(self.vocab, self.max_vocab, self.min_freq)
-        self.protected, self._followed = pipeline.protected, tok
-        if pipeline.vocabulary:
-            self.vocab = ModelTokens.of(pipeline.vocabulary)
-            self.o2i = TokenIds(int, {token: i for i, token in enumerate(self.vocab)})
+    def _use(self, vocab: Any, ids: dict[str, int]) -> None:
+        unknown = min((ids[token] for token in UNKNOWN_TOKENS if token in ids), default=0)
+        self.vocab, self.o2i = vocab, defaultdict(partial(int, unknown) if unknown else int, ids)
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]
         tokenizers = [step for step in getattr(dsets, "fs", ()) if isinstance(step, Tokenizer)]
+        protected = []
         for step in tokenizers:
-            self.follow(step.tok)
+            pipeline = step.fast_tokenizer.pipeline
+            pipeline.check_vocab(self.vocab, self.max_vocab, self.min_freq)
+            protected += pipeline.protected
+            if model := pipeline.vocabulary:
+                self._use(ModelTokens(model.itos), {token: i for i, token in enumerate(model.itos)})
+                self.vocab.unknown_id = model.unknown_or_pad_id
         if dsets is None or self.vocab is not None:
             return
         order = None
         if len(tokenizers) == 1 and (counted := tokenizers[0].counted_corpus()):
-            tokens, counts, order = counted[0].lazy_itos, counted[1], tokenizers[0].token_order()
+            tokens, counts, order = counted[0].lazy_itos, *counted[1:]
         else:
             counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
             tokens, counts = list(counter), np.fromiter(counter.values(), np.int64, len(counter))
@@ -72,12 +72,12 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
         if specials is None:
             specials = getattr(dsets, "special_toks", core.defaults.text_spec_tok)
         # The tokens are ranked here, so fastai's `make_vocab` only adds the special tokens.
-        is_stocks = is_known(data.make_vocab)
-        limit, least = (self.max_vocab, self.min_freq) if is_stocks else (len(tokens), 1)
+        is_patched = overridden(data, "make_vocab")
+        limit, least = (len(tokens), 1) if is_patched else (self.max_vocab, self.min_freq)
         ranked = Counter(most_common(tokens, counts, limit, least, order))
         vocab = data.make_vocab(ranked, self.min_freq, self.max_vocab, specials)
-        self.vocab = with_protected(vocab, self.protected, self.max_vocab, len(specials))
-        self.o2i = TokenIds(int, {t: i for i, t in enumerate(self.vocab) if t != "xxfake"})
+        vocab = with_protected(vocab, protected, self.max_vocab, len(specials))
+        self._use(vocab, {token: i for i, token in enumerate(vocab) if token != "xxfake"})
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         adopt_additions(Numericalize, name)
@@ -85,18 +85,52 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     # If `o` were annotated, dispatch would prefer this to a subclass's unannotated `encodes`.
     def encodes(self, o):  # type: ignore[no-untyped-def]
-        if found := type(o) is TokenRow and o.corpus_ids():
-            ids = vocabulary_ids(self.o2i, *found)
-        else:
-            ids = np.fromiter(map(self.o2i.__getitem__, o), np.int64)
-        return data.TensorText(torch.from_numpy(ids))
+        return data.TensorText(torch.from_numpy(token_ids(self.o2i, o)))
+
+    __copy__ = Tokenizer.__copy__
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**pickled_attributes(self), "version": PICKLE_VERSION}
+        attributes = {name: each for name, each in vars(self).items() if name != "__signature__"}
+        if (unknown := unknown_id(self.o2i)) is not None:
+            # A `defaultdict` keeps each token that it is asked for, such as a prediction's.
+            known = set(self.vocab)
+            ids = {token: i for token, i in self.o2i.items() if i != unknown or token in known}
+            attributes["o2i"] = defaultdict(self.o2i.default_factory, ids)
+        return {"version": PICKLE_VERSION, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.pop("version")
-        require_version("This saved vocabulary", version, PICKLE_VERSION)
-        restore_attributes(self, {**state, "_followed": None})
-        if version == 1 and getattr(self.o2i, "default_factory", None) is int:
-            self.o2i = TokenIds(int, self.o2i)
+        require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
+        vars(self).update(_pickles_v2.current_numericalize(state)["attributes"])
+
+
+@_pickles.named
+class ModelTokens(list[str]):
+    """A model's tokens. `index("xxunk")`, which `predict` calls, finds its unknown token."""
+
+    unknown_id = 0
+
+    def index(self, token: str, *bounds: Any) -> int:
+        return self.unknown_id if token == "xxunk" else super().index(token, *bounds)
+
+
+def unknown_id(o2i: Any) -> int | None:
+    """The id that `o2i` gives every token that it lacks. None for a mapping of the user's."""
+    factory = o2i.default_factory if type(o2i) is defaultdict else None
+    return factory() if getattr(factory, "func", factory) is int else None  # type: ignore[misc]
+
+
+def token_ids(o2i: Any, tokens: Iterable[str]) -> Indices:
+    if (unknown := unknown_id(o2i)) is None:
+        return np.fromiter(map(o2i.__getitem__, tokens), np.int64)
+    return np.fromiter(map(o2i.get, tokens, repeat(unknown)), np.int64)
+
+
+def corpus_lookup(o2i: Any, corpus: TokenizedCorpus) -> Ids:
+    """The id in `o2i` for each id that occurs in `corpus`."""
+    tokens = corpus.lazy_itos
+    if corpus.offsets[-1] >= len(tokens):
+        return id_lookup(tokens, o2i, default=o2i.default_factory())
+    # A few texts use little of a model's vocabulary.
+    lookup, used = np.zeros(len(tokens), np.int32), first_seen(corpus)
+    lookup[used] = token_ids(o2i, map(tokens.__getitem__, used.tolist()))
+    return lookup

@@ -1,29 +1,14 @@
-"""Detects where the user has overridden fastai's code, so that the fast path must fall back.
+"""Recognises fastai's own steps by their type, unless the user has patched them."""
 
-Users override code by subclassing, by setting an attribute, by `@patch`, by adding an `encodes` to
-a class, and by assigning a function to one of fastai's modules. These checks see all five. Code is
-"known" if it comes from fastai, its dependencies or this package.
-"""
-
-import functools
-from collections.abc import Collection, Mapping
-from types import FunctionType
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
 from typing import Any
 
-from fastai.data import load, transforms
 from fastai.data.core import Pipeline, Transform
 from fastai.imports import noop
-from fastai.text import data
 
 _PACKAGES = ("fastai", "fastcore", "fasttransform", "fastai_fasttok")
-_CALLING = ("__call__", "_call", "_do_call")
-_HELPERS = ("_call1", "_do_one", "_tokenize1", "before_call")
-# The functions whose work the fast path does, under the module in which fastai looks them up.
-_FUNCTIONS = {
-    data: ("pad_chunk", "pad_input_chunk", "reverse_text", "_maybe_first", "_default_sort"),
-    load: ("fa_collate", "chunked"),
-    transforms: ("one_hot",),
-}
+_CALLING = ("__call__", "_call", "_do_call", "_call1", "_do_one", "_tokenize1", "before_call")
 _adopted: set[Any] = set()
 
 
@@ -31,69 +16,40 @@ class NoFastPath(Exception):
     """Raised to fall back to fastai's per-item code. The message completes "because ..."."""
 
 
-def _is_known_module(module: str) -> bool:
+def is_fastais(function: Any) -> bool:
+    """Whether a function is from fastai, its dependencies or this package."""
+    # Not `__module__`, which `functools.wraps` copies to the user's function.
+    module = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
     return module.partition(".")[0] in _PACKAGES
 
 
-@functools.lru_cache(1024)
-def _is_known_function(function: FunctionType) -> bool:
-    # Not `__module__`, which `functools.wraps` copies to the user's function.
-    return _is_known_module(function.__globals__.get("__name__", ""))
-
-
-def is_known(function: Any) -> bool:
-    return type(function) is FunctionType and _is_known_function(function)
-
-
-def replaced_method(owner: Any, names: Collection[str]) -> str | None:
-    """The first of these methods that the user has overridden, on `owner` or on its classes."""
-    kind: type = type(owner)
-    attributes = getattr(owner, "__dict__", ())
-    for name in names:
-        if name in attributes:
+def overridden(owner: Any, *names: str) -> str | None:
+    """The first of `names` that the user has replaced in a module, a class or an object."""
+    if isinstance(owner, type | ModuleType):
+        namespaces = [vars(owner)]
+    else:
+        namespaces = list(map(vars, type(owner).__mro__[:-1]))
+        for name in filter(vars(owner).__contains__, names):
             return name
-    return _first_unknown(_namespaces(kind), names)
-
-
-def is_patched(owner: Any, stand_in: type, name: str) -> bool:
-    """Whether the method `name` of `stand_in` hides a user's version later in the MRO."""
-    kind: type = type(owner)
-    return bool(_first_unknown(_namespaces(kind)[kind.__mro__.index(stand_in) + 1 :], [name]))
-
-
-@functools.lru_cache(256)
-def _namespaces(kind: type) -> list[Mapping[str, Any]]:
-    """Each class's attributes in the MRO. They are live views, so they show later patches."""
-    return [vars(base) for base in kind.__mro__[:-1]]
-
-
-def _first_unknown(namespaces: list[Mapping[str, Any]], names: Collection[str]) -> str | None:
     for namespace in namespaces:
-        for name in names:
-            if name in namespace and not (namespace[name] is None or is_known(namespace[name])):
+        for name in filter(namespace.__contains__, names):
+            if not is_fastais(namespace[name]):
                 return name
     return None
 
 
-def require_methods(owner: Any, names: Collection[str]) -> None:
-    if name := replaced_method(owner, names):
-        raise NoFastPath(f"{type(owner).__name__}.{name} has been overridden")
-
-
-def require_functions() -> None:
-    for module, names in _FUNCTIONS.items():
-        if name := _first_unknown([vars(module)], names):
-            raise NoFastPath(f"{module.__name__}.{name} has been overridden")
+def require_stock(owner: Any, *names: str) -> None:
+    if name := overridden(owner, *names):
+        shown = owner if isinstance(owner, type | ModuleType) else type(owner)
+        raise NoFastPath(f"{shown.__name__}.{name} has been overridden")
 
 
 def _implementations(encodes: Any) -> list[Any]:
-    if encodes is None:
-        return []
     if hasattr(encodes, "methods"):
         return [method.implementation for method in encodes.methods]
     if hasattr(encodes, "funcs"):  # fastai 2.7
         return [function for table in encodes.funcs.d.values() for function in table.d.values()]
-    return [encodes]
+    return [] if encodes is None else [encodes]
 
 
 def adopt_additions(stand_in: Any, name: str) -> None:
@@ -102,35 +58,23 @@ def adopt_additions(stand_in: Any, name: str) -> None:
     fastai copies them only once, when the subclass is defined.
     """
     for function in _implementations(vars(stand_in.__base__).get(name)):
-        if not is_known(function) and function not in _adopted:
+        if not is_fastais(function) and function not in _adopted:
             _adopted.add(function)
             stand_in(function)  # calling a transform class on a function adds the function
 
 
-def known_class(step: Any) -> type | None:
-    """The known transform class that `step` encodes exactly like, or None."""
-    if not isinstance(step, Transform) or "encodes" in vars(step):
+def kind_of(step: Any) -> Any:
+    """The class of a transform, or the function that a `Pipeline` wrapped. None if patched."""
+    if not isinstance(step, Transform) or overridden(step, *_CALLING):
         return None
-    step_class: Any = type(step)
-    kind, classes, methods = _lineage(step_class)
-    for each in classes:
-        if not all(map(is_known, _implementations(each.__dict__.get("encodes")))):
-            return None
-    return None if replaced_method(step, methods) else kind
+    if type(step) is Transform:
+        return _function_in(step)
+    tables = (vars(kind).get("encodes") for kind in type(step).__mro__)
+    is_stocks = all(is_fastais(each) for table in tables for each in _implementations(table))
+    return type(step) if is_stocks and "encodes" not in vars(step) else None
 
 
-@functools.lru_cache(256)
-def _lineage(kind: Any) -> tuple[type, list[type], list[str]]:
-    """The nearest known class, the classes that may have an `encodes`, and the methods to check."""
-    classes = list(kind.__mro__[: kind.__mro__.index(Transform)])
-    known = next(each for each in kind.__mro__ if _is_known_module(each.__module__))
-    return known, classes, [*_CALLING, *(name for name in _HELPERS if hasattr(known, name))]
-
-
-def function_of(step: Any) -> Any:
-    """The plain function that a `Pipeline` wrapped to make `step`, or None."""
-    if type(step) is not Transform:
-        return None
+def _function_in(step: Any) -> Any:
     functions = _implementations(vars(step).get("encodes"))
     if len(set(map(id, functions))) != 1:  # a function with defaults is listed several times
         return None
@@ -141,22 +85,19 @@ def function_of(step: Any) -> Any:
     return function
 
 
-def name_of_step(step: Any) -> str:
-    named = function_of(step) or step
-    return getattr(named, "__name__", type(named).__name__)
+def names_of(steps: Iterable[Any]) -> str:
+    named = (kind_of(step) or step for step in steps)
+    return ", ".join(getattr(each, "__name__", type(each).__name__) for each in named)
 
 
-def active_steps(pipeline: Any) -> list[Any]:
+def active_steps(pipeline: Any, split_idx: int | None) -> list[Any]:
     """The steps of `pipeline`, without those that do nothing or are for another split."""
-    if type(pipeline) is not Pipeline or not is_known(Pipeline.__call__):
-        return [pipeline]
+    if type(pipeline) is not Pipeline:
+        raise NoFastPath(f"{names_of([pipeline])} is in the place of a Pipeline")
+    require_stock(Pipeline, "__call__")
     return [
         step
         for step in pipeline.fs
-        if function_of(step) is not noop
-        and (
-            getattr(step, "split_idx", None) in (None, pipeline.split_idx)
-            or type(step).__call__ is not Transform.__call__
-            or replaced_method(step, _CALLING)
-        )
+        if (kind := kind_of(step)) is None
+        or (kind is not noop and step.split_idx in (None, split_idx))
     ]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
+from multiprocessing.reduction import ForkingPickler
 from operator import attrgetter
 from typing import Any
 
@@ -17,8 +18,6 @@ from fastai_fasttok.v2.row_order import Indices
 
 from fastai.text.core import L
 
-_WHOLE = 0, 1 << 62
-
 
 @_pickles.named
 class TokenRow(L):  # type: ignore[misc]
@@ -27,68 +26,50 @@ class TokenRow(L):  # type: ignore[misc]
     # Defaults for a plain `L` that a transform returned, and that fastai cast to this class.
     _corpus: Any = None
     _has_list = True
-    # The start and stop of this cell's slice of the row.
-    _span = _WHOLE
 
     def __init__(self, corpus: TokenizedCorpus, row: int) -> None:
         self._corpus, self._row, self._has_list = corpus, row, False
 
     def _tokens(self) -> list[str]:
-        tokens: list[str] = self._corpus.tokens(self._row)
-        return tokens[slice(*self._span)]
+        tokens: list[str] = (
+            vars(self)["items"] if self._has_list else self._corpus.tokens(self._row)
+        )
+        return tokens
 
     @property
     def items(self) -> list[str]:
-        if not self._has_list:
-            self.items = self._tokens()
-        tokens: list[str] = self.__dict__["items"]
+        self.items = tokens = self._tokens()
         return tokens
 
     @items.setter
     def items(self, tokens: list[str]) -> None:
         self.__dict__["items"], self._has_list = tokens, True
 
-    def fresh(self, span: tuple[int, int] = _WHOLE) -> "TokenRow":
-        """A new cell for the same row of the corpus, or for a slice of that row."""
-        row = object.__new__(TokenRow)
-        row._corpus, row._row, row._has_list, row._span = self._corpus, self._row, False, span
-        return row
+    def is_edited(self) -> bool:
+        return self._has_list and (not self._corpus or self.items != self._corpus.tokens(self._row))
 
     def __getitem__(self, index: Any) -> Any:
-        # A getter often cuts texts short, and needs no strings for that.
-        if type(index) is slice and index.step is None and not self._has_list:
-            start, stop = index.start or 0, _WHOLE[1] if index.stop is None else index.stop
-            is_plain = type(start) is type(stop) is int and max(abs(start), abs(stop)) <= _WHOLE[1]
-            if is_plain and self._span == _WHOLE:
-                return self.fresh((start, stop))
-        return super().__getitem__(index)
+        return L(self._tokens())[index]
 
     def __len__(self) -> int:
-        found = self.corpus_ids()
-        return len(found[1] if found else self.items)
+        return len(self.items if self._has_list else self._corpus[self._row])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.items if self._has_list else self._tokens())
-
-    def corpus_ids(self) -> tuple[TokenizedCorpus, Ids] | None:
-        """The corpus and this cell's ids in it. None if the tokens may have been edited."""
-        if self._has_list:
-            return None
-        return self._corpus, self._corpus[self._row][slice(*self._span)]
+        return iter(self._tokens())
 
     def _new(self, items: Any, *args: Any, **kwargs: Any) -> Any:
         return L(items, *args, use_list=None, **kwargs)
 
-    def __copy__(self) -> Any:
-        return L(list(self))
-
     def __reduce__(self) -> tuple[Any, ...]:
-        is_stored = self._corpus is not None and type(self._corpus) is not TokenizedCorpus
-        is_whole = is_stored and self._span == _WHOLE
-        if is_whole and (not self._has_list or self.items == self._tokens()):
-            # A stored corpus pickles as its path, and may not fit in memory.
-            return TokenRow, (self._corpus, self._row)
         return L, (list(self),)
+
+    def reduce_for_worker(self) -> tuple[Any, ...]:
+        """A worker maps a stored corpus by its path, since the tokens may not fit in memory."""
+        is_stored = type(self._corpus) is not TokenizedCorpus and not self.is_edited()
+        return (TokenRow, (self._corpus, self._row)) if is_stored else self.__reduce__()
+
+
+ForkingPickler.register(TokenRow, TokenRow.reduce_for_worker)
 
 
 def token_rows(corpus: TokenizedCorpus, numbers: Any = None) -> NDArray[Any]:
@@ -99,25 +80,12 @@ def token_rows(corpus: TokenizedCorpus, numbers: Any = None) -> NDArray[Any]:
     return np.fromiter(rows, object, len(numbers))
 
 
-def corpus_spans(cells: list[Any]) -> tuple[TokenizedCorpus, Indices, Indices] | None:
-    """The corpus, starts and lengths of `cells`, if they are all unedited rows of one corpus."""
-    if set(map(type, cells)) != {TokenRow}:
-        return None
-    # A cell whose list has been handed out may have been changed.
-    if any(map(attrgetter("_has_list"), cells)):
+def corpus_rows(cells: list[Any]) -> tuple[TokenizedCorpus, Indices] | None:
+    """The corpus and row numbers of `cells`, if they are all unedited rows of one corpus."""
+    if set(map(type, cells)) != {TokenRow} or any(map(TokenRow.is_edited, cells)):
         return None
     corpus, *others = set(map(attrgetter("_corpus"), cells))
-    rows = np.fromiter(map(attrgetter("_row"), cells), np.int64, len(cells))
-    if others:
-        return None
-    origins = corpus.offsets[rows]
-    lengths = corpus.offsets[rows + 1] - origins
-    spans = list(map(attrgetter("_span"), cells))
-    if spans.count(_WHOLE) == len(spans):
-        return corpus, origins, lengths
-    bounds = np.array(spans, np.int64).T
-    starts, stops = np.clip(np.where(bounds < 0, bounds + lengths, bounds), 0, lengths)
-    return corpus, origins + starts, np.maximum(stops - starts, 0)
+    return None if others else (corpus, np.fromiter(map(attrgetter("_row"), cells), np.int64))
 
 
 def counter_of(

@@ -67,11 +67,6 @@ def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
     ]
 
 
-def as_frame(table: Any) -> Any:
-    """A polars frame, an Arrow table or a `datasets.Dataset` as pandas's. Anything else stays."""
-    return table.to_pandas() if hasattr(type(table), "to_pandas") else table
-
-
 def column_names(df: Any, text_cols: Any) -> list[Any]:
     present = list(df.columns)
     names = [

@@ -1,14 +1,16 @@
 """Combines fastai 2's `tok` and `rules` arguments into one `FastTokenizer`."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from copy import copy
+from typing import Any
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, within_fastai_2
-from fastai_fasttok.engines.rules import EachToken as EachToken  # released pickles name it here
-from fastai_fasttok.engines.rules import Rule
+from fastai_fasttok.engines.rules import STAGES, Rule
+from fastai_fasttok.engines.words import training_texts
 from fastai_fasttok.engines.words.splitters import Splitter, is_hugging_face, is_spacy
+from fastai_fasttok.engines.words.subwords import is_sentencepiece
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import name_of
 from fastai_fasttok.texts import Texts
@@ -30,47 +32,40 @@ class BatchSplitter:
         return list(core.L(next(iter(self.tok([text])))))
 
 
-class GivenTokenizer(NamedTuple):
-    """The user's `tok` and the settings that were copied from it, to notice later changes."""
-
-    tok: Any
-    state: list[Any]
-
-    @classmethod
-    def of(cls, tok: Any) -> "GivenTokenizer | None":
-        """Returns None if `tok` needs no watching: it isn't copied, or it has no settings."""
-        state = _state_of(tok)
-        return cls(tok, [dict(s) if type(s) is dict else s for s in state]) if state else None
-
-    def has_changed(self) -> bool:
-        return _state_of(self.tok) != self.state
-
-
-def _state_of(tok: Any) -> list[Any]:
+def settings_of(transform: Any) -> list[Any]:
+    """What `build_tokenizer` copies from a `Tokenizer` transform, to compare before each use."""
+    tok = transform.tok
     if isinstance(tok, FastTokenizer):
-        return [tok.pipeline.engine]  # any change to the settings replaces the engine
-    if isinstance(tok, core.SpacyTokenizer) and (nlp := plain_nlp(tok)):
-        parts = (getattr(nlp.tokenizer, name, None) for name in ("rules", *_SPACY_PATTERNS))
-        return [nlp, nlp.tokenizer, *parts]
-    return []
+        parts = [tok.pipeline]
+    elif nlp := plain_nlp(tok):
+        patterns = (getattr(nlp.tokenizer, name, None) for name in _SPACY_PATTERNS)
+        parts = [nlp.tokenizer, copy(getattr(nlp.tokenizer, "rules", None)), *patterns]
+    else:
+        parts = [tok.tok] if is_sentencepiece(tok) else []
+    return [tok, list(core.L(transform.rules)), *parts]
 
 
 def build_tokenizer(
     tok: Any, rules: Iterable[Rule] | None, post_rules: list[Rule] | None = None
 ) -> FastTokenizer:
     """A new tokenizer that runs the rules and `tok`. None stands for fastai's default rules."""
-    if isinstance(tok, core.Tokenizer):
-        # The name `tok_tfm` invites users to pass a transform where a tokenizer belongs.
-        tok, rules = tok.tok, tok.rules if rules is None else rules
+    tok, rules = unwrapped(tok, rules)
     pre_rules = None if rules is None else list(core.L(rules))
-    tokenizer = _as_fast_tokenizer(tok() if isinstance(tok, type) else tok)
-    return within_fastai_2(tokenizer, pre_rules=pre_rules, post_rules=post_rules)
+    return within_fastai_2(_as_fast_tokenizer(tok), pre_rules=pre_rules, post_rules=post_rules)
+
+
+def unwrapped(tok: Any, rules: Any) -> tuple[Any, Any]:
+    """`tok` and `rules`, if `tok` is a class, or a transform, which the name `tok_tfm` invites."""
+    if isinstance(tok, core.Tokenizer):
+        return tok.tok, tok.rules if rules is None else rules
+    return tok() if isinstance(tok, type) else tok, rules
 
 
 def _as_fast_tokenizer(tok: Any) -> FastTokenizer:
     if isinstance(tok, FastTokenizer):
         return tok
-    if tok is None or is_hugging_face(tok) or is_spacy(tok):
+    is_trained = is_sentencepiece(tok) and getattr(tok, "tok", tok) is not None
+    if tok is None or is_trained or is_hugging_face(tok) or is_spacy(tok):
         return FastTokenizer(tok, fastai=2)
     if not callable(tok):
         raise InputTypeError(
@@ -85,7 +80,8 @@ def _as_fast_tokenizer(tok: Any) -> FastTokenizer:
 
 def plain_nlp(tok: Any) -> Any:
     """The spaCy `Language` in a `SpacyTokenizer`, or None if `tok` does more than tokenize."""
-    if type(tok).__call__ is not core.SpacyTokenizer.__call__:
+    call = type(tok).__call__
+    if not isinstance(tok, core.SpacyTokenizer) or call.__globals__ is not vars(core):
         return None
     from spacy.language import Language
 
@@ -93,14 +89,20 @@ def plain_nlp(tok: Any) -> Any:
     return tok.pipe.__self__ if runs_spacy and not tok.pipe.__self__.pipe_names else None
 
 
-def train_if_needed(tokenizer: FastTokenizer, texts: Callable[[], list[str]]) -> None:
-    """Train a tokenizer that has to learn from the texts first, such as SentencePiece."""
+def train_if_needed(tokenizer: FastTokenizer, texts: Texts) -> FastTokenizer:
+    """Train a `tok` that has to learn from the texts first, and return the tokenizer to use."""
     split = getattr(tokenizer.pipeline.engine.splitter, "code", None)
-    if isinstance(split, BatchSplitter) and hasattr(split.tok, "setup"):
-        split.tok.setup(texts(), tokenizer.pre_rules)
+    if not (isinstance(split, BatchSplitter) and hasattr(split.tok, "setup")):
+        return tokenizer
+    if not is_sentencepiece(split.tok):
+        split.tok.setup(texts.joined(), tokenizer.pre_rules)
+        return tokenizer
+    split.tok.setup(training_texts(texts, tokenizer.pre_rules), [])
+    trained = build_tokenizer(split.tok, *map(tokenizer.pipeline.outer_rules, STAGES))
+    trained.n_cpus = tokenizer.n_cpus
+    return trained
 
 
 def encode_counted(tokenizer: FastTokenizer, texts: Texts) -> tuple[TokenizedCorpus, Any]:
     """Tokenize the training `texts`, and return their corpus and each id's count."""
-    train_if_needed(tokenizer, texts.joined)
-    return tokenizer.pipeline.encode_counted(texts)
+    return train_if_needed(tokenizer, texts).pipeline.encode_counted(texts)

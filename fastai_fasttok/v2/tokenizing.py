@@ -3,40 +3,52 @@
 The class has fastai's name, because learners find the transform as `dls.tokenizer`.
 """
 
+import pickle
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 import pandas
 from numpy.typing import NDArray
 
+from fastai_fasttok import _pickles_v2
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
-from fastai_fasttok.core.editing import EditableList
-from fastai_fasttok.core.tokenizer import FastTokenizer
+from fastai_fasttok.core.tokenizer import FastTokenizer, follow_attributes
 from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.engines.stock_rules import PRE_RULES
-from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
+from fastai_fasttok.errors import InputError, InputTypeError, require_version
+from fastai_fasttok.inspection.decode import decode_ids
 from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.training.frames import as_frame
+from fastai_fasttok.v2.column_readers import columns_read_by
 from fastai_fasttok.v2.frame_views import FrameView
-from fastai_fasttok.v2.getters import columns_read_by, constants_of, uses_only_data
 from fastai_fasttok.v2.lazy_lists import is_lazy
-from fastai_fasttok.v2.overrides import adopt_additions, is_patched
-from fastai_fasttok.v2.pickling import pickled_attributes, restore_attributes
-from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
-from fastai_fasttok.v2.text_io import column_names, column_texts, read_text, relative_names
-from fastai_fasttok.v2.tok_and_rules import GivenTokenizer, build_tokenizer, encode_counted
-from fastai_fasttok.v2.vocabulary import ModelSeparator
+from fastai_fasttok.v2.overrides import adopt_additions, overridden
+from fastai_fasttok.v2.rows import TokenRow, counter_of
+from fastai_fasttok.v2.text_io import (
+    column_names,
+    column_texts,
+    read_text,
+    relative_names,
+)
+from fastai_fasttok.v2.tok_and_rules import build_tokenizer, encode_counted, settings_of, unwrapped
 
 from fastai.data.transforms import get_files
 from fastai.text import core
 from fastai.text.core import L
 
-PICKLE_VERSION = 3
-_FIRST_FIELD = f"{core.FLD} 1 "
+PICKLE_VERSION = 4
+# These tell of the training texts. The training loader pickles them, so that exports lack them.
+TRAINING_ATTRIBUTES = ("counter", "lengths", "path")
+_NOT_PICKLED = {"__signature__", "_built", "_defaults", "_counter", "_uncounted", "_files"}
+_NOT_PICKLED |= {*TRAINING_ATTRIBUTES}
 # fastai's function for each built-in rule, so that `rules` can be compared and edited as in stock.
 _STOCK_RULES = {rule: getattr(core, name[3:]) for name, rule in PRE_RULES.items() if "v2" in name}
 
@@ -45,11 +57,23 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     """The transform that turns texts into tokens, as fastai's `Tokenizer` does.
 
     `tok` is one of fastai's tokenizers, a spaCy or Hugging Face tokenizer, or a `FastTokenizer`.
-    `rules` replaces fastai's default rules. The attribute `tok` is always a `FastTokenizer`, which
-    runs the rules too. As in fastai, the post-rules run only with `from_df` and `from_folder`.
+    `rules` replaces fastai's default rules. As in fastai, both are attributes that you can change,
+    and the post-rules run only with `from_df` and `from_folder`.
     """
 
     __module__ = "fastai_fasttok.v2"
+
+    # The settings when the tokenizer was last built, and that tokenizer.
+    _built: tuple[list[Any], FastTokenizer] | None = None
+    # fastai's default rules, which `rules` follows until it is edited, and a copy of them.
+    _defaults: tuple[Any, list[Rule]] = ((), [])
+    _uncounted: tuple[TokenizedCorpus, NDArray[np.int64] | None] | None = None
+    # The training files' corpus, and for each file its row and the hash of its text.
+    _files: tuple[Any, dict[Path, tuple[int, int]]] = (None, {})
+    _counter = _n_workers = include_eos = mark_fields = lengths = None
+    _is_set_up = has_warned = train_setup = False
+    text_cols: Any = None
+    tok_text_col, encoding = "text", "utf8"
 
     def __init__(
         self,
@@ -60,123 +84,87 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         mode: str | None = None,
         sep: str = " ",
     ) -> None:
+        tok, rules = unwrapped(tok, rules)
+        rules = rules if rules is None or isinstance(rules, list | L) else list(L(rules))
+        self.counter, self.lengths, self.mode, self.sep = counter, lengths, mode, sep
         # fastai runs its post-rules only where it tokenizes a whole frame or folder.
-        post_rules: list[Rule] | None = None if mode in ("df", "folder") else []
-        self._start(build_tokenizer(tok, rules, post_rules), mode, sep)
-        self.counter, self.lengths = counter, lengths
-        self._given = GivenTokenizer.of(tok)
-        # Stock keeps the list itself, not a copy, and so follows later changes to it.
-        source = core.defaults.text_proc_rules if rules is None else rules
-        if isinstance(source, list | L) and list(source) == self.rules:
-            self._rules = (
-                EditableList(self.rules, source) if rules is None else EditableList(source)
-            )
+        self._use(build_tokenizer(tok, rules, None if mode in ("df", "folder") else []))
+        built = self.tok
+        self.markers = built.pipeline.markers(1)
+        self.tok = built if tok is None else tok
+        if rules is not None:
+            self.rules = rules
+        elif self.rules:
+            self._defaults = core.defaults.text_proc_rules, list(self.rules)
+        self._keep(built)
 
     @classmethod
-    def around(cls, tok: FastTokenizer, mode: str | None = None) -> "Tokenizer":
-        """Wrap a tokenizer that already has all its rules."""
+    def around(cls, tokenizer: FastTokenizer) -> "Tokenizer":
+        """The transform for rows that `tokenizer` has tokenized. It is internal to this package."""
         transform = cls.__new__(cls)
-        transform._start(tok, mode, " ")  # noqa: SLF001
+        transform.mode, transform.sep = "df", " "
+        transform._use(tokenizer)  # noqa: SLF001
         return transform
 
-    def _start(self, tok: FastTokenizer, mode: str | None, sep: str) -> None:
-        self.mode, self.sep = mode, sep
-        self.rules = []
-        self._given = None
-        self._use(tok)
-        self.markers = tok.pipeline.markers(1)
-        self.counter = self.lengths = None
-        self.text_cols: Any = None
-        self.mark_fields: bool | None = None
-        self.tok_text_col = "text"
-        self.encoding = "utf8"
-        self.files: dict[Path, TokenRow] = {}
-        # The copy of this transform that exports use, and the last pipeline made for it.
-        self._exported: tuple[Tokenizer, Any] | None = None
-        # Set once a loader has warned that the rows don't suit the model, so that others don't.
-        self.has_warned = False
-        if mode == "df":
-            self.train_setup = False
-
-    def _use(self, tok: FastTokenizer) -> None:
-        self._tok, outer = tok, tok.pipeline.outer_rules("pre_rules")
-        self._rules_in_tok = [
-            next((f for r, f in _STOCK_RULES.items() if r is rule), rule) for rule in outer
+    def _use(self, tokenizer: FastTokenizer) -> None:
+        """Use a tokenizer that already has all its rules, just as it is."""
+        outer = tokenizer.pipeline.outer_rules
+        self.tok, self._post_rules = tokenizer, outer("post_rules")
+        self.rules = [
+            next((stock for own, stock in _STOCK_RULES.items() if own is rule), rule)
+            for rule in outer("pre_rules")
         ]
-        if list(self.rules) != self._rules_in_tok:
-            self.rules = list(self._rules_in_tok)
-        self.sep = ModelSeparator(tok) if tok.pipeline.vocabulary else f"{self.sep}"
+        self._keep(tokenizer)
+
+    def _keep(self, tokenizer: FastTokenizer) -> None:
+        if self._n_workers is not None:
+            tokenizer.n_cpus = self._n_workers
+        self._built = settings_of(self), tokenizer
+        self.sep = _ModelSeparator(tokenizer) if tokenizer.pipeline.vocabulary else f"{self.sep}"
+
+    @property
+    def fast_tokenizer(self) -> FastTokenizer:
+        """The `FastTokenizer` that does the work of `rules`, `tok` and the post-rules."""
+        defaults, copied = self._defaults
+        if copied and list(L(self.rules)) == copied != list(defaults):
+            self.rules[:] = defaults
+            self._defaults = defaults, list(defaults)
+        if self._built is None or self._built[0] != settings_of(self):
+            self._keep(build_tokenizer(self.tok, self.rules, self._post_rules))
+        assert self._built is not None
+        if isinstance(self.tok, FastTokenizer) and self.tok is not self._built[1]:
+            follow_attributes(self._built[1], self.tok)
+        return self._built[1]
 
     @property
     def counter(self) -> Any:
         """The tokens' counts. Made on first use, since it needs a string for every token."""
         if counted := self.counted_corpus():
-            self.counter = counter_of(*counted, self.token_order())
+            self.counter = counter_of(*counted)
         return self._counter
 
     @counter.setter
     def counter(self, counter: Any) -> None:
-        self._counter = counter
-        self._uncounted: tuple[TokenizedCorpus, NDArray[np.int64] | None] | None = None
+        self._counter, self._uncounted = counter, None
 
     def count_later(self, corpus: TokenizedCorpus, counts: NDArray[np.int64] | None = None) -> None:
-        """Remember the corpus from which to make `counter` when it is needed."""
+        """Remember the corpus for `counter`. With `counts`, its ids are in order of first use."""
         self._uncounted = corpus, counts
 
-    def counted_corpus(self) -> tuple[TokenizedCorpus, NDArray[np.int64]] | None:
-        """The training corpus and its counts. None once `counter` has been made or set."""
+    def counted_corpus(self) -> tuple[TokenizedCorpus, NDArray[np.int64], Ids | None] | None:
+        """The training corpus, its counts and its ids' order. None once there is a `counter`."""
         if self._uncounted is None:
             return None
         corpus, counts = self._uncounted
-        return corpus, corpus.counts() if counts is None else counts
-
-    def token_order(self) -> Ids | None:
-        """The ids in order of first use. None for a corpus made here, which has that order."""
-        if self._uncounted is None or self._uncounted[1] is not None:
-            return None
-        return first_seen(self._uncounted[0])
-
-    def constants(self) -> list[Any] | None:
-        """The constants that the user's rules read. None if their results may vary."""
-        constants = list(map(constants_of, self.tok.pipeline.recipe.code))
-        return None if None in constants else constants
-
-    @property
-    def may_be_random(self) -> bool:
-        """Whether the user's code may be random, and so must run in stock's order and workers."""
-        return not all(map(uses_only_data, self.tok.pipeline.recipe.code))
+        return (
+            (corpus, corpus.counts(), first_seen(corpus))
+            if counts is None
+            else (corpus, counts, None)
+        )
 
     @property
     def text_columns(self) -> list[Any]:
         return list(L(self.text_cols)) or [self.tok_text_col]
-
-    @property
-    def rules(self) -> Any:
-        return self._rules.read()
-
-    @rules.setter
-    def rules(self, rules: Any) -> None:
-        self._rules = EditableList(rules)
-
-    @property
-    def tok(self) -> FastTokenizer:
-        if self._given and self._given.has_changed():
-            self.tok = self._given.tok
-        elif list(self.rules) != self._rules_in_tok:
-            self._use(self._with_rules(self._tok, self.rules))
-        return self._tok
-
-    @tok.setter
-    def tok(self, tok: Any) -> None:
-        self._use(self._with_rules(tok, self.rules))
-        self._given = GivenTokenizer.of(tok)
-
-    @property
-    def fast_tokenizer(self) -> FastTokenizer:
-        return self.tok
-
-    def _with_rules(self, tok: Any, rules: Any) -> FastTokenizer:
-        return build_tokenizer(tok, rules, self._tok.pipeline.outer_rules("post_rules"))
 
     @classmethod
     def from_df(
@@ -192,7 +180,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     ) -> "Tokenizer":
         """A transform that tokenizes a DataFrame's `text_cols` all at once, when it is set up.
 
-        The tokens go to the column `tok_text_col`. `include_eos` ends each row in `xxeos`.
+        The tokens go to the column `tok_text_col`. `include_eos` ends each row in `xxeos`, or in
+        a model's end token. By default, only a language model's rows that need it get it.
         """
         transform = cls(tok, rules, mode="df", sep=sep)
         transform._set_options(tok, n_workers, include_eos)
@@ -219,54 +208,87 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     ) -> "Tokenizer":
         """A transform that tokenizes the text files in `path` at once, and keeps their tokens.
 
-        Unlike fastai's, it writes no `_tok` folder, so `output_dir`, `output_names` and
-        `skip_if_exists` have no effect. `include_eos` ends each text in `xxeos`.
+        Unlike fastai's, it writes no `_tok` folder: it refuses `output_dir` and `output_names`,
+        and has nothing to skip. `include_eos` is as for `from_df`.
         """
-        del output_dir, output_names, skip_if_exists
+        del skip_if_exists
+        if output_dir is not None or output_names is not None:
+            raise InputTypeError(
+                "from_folder keeps the tokens in memory, so leave output_dir= and output_names= "
+                "out. To write files of tokens, call tokenize_folder."
+            )
+        if overridden(core, "tokenize_folder", "_tokenize_files", "parallel_tokenize"):
+            raise InputError(
+                "fastai's tokenize_folder has been patched, and this Tokenizer doesn't call it. "
+                "Write the change as one of rules=, or use fastai.text.core.Tokenizer."
+            )
         transform = cls(tok, rules, mode="folder")
         transform._set_options(tok, n_workers, include_eos)
         transform.path, transform.encoding = Path(path), encoding
         files = get_files(path, extensions=extensions or [".txt"], recurse=True, folders=folders)
-        texts = Texts.check([(read_text(file, encoding) for file in files)], transform.markers)
-        corpus, counts = encode_counted(transform.tok, texts)
-        transform.files = dict(zip(files, token_rows(corpus), strict=True))
+        texts = [read_text(file, encoding) for file in files]
+        checked = Texts.check([texts], transform.markers)
+        corpus, counts = encode_counted(transform.fast_tokenizer, checked)
+        transform._files = corpus, dict(zip(files, enumerate(map(hash, texts)), strict=True))
         transform.count_later(corpus, counts)
         names = relative_names(files, transform.path)
         transform.lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
         return transform
 
     def _set_options(self, tok: Any, n_workers: int | None, include_eos: bool | None) -> None:
-        if n_workers is not None:
-            self.tok.n_cpus = n_workers
-        if include_eos is None:
-            include_eos = isinstance(tok, Tokenizer) and tok.markers.eos
-        self.markers = self.tok.pipeline.markers(1, eos=include_eos)
+        if include_eos is None and isinstance(tok, Tokenizer) and tok.markers.eos:
+            include_eos = True
+        self._n_workers, self.include_eos = n_workers, include_eos
+        self._keep(self.fast_tokenizer)
+        self.markers = self.fast_tokenizer.pipeline.markers(1, eos=bool(include_eos))
+
+    def separate_rows(self) -> None:
+        """Give texts that are yet to be tokenized an end token, if a language model needs one."""
+        is_open = self.include_eos is None and self._uncounted is None and self._counter is None
+        if is_open and self.fast_tokenizer.pipeline.needs_end_token:
+            self.markers = self.fast_tokenizer.pipeline.markers(1, eos=True)
 
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
-        if self.text_cols is None or not (is_lazy(dsets) or hasattr(dsets, "items")):
-            return None
+        self._is_set_up, lazy = True, is_lazy(dsets)
+        if self.mode != "df" or (dsets.view.corpus is not None if lazy else dsets is None):
+            return
         is_first = self._uncounted is None and self._counter is None
-        df = dsets.view.table() if is_lazy(dsets) else dsets.items
+        df = dsets.view.table() if lazy else as_frame(getattr(dsets, "items", None))
         if not isinstance(df, pandas.DataFrame):
-            if is_first:
-                self._use(build_tokenizer(self.tok, self.rules, []))  # no frame, so no post-rules
-            return dsets
+            if is_first:  # no frame, so no post-rules
+                self._post_rules, self._built = [], None
+            return
+        if any(type(cell) is TokenRow for cell in df.get(self.tok_text_col, [])[:1]):
+            return
         self.text_cols = column_names(df, self.text_cols)
         self._check_readers(getattr(dsets, "fs", ()))
-        self.markers = self.tok.pipeline.markers(
-            len(self.text_cols), eos=self.markers.eos, fields=self.mark_fields
-        )
-        texts = column_texts(df, self.text_cols, self.markers, self.tok.n_cpus)
-        corpus, counts = encode_counted(self.tok, texts)
+        tokenizer, eos = self.fast_tokenizer, self.markers.eos
+        self.markers = tokenizer.pipeline.markers(len(self.text_cols), None, eos, self.mark_fields)
+        if overridden(core, "tokenize_df", "_join_texts", "parallel_tokenize"):
+            self._set_up_as_stock(dsets, df)
+            return
+        texts = column_texts(df, self.text_cols, self.markers, tokenizer.n_cpus)
+        corpus, counts = encode_counted(tokenizer, texts)
         view = FrameView(df.drop(columns=self.text_cols), None, corpus, self.tok_text_col)
-        if is_lazy(dsets):
+        if lazy:
             dsets.view = view
         else:
             dsets.items = view.table()
         if is_first:
             self.count_later(corpus, counts)
             self.lengths = view.lengths()
-        return dsets
+
+    def _set_up_as_stock(self, dsets: Any, df: Any) -> None:
+        if self.markers.eos or not self.fast_tokenizer.pipeline.is_natural_language:
+            raise InputError(
+                "fastai's tokenize_df has been patched, but it can't add a model's special tokens "
+                "or xxeos. Undo the patch, and write the change as one of rules=."
+            )
+        options = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
+        self.kwargs = {"tok": self.tok, "n_workers": self._n_workers or 0, **options}
+        dsets.items = df
+        core.Tokenizer.setups(self, dsets)
+        del self.kwargs
 
     def _check_readers(self, earlier_steps: Iterable[Any]) -> None:
         for name in chain.from_iterable(map(columns_read_by, earlier_steps)):
@@ -276,83 +298,110 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
                     f"Write get_x=ColReader({self.tok_text_col!r})."
                 )
 
-    def has_files(self, items: list[Any]) -> bool:
-        """Whether all `items` are files that `from_folder` has tokenized."""
-        files = self.files
-        return bool(files) and all(isinstance(item, Path) and item in files for item in items)
-
-    def tokenize_together(self, items: list[Any]) -> TokenizedCorpus | None:
-        """Tokenize texts and new files all at once. None if each must be tokenized alone."""
-        if self.may_be_random or self.has_files(items):
+    def kept_tokens(self, file: Any, check: bool = True) -> TokenRow | None:
+        """A file's tokens from `from_folder`. With `check`, only if its text is still the same."""
+        corpus, rows = self._files
+        if not isinstance(file, Path) or (found := rows.get(file)) is None:
             return None
-        if not all(type(item) is str or isinstance(item, Path) for item in items):
+        if check and hash(read_text(file, self.encoding)) != found[1]:
             return None
-        texts = [item if type(item) is str else read_text(item, self.encoding) for item in items]
-        if self.markers.fields and any(text.startswith(_FIRST_FIELD) for text in texts):
-            return None
-        return self.tok.pipeline.compute(Texts.check([texts], self.markers))
-
-    def encode_all(self, items: list[Any]) -> list[Any]:
-        """This transform's result for each item. The caller must not edit the results."""
-        if self.has_files(items):
-            return list(map(self.files.__getitem__, items))
-        corpus = self.tokenize_together(items)
-        return list(map(self, items) if corpus is None else token_rows(corpus))
+        return TokenRow(corpus, found[0])
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         adopt_additions(Tokenizer, name)
         return super()._call(name, *args, **kwargs)
 
     def encodes(self, o: Path):  # type: ignore[no-untyped-def]
-        # A new cell each time, as in stock, since a later step may change it.
-        if o in self.files:
-            return self.files[o].fresh()
-        return self._tokenize1(read_text(o, self.encoding))
+        kept = self.kept_tokens(o)
+        return self._tokenize1(read_text(o, self.encoding)) if kept is None else kept
 
     def _tokenize1(self, text: str) -> Any:
-        if is_patched(self, Tokenizer, "_tokenize1"):
+        if overridden(core.Tokenizer, "_tokenize1"):
             return L(super()._tokenize1(text))
-        marked_by_hand = text.startswith(_FIRST_FIELD)
-        markers = self.markers._replace(fields=False) if marked_by_hand else self.markers
-        return L(self.tok.pipeline.to_lists(Texts.check([[text]], markers), 1)[0])
+        texts = Texts.check([[text]], self.markers_for(text))
+        return L(self.fast_tokenizer.pipeline.to_lists(texts, 1)[0])
 
-    def get_lengths(self, items: Any) -> Any:
+    def markers_for(self, text: str) -> Markers:
+        is_marked = text.startswith(f"{core.FLD} 1 ")
+        # A corpus's `xxbos` may have been written into its texts, as it may be into this one.
+        bos = self.markers.bos and not text.startswith(f"{core.BOS} ")
+        return Markers(bos, self.markers.eos, self.markers.fields and not is_marked)
+
+    def get_lengths(self, items: Any, check: bool = True) -> Any:
         length_column = f"{self.tok_text_col}_length"
         if isinstance(items, pandas.DataFrame):
             return items[length_column].to_numpy() if length_column in items else None
-        if self.mode == "folder" and self.has_files(items):
-            return [len(self.files[item]) for item in items]
-        return None
+        rows = [self.kept_tokens(item, check) for item in items] if self._files[1] else [None]
+        return None if any(row is None for row in rows) else list(map(len, rows))  # type: ignore[arg-type]
 
-    def _is_own_method(self, rule: Any) -> bool:
-        return type(rule) is MethodType and getattr(rule.__self__, "__dict__", None) is vars(self)
+    def training_attributes(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in TRAINING_ATTRIBUTES if hasattr(self, name)}
 
-    def __copy__(self) -> "Tokenizer":
+    def __copy__(self) -> Any:
         twin = type(self).__new__(type(self))
-        twin.__dict__.update(vars(self), _exported=None)
+        vars(twin).update(vars(self))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        # The tokens of `files` are left out, since the files can be read again.
-        state = {"tok": self.tok, **pickled_attributes(self), "version": PICKLE_VERSION}
-        state |= {"sep": f"{self.sep}", "markers": [*self.markers]}
-        if any(map(self._is_own_method, self.rules)):
-            # The tokenizer pickles its rules separately, which would recurse into this transform.
-            state["tok"] = self._with_rules(self.tok, [])
-            state["rules"] = [
-                MethodType(rule.__func__, self) if self._is_own_method(rule) else rule
-                for rule in self.rules
+        attributes = {name: each for name, each in vars(self).items() if name not in _NOT_PICKLED}
+        attributes |= {"sep": f"{self.sep}", "markers": [*self.markers]}
+        if not self._is_set_up:
+            attributes |= self.training_attributes()
+        tokenizer, whole = self.fast_tokenizer, None
+        # The pickles of transformers and spaCy don't outlast their releases.
+        if self.tok is tokenizer or is_hugging_face(self.tok) or is_spacy(self.tok):
+            whole, attributes["tok"], attributes["rules"] = tokenizer, None, None
+        else:
+            attributes["tok"] = self.tok if isinstance(self.tok, FastTokenizer) else _Code(self.tok)
+            attributes["rules"] = [
+                rule if getattr(rule, "__self__", None) is self else _Code(rule)
+                for rule in L(self.rules)
             ]
-        if self._exported and self._exported[0] is self:
-            return {**state, "counter": None, "lengths": None}
-        return {**state, "counter": self.counter}
+        attributes["_post_rules"] = _Code(self._post_rules)
+        return {"version": PICKLE_VERSION, "attributes": attributes, "whole": whole}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        require_version("This saved tokenizer transform", state.pop("version"), PICKLE_VERSION)
-        self._start(state.pop("tok"), state.pop("mode"), state.pop("sep"))
-        self.counter = state.pop("counter", None)  # version 1 had no counter
-        self.rules = state.pop("rules", self.rules)
-        restore_attributes(self, {**state, "markers": Markers(*state["markers"])})
+        require_version("This saved tokenizer transform", state["version"], PICKLE_VERSION)
+        state = _pickles_v2.current_tokenizer(state)
+        attributes = state["attributes"]
+        self.counter = attributes.pop("counter", None)
+        vars(self).update(attributes, markers=Markers(*attributes["markers"]))
+        if state["whole"] is None:
+            self._keep(self.fast_tokenizer)
+        else:
+            self._use(state["whole"])
+
+
+class _Code(NamedTuple):
+    """Pickles as `value`, with the code of any lambda or notebook function that it has."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (cloudpickle.dumps(self.value),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return deepcopy(self.value, memo)
+
+
+class _ModelSeparator(str):
+    """A `sep` whose `join` runs the model's decoder, since fastai shows `sep.join(tokens)`."""
+
+    def __new__(cls, tokenizer: FastTokenizer) -> "_ModelSeparator":
+        return super().__new__(cls, " ")
+
+    def __init__(self, tokenizer: FastTokenizer) -> None:
+        self._pipeline: Any = tokenizer.pipeline
+
+    @cached_property
+    def _stoi(self) -> dict[str, int]:
+        return {token: i for i, token in enumerate(self._pipeline.vocabulary.itos)}
+
+    def __format__(self, spec: str) -> str:
+        return " "
+
+    def join(self, tokens: Iterable[str], /) -> str:
+        return decode_ids(self._pipeline, [self._stoi[token] for token in tokens])
 
 
 def tokenizer_in(lists: Any) -> Tokenizer | None:

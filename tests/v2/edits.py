@@ -80,7 +80,7 @@ class Shifted:
 
 class EveryOther:
     def create_item(self, index):
-        return super().create_item((index or 0) // 2 * 2)
+        return super().create_item((index or 0) // self.bs * self.bs)
 
 
 class Unshuffled:
@@ -218,7 +218,7 @@ def replace_a_cell(data, word, number):
     items.insert(position, "text", pd.Series(cells, items.index, object))
 
 
-@edit(BATCHES)
+@edit(classifier_only=True)
 def lengthen_a_text(data, word, number):
     data.texts.items.text.iloc[number].append(word)
 
@@ -229,10 +229,12 @@ def replace_the_items(data, word, number):
         lists.items = lists.items.copy()
 
 
-@edit(BATCHES)
+@edit()
 def reorder_the_items(data, word, number):
     for lists in data.dls.train_ds.tls:
         lists.items = lists.items[::-1].copy()
+    if data.is_lm:
+        data.dls.train = data.dls.train.new(data.dls.train_ds)
 
 
 @edit(classifier_only=True)
@@ -251,7 +253,7 @@ def draw_the_labels(data, word, number):
     data.dls.train_ds.tls[1].fs[0] = stock.Transform(label_at_random)
 
 
-@edit(IDS)
+@edit()
 def use_a_getter(data, word, number):
     data.texts.fs[0] = stock.Transform(text_if_labelled)
 
@@ -343,10 +345,9 @@ def change_the_options(data, word, number):
     loader.shuffle, loader.drop_last = not loader.shuffle, number > 2
 
 
-@edit(BATCHES)
-def change_the_sizes(data, word, number):
+@edit(classifier_only=True)
+def change_the_batch_size(data, word, number):
     data.dls.train.bs = number + 1
-    data.dls.valid.seq_len = number + 1
 
 
 @edit()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pandas as pd
 import torch
 
-from fastai_fasttok import FastTokWarning, v2
+from fastai_fasttok import v2
 from fastai_fasttok.v2.learners import AdaptLearner, NoActivations
 from tests import released
 from tests.toy_models import ScoresTokens
@@ -36,12 +36,9 @@ def with_a_batch_tokenizer_and_a_post_rule():
 
 
 def from_corpus():
-    import warnings
-
+    corpus = v2.FastTokenizer(lang="xx", fastai=2).encode(TEXTS)
     options = {"is_lm": True, "valid_pct": 0.5, "seed": 1, "min_freq": 1, "bs": 1}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FastTokWarning)  # it has fastai 1's tokens
-        return v2.TextDataLoaders.from_corpus(released.stored_corpus(), **options)
+    return v2.TextDataLoaders.from_corpus(corpus, **options)
 
 
 def contents(dls):
@@ -53,7 +50,7 @@ def contents(dls):
         batches,
         new.dataset[0][0].tolist(),
         str(dls.valid_ds.decode(dls.valid_ds[0])),
-        dls.tok.process_text("Do it"),
+        dls.tok.process_text("Do it") if hasattr(dls.tok, "pipeline") else type(dls.tok).__name__,
     ]
 
 
@@ -124,7 +121,12 @@ def first_parts(loader):
     return [batch[0].tolist() for batch in loader]
 
 
+def weighted():
+    return data_block().weighted_dataloaders(FRAME, range(1, 9), bs=2, num_workers=0).valid
+
+
 CASES = {
+    "weighted": (weighted, first_parts),
     "sped-up": (sped_up, lambda tok: list(map(list, tok(TEXTS[:2])))),
     "export": (exported, predictions),
     "data-block": (data_block, split_and_load),

@@ -81,7 +81,14 @@ def has_dot(text):
     return "." in text
 
 
+def with_subwords(folder):
+    tok = stock.SubwordTokenizer(vocab_sz=300, cache_dir=folder / "pieces")
+    tok.setup(list(TABLE.text), stock.defaults.text_proc_rules)
+    return from_df(folder, tok=tok)
+
+
 LOADERS = {
+    "subwords": with_subwords,
     "two columns": partial(from_df, columns=["title", "text"]),
     "folder": from_folder,
     "own settings": with_own_settings,
@@ -116,19 +123,10 @@ def new_items(folder):
     }
 
 
-def outcome(work):
-    stock.set_seed(0)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            return work()
-    except Exception as error:
-        return type(error).__name__
+def answers(learn, folder, routes=None):
+    """What each of the `routes` to a prediction gives. By default, each that stock can take."""
 
-
-def answers(learn, folder):
-    """What each way of predicting gives, or the name of its error."""
-
-    def batches(items):
+    def shown(items):
         loader = learn.dls.test_dl(items)
         found = [[(type(part).__name__, part.tolist()) for part in batch] for batch in loader]
         return found, str(loader.show_batch(show=False)[2])
@@ -136,13 +134,19 @@ def answers(learn, folder):
     def chances(items):
         return learn.get_preds(dl=learn.dls.test_dl(items))[0].tolist()
 
-    work = {name: partial(batches, items) for name, items in new_items(folder).items()}
+    work = {name: partial(shown, items) for name, items in new_items(folder).items()}
     if isinstance(learn, stock.LMLearner):
         work["predict"] = lambda: learn.predict("Two\n LINES", n_words=3, no_bar=True)
     else:
         work["predict"] = lambda: str(learn.predict("Two\n LINES", with_input=True))
         work["get_preds"] = partial(chances, TEXTS[-12:])
-    return {name: outcome(each) for name, each in work.items()}
+    found = {}
+    for name in routes or work:
+        stock.set_seed(0)
+        refusals = () if routes else [Exception]
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(*refusals):
+            found[name] = work[name]()
+    return found
 
 
 def write(folder):

@@ -5,6 +5,7 @@ import pytest
 from fastai_fasttok import v2
 from tests import samples
 from tests.helpers import done_by
+from tests.v2.helpers import batches, epochs, never_calling
 from tests.v2.test_routes import LOADING, TABLE
 
 from fastai.text import all as stock
@@ -43,36 +44,18 @@ def load(module, target="category", text=None, block=None, **options):
     )
 
 
-def batches(*loaders):
-    stock.set_seed(1)
-    return [
-        [type(batch), *((type(part), part.dtype, part.tolist()) for part in batch)]
-        for loader in loaders
-        for batch in loader
-    ]
-
-
-def epochs(dls):
-    return batches(dls.train, dls.train, dls.valid)
-
-
 @pytest.fixture(autouse=True)
 def our_engine_does_the_work():
     with done_by():
         yield
 
 
-@pytest.fixture
-def only_flat(monkeypatch):
-    """From this call on, the loader fails if it fetches a single item."""
-    return lambda: monkeypatch.setattr(v2.SortedDL, "do_item", None)
-
-
 @pytest.mark.parametrize("target", TARGETS)
-def test_labels(target, only_flat):
+def test_labels(target):
     dls = load(v2, target)
-    only_flat()
-    assert epochs(dls) == epochs(load(stock, target))
+    with never_calling():
+        got = epochs(dls)
+    assert got == epochs(load(stock, target))
 
 
 @pytest.mark.parametrize(
@@ -85,10 +68,11 @@ def test_labels(target, only_flat):
     ],
     ids=lambda options: ",".join(options),
 )
-def test_options(options, only_flat):
+def test_options(options):
     dls = load(v2, **options)
-    only_flat()
-    assert epochs(dls) == epochs(load(stock, **options))
+    with never_calling():
+        got = epochs(dls)
+    assert got == epochs(load(stock, **options))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +99,7 @@ def test_a_changed_cell_is_seen():
     assert changed(v2) == changed(stock)
 
 
-def test_test_loaders(only_flat):
+def test_test_loaders():
     # Without line breaks, after which stock's inference gives other tokens than its training did.
     new = FRAME.assign(text=FRAME.text.str.split().str.join(" "))
 
@@ -125,11 +109,12 @@ def test_test_loaders(only_flat):
 
     ours = loaders(load(v2))
     assert ours[1].dataset.items == list(new.text)
-    only_flat()
-    assert batches(*ours) == batches(*loaders(load(stock)))
+    with never_calling():
+        got = batches(*ours)
+    assert got == batches(*loaders(load(stock)))
 
 
-def test_folders(tmp_path, only_flat):
+def test_folders(tmp_path):
     def from_folder(module):
         stock.set_seed(0)
         return module.TextDataLoaders.from_folder(tmp_path / "texts", **LOADING)
@@ -137,8 +122,9 @@ def test_folders(tmp_path, only_flat):
     samples.write_folders(tmp_path / "texts")
     stock.tokenize_folder(tmp_path / "texts", n_workers=0)
     dls = from_folder(v2)
-    only_flat()
-    assert epochs(dls) == epochs(from_folder(stock))
+    with never_calling():
+        got = epochs(dls)
+    assert got == epochs(from_folder(stock))
 
 
 def test_an_unknown_label_is_stocks_error():
@@ -147,10 +133,10 @@ def test_an_unknown_label_is_stocks_error():
         list(loader)
 
 
-def test_plain_classes_take_no_step_for_each_label(monkeypatch):
+def test_plain_classes_take_no_step_for_each_label():
     dls, expected = load(v2), epochs(load(stock))
-    monkeypatch.setattr(stock.Categorize, "__call__", None)
-    assert epochs(dls) == expected
+    with never_calling(["encodes"]):
+        assert epochs(dls) == expected
 
 
 def test_labels_that_differ_only_after_a_nul_are_different_classes(monkeypatch):

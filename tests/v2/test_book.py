@@ -10,6 +10,7 @@ from fastai_fasttok import v2
 from fastai_fasttok.engines.words.general import GeneralEngine
 from tests import samples
 from tests.helpers import done_by
+from tests.v2.helpers import batches
 
 from fastai.text import all as stock
 
@@ -56,10 +57,6 @@ def assert_same(steps, *arguments, **engine):
         got = list(steps(OURS, *arguments))
     stock.set_seed(0)
     assert got == list(steps(STOCK, *arguments))
-
-
-def batches(*loaders):
-    return [[(type(part), part.tolist()) for part in batch] for dl in loaders for batch in dl]
 
 
 def reviews_in(path):

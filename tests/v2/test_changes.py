@@ -1,37 +1,33 @@
-"""After any series of changes, the items, batches and new texts are stock's."""
+"""After any series of changes between epochs, the items, batches and new texts are stock's."""
 
-import contextlib
-import functools
 import random
-from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from fastai_fasttok import v2
-from fastai_fasttok.v2.lazy_lists import is_lazy
 from tests.v2.edits import BATCHES, EDITS, IDS, SPACY, TEXTS, WORDS, Data
+from tests.v2.helpers import PER_ITEM, never_calling, our_tokenizer
 
 from fastai.text import all as stock
 
 
-@functools.cache
-def our_tokenizer():
-    return v2.FastTokenizer(lang="xx", fastai=2)
-
-
 def outcome(make_rows):
-    """The tensors of some items or batches, any error that ends them, and the random state."""
+    """The tensors of some items or batches, and the random state after them."""
     stock.set_seed(0)
-    seen = []
-    try:
-        seen += ([(type(t), t.dtype, t.tolist()) for t in row] for row in make_rows())
-    except (IndexError, RuntimeError, TypeError, ValueError, stock.SkipItemException) as error:
-        seen.append(type(error))
+    seen = [[(type(t), t.dtype, t.tolist()) for t in row] for row in make_rows()]
     return seen, random.random(), np.random.random()
+
+
+def items_of(dataset, count):
+    for index in range(count):
+        try:
+            yield dataset[index]
+        except stock.SkipItemException:
+            yield ()
 
 
 def forget_texts(loader):
@@ -42,16 +38,7 @@ def forget_texts(loader):
 
 def epoch(loader):
     forget_texts(loader)
-    seen = outcome(lambda: loader)
-    vars(loader).pop("it", None)  # an error leaves this generator, which can't be copied
-    return seen
-
-
-def forbidding(*methods):
-    stack = contextlib.ExitStack()
-    for owner, name in methods:
-        stack.enter_context(mock.patch.object(owner, name, None))
-    return stack
+    return outcome(lambda: loader)
 
 
 class Pair:
@@ -74,13 +61,12 @@ class Pair:
 
     def only_fast_paths(self):
         """In this context, a loader fails if it falls back to fastai where it shouldn't."""
-        forbidden = []
+        names = set()
         if BATCHES not in self.obstacles and not (self.is_lm and IDS in self.obstacles):
-            forbidden += [(v2.SortedDL, "do_item"), (v2.LMDataLoader, "do_item")]
+            names |= {"do_item"}
         if not self.obstacles & {IDS, BATCHES}:
-            forbidden += [(v2.Numericalize, "__call__"), (stock.Categorize, "__call__")]
-            forbidden += [(v2.SortedDL, "do_batch"), (v2.Tokenizer, "_tokenize1")]
-        return forbidding(*forbidden)
+            names |= {*PER_ITEM, "_tokenize1"}
+        return never_calling(names)
 
     def compare(self):
         ours, theirs = self.sides
@@ -89,9 +75,9 @@ class Pair:
                 got = epoch(our_loader)
             assert got == epoch(their_loader)
             # Reading a later item would make all of them, and end the lazy state under test.
-            count = 1 if is_lazy(our_loader.dataset.tls[0]) else 5
+            count = 5 if "items" in vars(our_loader.dataset.tls[0]) else 1
             got, wanted = (
-                outcome(lambda rows=loader.dataset, n=count: map(rows.__getitem__, range(n)))
+                outcome(lambda rows=loader.dataset, n=count: items_of(rows, n))
                 for loader in (our_loader, their_loader)
             )
             assert got == wanted
@@ -112,18 +98,19 @@ class Changes(RuleBasedStateMachine):
 
 
 TestChanges = Changes.TestCase
-TestChanges.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=8)
+TestChanges.settings = settings(
+    max_examples=settings().max_examples // 10, stateful_step_count=8, phases=[Phase.generate]
+)
 
 
 @pytest.mark.parametrize("is_lm", [False, True])
-def test_every_edit_in_the_middle_of_an_epoch(is_lm):
-    # Stock can't be copied in the middle of an epoch.
-    for name in (name for name in EDITS if not name.endswith("everything")):
+def test_every_edit_takes_effect_in_the_next_epoch(is_lm):
+    for name in EDITS:
         pair = Pair(is_lm, False, False)
-        epochs = [iter(side.dls.train) for side in pair.sides]
-        got, wanted = (outcome(lambda e=each: [next(e)]) for each in epochs)
-        assert got == wanted
+        for side in pair.sides:
+            stock.set_seed(0)
+            next(iter(side.dls.train))
+            vars(side.dls.train).pop("it", None)  # stock's generator, which can't be copied
         pair.edit(name, "good", 3)
-        forget_texts(pair.sides[1].dls.train)
-        got, wanted = (outcome(lambda e=each: e) for each in epochs)
+        got, wanted = ([epoch(loader) for loader in side.loaders] for side in pair.sides)
         assert got == wanted, name

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok import v2
-from fastai_fasttok.v2.lazy_lists import is_lazy
-from fastai_fasttok.v2.rows import TokenRow
+from tests import released
 from tests.helpers import done_by
-from tests.v2.test_batches import FRAME, TARGETS, epochs
+from tests.v2.helpers import epochs
+from tests.v2.test_batches import FRAME, TARGETS
 from tests.v2.test_routes import LOADING
 
 from fastai.text import all as stock
@@ -45,7 +45,8 @@ def contents(dls):
         "splits": list(map(list, dls.splits)),
         "rows": [[str(row) for row in each] for each in sets],
         "types": [
-            [stock.L if t is TokenRow else t for t in each.types] for each in dls.train_ds.tls
+            [stock.L if t.__name__ == "TokenRow" else t for t in each.types if isinstance(t, type)]
+            for each in dls.train_ds.tls
         ],
         "items": [lists.items.to_csv() for each in sets for lists in each.tls],
     }
@@ -61,7 +62,7 @@ def our_engine_does_the_work():
 def test_labels(target):
     ours, theirs = load(v2, target), load(stock, target)
     assert epochs(ours) == epochs(theirs)
-    assert all(is_lazy(lists) for loader in ours.loaders for lists in loader.dataset.tls)
+    assert not any("items" in vars(lists) for dl in ours.loaders for lists in dl.dataset.tls)
     assert contents(ours) == contents(theirs)
     assert epochs(ours) == epochs(theirs)
 
@@ -153,7 +154,9 @@ def test_copies(clone):
 
 
 def test_a_pickle_names_no_class_that_is_only_for_speed():
-    assert b"v2.pending" not in pickle.dumps(load(v2).train_ds)
+    assert not released.names_in(pickle.dumps(load(v2), 4)) & {
+        f"fastai_fasttok._pickles.{name}" for name in ("TokenRow", "LazyRow", "NewItems")
+    }
 
 
 def test_other_data_is_left_to_fastai():

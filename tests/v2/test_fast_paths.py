@@ -9,20 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastai_fasttok import v2
-from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.v2.frame_views import FrameView
+from fastai_fasttok import FastTokError, v2
 from tests.helpers import done_by
 from tests.v2 import edits
-from tests.v2.test_batches import FRAME, batches, epochs
-from tests.v2.test_changes import forbidding, our_tokenizer
+from tests.v2.helpers import batches, epochs, never_calling, our_tokenizer
+from tests.v2.test_batches import FRAME
 
 from fastai.text import all as stock
 
 ROWS = FRAME[:40]
 SHORT_NAMES = {label: label[:3] for label in FRAME.label}
-ONE_BY_ONE = [(v2.SortedDL, "do_item"), (v2.LMDataLoader, "do_item"), (v2.Numericalize, "__call__")]
 
 
 def text_block(module, **options):
@@ -30,18 +26,19 @@ def text_block(module, **options):
     return module.TextBlock.from_df("text", tok=tok, n_workers=0, seq_len=7, **options)
 
 
-def load(module, is_lm=False, num_workers=0, **getters):
+def load(module, is_lm=False, num_workers=0, timeout=0, **getters):
     stock.set_seed(0)
     blocks = [text_block(module, is_lm=is_lm), stock.CategoryBlock(add_na=True)][: 2 - is_lm]
     labels = None if is_lm else stock.ColReader("label")
     getters = {"get_x": stock.ColReader("text"), "get_y": labels, **getters}
-    return module.DataBlock(blocks, **getters).dataloaders(ROWS, bs=6, num_workers=num_workers)
+    options = {"bs": 6, "num_workers": num_workers, "timeout": timeout}
+    return module.DataBlock(blocks, **getters).dataloaders(ROWS, **options)
 
 
 def assert_flat_and_same(make):
     with done_by():
         ours = make(v2)
-    with forbidding(*ONE_BY_ONE):
+    with never_calling():
         got = epochs(ours), random.random()
     assert got == (epochs(make(stock)), random.random())
     return ours
@@ -70,11 +67,27 @@ def test_getters(getters):
     assert_flat_and_same(partial(load, **getters))
 
 
+def masked_at_random(row):
+    return [token if random.random() < 0.7 else "xxunk" for token in row.text]
+
+
+def with_an_unset_variable(limit=None):
+    if limit:
+        size = int(limit)
+    return lambda row: row.text[:size] if limit else row.text
+
+
 @pytest.mark.parametrize(
-    "getter", [lambda row: row.text, lambda row: row["text"], lambda row: row.text[::-1]]
+    "getter",
+    [lambda row: row.text, lambda row: row.text[::-1], masked_at_random, with_an_unset_variable()],
 )
 def test_a_language_models_getter(getter):
     assert_flat_and_same(partial(load, is_lm=True, get_x=getter))
+
+
+def test_a_language_models_getter_that_changes_the_lengths():
+    with pytest.raises(FastTokError, match="must keep each length"):
+        list(load(v2, is_lm=True, get_x=lambda row: row.text[:20]).train)
 
 
 def with_a_token_moved(row):
@@ -85,7 +98,6 @@ def with_a_token_moved(row):
 @pytest.mark.parametrize("getter", [GETTERS["in place"]["get_x"], with_a_token_moved])
 def test_a_language_model_calls_a_getter_that_edits_as_often_as_stock(getter):
     ours, theirs = (load(module, is_lm=True, get_x=getter) for module in (v2, stock))
-    assert "falls back" in ours.explain()
     for dls in (ours, theirs):  # the set-ups have called the getter on different first rows
         dls.valid_ds.items = dls.valid_ds.items.assign(
             text=[stock.L(map(str, range(size))) for size in dls.valid_ds.items.text_length]
@@ -97,11 +109,20 @@ def test_a_language_model_calls_a_getter_that_edits_as_often_as_stock(getter):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="stock can't send a lambda to a spawned worker")
 @pytest.mark.parametrize(
-    ("name", "has_workers"), [("computed", False), ("random", True), ("random, from a list", True)]
+    ("options", "has_workers"),
+    [
+        (GETTERS["operator"], False),
+        ({"is_lm": True}, False),
+        (GETTERS["attribute"], True),
+        (GETTERS["random"], True),
+        ({"is_lm": True, "get_x": masked_at_random}, True),
+    ],
 )
-def test_only_a_getter_that_may_be_random_needs_workers(name, has_workers):
-    dls = assert_flat_and_same(partial(load, num_workers=2, **GETTERS[name]))
+def test_the_users_code_gets_the_workers_and_so_stocks_seeds(options, has_workers):
+    dls = assert_flat_and_same(partial(load, num_workers=2, timeout=60, **options))
     assert ("Workers make the batches" in dls.explain()) == has_workers
+    with never_calling(["create_batches" if has_workers else "_try_get_data"]):
+        next(iter(dls.valid))
 
 
 @pytest.mark.parametrize(
@@ -151,32 +172,38 @@ def test_explain_says_whether_a_loader_takes_the_fast_path():
     )
     for dls in (classifier, lm):
         dls.train_ds.tls[0].fs.insert(2, stock.Transform(edits.reversed_tokens))
-    assert classifier.explain().endswith("for each item: Tokenizer, reversed_tokens.")
-    assert lm.explain().startswith("This loader falls back to fastai's per-item code, because")
-    assert "reversed_tokens" in lm.explain()
+        assert dls.explain().endswith("for each item: Tokenizer, reversed_tokens.")
     classifier.train.create_batch = edits.collated_backwards
     assert classifier.explain().endswith("because SortedDL.create_batch has been overridden.")
 
 
-def test_a_getters_row_is_what_pandas_gives():
-    frames = [
+@pytest.mark.parametrize(
+    "frame",
+    [
         FRAME[:5].assign(day=pd.date_range("2020-01-02", periods=5), size=range(5)),
-        FRAME[:5].assign(nullable=pd.array([1, None, 3, 4, 5]), text=["a", None, "c", "d", "e"]),
-        pd.DataFrame({"whole": range(5), "fraction": 0.5}),
-    ]
-    for frame in frames:
-        view, wanted = FrameView(frame).at(np.array([-4])), frame.iloc[1]
-        for name in frame:
-            for read in (attrgetter(name), itemgetter(name)):
-                assert repr(read(view.lazy_rows()[0])) == repr(read(wanted))
-        assert isinstance(view.lazy_rows()[0], pd.Series)
-        assert len(view.lazy_rows()[0]) == len(wanted)
-        pd.testing.assert_series_equal(view.lazy_rows()[0], wanted, check_series_type=False)
-        changed = view.lazy_rows()[0]
-        # With fastai's setting, pandas 2 refuses this for its own rows too.
-        with pd.option_context("mode.chained_assignment", None):
-            changed[frame.columns[0]] = 7
-        assert changed[frame.columns[0]] == 7
+        FRAME[:5].assign(nullable=pd.array([1, None, 3, 4, 5]), title=["a", None, "c", "d", "e"]),
+    ],
+)
+def test_a_getters_row_is_what_pandas_gives(frame):
+    def seen_by_a_getter(module):
+        def note(row):
+            seen.append([isinstance(row, pd.Series), *(repr(row[name]) for name in frame)])
+            seen.append([repr(getattr(row, name)) for name in frame])
+            # With fastai's setting, pandas 2 refuses this for its own rows too.
+            with pd.option_context("mode.chained_assignment", None):
+                row["long"] = 7
+            seen.append([row["long"], len(row), row.name, row.to_json()])
+            return "a"
+
+        seen, blocks = [], (text_block(module), stock.CategoryBlock)
+        getters = [stock.ColReader("text"), note]
+        block = module.DataBlock(blocks, getters=getters, splitter=stock.EndSplitter(0.4))
+        dls = block.dataloaders(frame, bs=2, num_workers=0)
+        seen.clear()
+        epochs(dls)
+        return seen
+
+    assert seen_by_a_getter(v2) == seen_by_a_getter(stock) != []
 
 
 def test_files_are_tokenized_together_and_read_again_when_they_change(tmp_path):
@@ -184,13 +211,13 @@ def test_files_are_tokenized_together_and_read_again_when_they_change(tmp_path):
     for file, text in zip(files, edits.TEXTS, strict=True):
         file.write_text(text)
     theirs, dls = load(stock).test_dl(files), load(v2)
-    with forbidding(*ONE_BY_ONE, (v2.Tokenizer, "_tokenize1")):
-        with done_by(rows=len(files)):
-            ours = dls.test_dl(files)
-        assert batches(ours) == batches(theirs)
-        files[0].write_text("the file of the name")
-        os.utime(files[0], (0, 0))
-        assert batches(ours) == batches(theirs)
+    with done_by(rows=len(files)):
+        ours = dls.test_dl(files)
+    for text in ("the name", "the file of the name"):
+        files[0].write_text(text)
+        with never_calling(["do_item", "to_lists"]):
+            got = batches(ours)
+        assert got == batches(theirs)
 
 
 def test_rules_run_at_every_access_to_a_new_text():
@@ -209,28 +236,9 @@ def test_rules_run_at_every_access_to_a_new_text():
         return lambda text: text.replace("good", random.choice(words))
 
     assert new_batches(v2, at_random) == new_batches(stock, at_random)
-    with forbidding((v2.Tokenizer, "_tokenize1")):
-        first, second = new_batches(v2, plain)
+    first, second = new_batches(v2, plain)
     assert first != second
     assert (first, second) == new_batches(stock, plain)
-
-
-def test_a_rule_that_reads_only_constants_runs_again_when_one_changes():
-    word = "bad"
-
-    def rule(text):
-        return text.replace("good", word)
-
-    loaders = []
-    for module in (v2, stock):
-        dls = load(module)
-        dls.tokenizer.rules = [rule]
-        loaders.append(dls.test_dl(edits.FRAME))
-    with forbidding((EncodingPipeline, "compute")):
-        first = batches(loaders[0])
-    assert first == batches(loaders[1])
-    word = "the"
-    assert first != batches(loaders[0]) == batches(loaders[1])
 
 
 def test_line_ends_in_files_are_pythons(tmp_path):
@@ -263,11 +271,8 @@ def test_shuffles_are_stocks(size, shuffle):
     assert sizes(ours) == sizes(theirs)
 
 
-@pytest.mark.parametrize("is_compiled", [True, False])
-def test_a_language_model_is_shuffled_as_an_array_into_fastais_order(is_compiled, monkeypatch):
+def test_a_language_model_is_shuffled_as_an_array_into_fastais_order():
     ours, theirs = (m.LMDataLoader([()] * 99, [9] * 99, shuffle=True) for m in (v2, stock))
-    wanted = orders(theirs)
-    monkeypatch.setattr(random, "shuffle", None)
-    if not is_compiled:
-        monkeypatch.setattr(compiled, "arrays", fallbacks)
-    assert orders(ours) == wanted
+    with never_calling(["_randbelow_with_getrandbits"]):
+        got = orders(ours)
+    assert got == orders(theirs)

@@ -1,16 +1,20 @@
 """Folds and test sets from a corpus that is tokenized once, against the same rows as texts."""
 
 import pickle
+import warnings
 from functools import cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, v2
 from fastai_fasttok.storage import encode_files
 from tests import released, samples
+from tests.helpers import from_recipe
+from tests.v2.helpers import batches
 
 from fastai.text import all as stock
 
@@ -39,10 +43,6 @@ def corpus(tmp_path_factory):
 def from_df(table=TABLE, **options):
     options = {"text_col": "text", "label_col": "label", **LOADING, **options}
     return v2.TextDataLoaders.from_df(table, **options)
-
-
-def batches(*loaders):
-    return [[(type(part), part.tolist()) for part in batch] for dl in loaders for batch in dl]
 
 
 def seen(make):
@@ -84,7 +84,7 @@ def test_chosen_rows_give_stocks_vocabulary_and_batches(corpus, rows):
 def test_a_splitter_that_is_misused(corpus):
     with pytest.raises(FastTokError, match=r"takes a function.*IndexSplitter"):
         from_corpus(corpus, splitter=([0, 1], [2]))
-    with pytest.warns(FastTokWarning, match="no effect with splitter="):
+    with pytest.raises(FastTokError, match="splitter= replaces"):
         from_corpus(corpus, splitter=stock.EndSplitter(), valid_pct=0.5, **LOADING)
 
 
@@ -144,7 +144,7 @@ def test_a_models_ids():
     tok = released.small_model()
     dls = from_df(tok=tok)
     assert batches(dls.test_dl(tok.encode(TABLE.text))) == batches(dls.test_dl(TABLE))
-    with pytest.warns(FastTokWarning, match="another tokenizer"):
+    with pytest.raises(FastTokError, match="another tokenizer"):
         dls.test_dl(tokenizer().encode(TABLE.text))
 
 
@@ -163,7 +163,7 @@ def with_rule(rule):
     return v2.FastTokenizer(fastai=2, pre_rules=[rule, *stock.defaults.text_proc_rules])
 
 
-def test_a_corpus_that_was_made_otherwise_is_warned_of(tmp_path):
+def test_a_corpus_that_was_made_otherwise_is_refused(tmp_path):
     shouting, whispering = (
         with_rule(lambda text: text.upper()),
         with_rule(lambda text: text.lower()),
@@ -180,13 +180,13 @@ def test_a_corpus_that_was_made_otherwise_is_warned_of(tmp_path):
         (from_df(include_eos=True), plain),
         (from_df(text_col=["title", "text"]), plain),
     ):
-        with pytest.warns(FastTokWarning, match="another tokenizer than the training"):
+        with pytest.raises(FastTokError, match="Make both with the same"):
             dls.test_dl(corpus)
     for corpus in (shouting.encode(TABLE.text), stored):
         assert batches(own.test_dl(corpus)) == batches(own.test_dl(TABLE))
 
 
-def test_the_same_settings_given_otherwise_are_not_warned_of(corpus, tmp_path):
+def test_the_same_settings_given_otherwise_are_taken(corpus, tmp_path):
     for options in ({"tok": stock.WordTokenizer()}, {"rules": stock.defaults.text_proc_rules}):
         dls = from_df(**options)
         assert batches(dls.test_dl(corpus)) == batches(dls.test_dl(TABLE))
@@ -197,32 +197,57 @@ def test_the_same_settings_given_otherwise_are_not_warned_of(corpus, tmp_path):
     assert batches(dls.test_dl(corpus)) == batches(dls.test_dl(TABLE))
 
 
-def test_rows_without_xxbos_are_warned_of():
-    for tok in (v2.FastTokenizer(), v2.FastTokenizer(fastai=2, pre_rules=[stock.fix_html])):
-        corpus = tok.encode(TABLE.text)
-        with pytest.warns(FastTokWarning, match=r"lack xxbos.*FastTokenizer\(fastai=2\)"):
-            from_corpus(corpus, is_lm=True, **LOADING)
-        with pytest.warns(FastTokWarning, match=r"lack xxbos.*FastTokenizer\(fastai=2\)"):
-            from_df().test_dl(corpus)
+def test_rows_without_xxbos():
+    corpus = v2.FastTokenizer(fastai=2, pre_rules=[stock.fix_html]).encode(TABLE.text)
+    with pytest.warns(FastTokWarning, match="lack xxbos, so new texts get none"):
+        dls = from_corpus(corpus, is_lm=True, **LOADING)
+    assert dls.tokenizer(TABLE.text[0]) == corpus.tokens(0)
 
 
-def test_an_xxbos_that_was_written_into_the_corpus_is_warned_of():
+def test_an_xxbos_that_was_written_into_the_corpus_reaches_new_texts():
     corpus = v2.FastTokenizer(fastai=2, pre_rules=[stock.fix_html]).encode("xxbos " + TABLE.text)
-    with pytest.warns(FastTokWarning, match="Write xxbos before each text"):
-        dls = v2.TextDataLoaders.from_corpus(corpus, is_lm=True, **LOADING)
-    assert dls.tokenizer("xxbos " + TABLE.text[0]) == corpus.tokens(0)
+    corpus.columns = pa.table({"label": TABLE.label})
+    dls = from_corpus(corpus, **LOADING)
+    wanted = batches(dls.test_dl(corpus))
+    for texts in (TABLE.text, "xxbos " + TABLE.text):
+        assert batches(dls.test_dl(texts)) == batches(dls.test_dl(texts.to_frame())) == wanted
 
 
-def test_a_list_of_texts_is_a_row_after_a_corpus_of_several_columns(tmp_path):
-    columns = ["title", "text"]
+@pytest.mark.parametrize("mark_fields", [True, False])
+def test_loaders_from_a_corpus_read_its_text_columns(mark_fields, tmp_path):
+    columns, options = ["title", "text"], {"keep": "label", "mark_fields": mark_fields}
     TABLE.to_csv(tmp_path / "all.csv", index=False)
-    corpus = encode_files(
-        tmp_path / "all.csv", tmp_path / "tokens", text=columns, keep="label", fastai=2
-    )
+    corpus = encode_files(tmp_path / "all.csv", tmp_path / "out", text=columns, fastai=2, **options)
     dls, rows = from_corpus(corpus, **LOADING), TABLE[columns][:3]
-    wanted = batches(from_df(text_col=columns).test_dl(rows))
-    assert batches(dls.test_dl(rows.values.tolist())) == wanted
-    assert batches(dls.test_dl(corpus[:3].to_lists())) == wanted
+    wanted = batches(dls.test_dl(corpus[:3]))
+    for items in (rows, rows.values.tolist(), list(map(stock.L, corpus[:3].to_lists()))):
+        assert batches(dls.test_dl(items)) == wanted
+    with pytest.raises(FastTokError, match="no text column 'title'"):
+        dls.test_dl(rows[["text"]])
+    with pytest.raises(FastTokError, match=r"a row has 2 text.*write L\(tokens\)"):
+        dls.test_dl(corpus[:3].to_lists())
+
+
+def test_a_corpus_that_does_not_record_its_text_columns():
+    corpus = TokenizedCorpus.load(released.TESTS / "storage/stored/corpus-1")
+    options = {"is_lm": True, "tokenizer": from_recipe(corpus.recipe), "bs": 1}
+    new = pd.DataFrame({"title": ["do"], "text": ["it"]})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FastTokWarning)  # its rows lack xxbos
+        unknown, named = (from_corpus(corpus, text_col=c, **options) for c in (None, "title"))
+    for items in (new, [["do", "it"]]):
+        with pytest.raises(FastTokError, match="text_col="):
+            unknown.test_dl(items)
+    assert named.test_dl(new).items[0].tolist() == unknown.test_dl(["do"]).items[0].tolist()
+
+
+def test_pickled_loaders_outlast_their_stored_corpus(tmp_path):
+    tokenizer().encode([*TABLE.text, "a hidden zebra"]).save(tmp_path / "tokens")
+    dls = from_corpus(TokenizedCorpus.load(tmp_path / "tokens")[:90], is_lm=True, **LOADING)
+    pickled, wanted = pickle.dumps(dls), batches(dls.valid)
+    assert b"zebra" not in pickled
+    assert tmp_path.name.encode() not in pickled
+    assert batches(pickle.loads(pickled).valid) == wanted
 
 
 def test_long_integer_labels_stay_distinct_beside_missing_ones(tmp_path):
@@ -230,9 +255,6 @@ def test_long_integer_labels_stay_distinct_beside_missing_ones(tmp_path):
     columns = pd.DataFrame({"label": pd.array([*labels * 4, None], "Int64")})
     v2.FastTokenizer(fastai=2).encode(["a film"] * 9).save(tmp_path / "corpus", columns=columns)
     corpus = TokenizedCorpus.load(tmp_path / "corpus")
-    with pytest.warns(FastTokWarning, match="no label"):
-        loaders = from_corpus(
-            corpus, label_col="label", splitter=lambda _: ([0, 1, 2, 3, 4, 5], [6, 7]), bs=2
-        )
+    loaders = from_corpus(corpus, splitter=lambda _: ([0, 1, 2, 3, 4, 5], [6, 7]), bs=2)
     assert list(loaders.vocab[1]) == labels
     assert [int(label) for _, label in loaders.valid_ds] == [0, 1]

@@ -7,7 +7,7 @@ import pytest
 import spacy
 import transformers
 
-from fastai_fasttok import FastTokError, FastTokWarning, v2
+from fastai_fasttok import FastTokenizer, FastTokError, v2
 from fastai_fasttok.storage import encode_files
 from tests import samples
 from tests.helpers import done_by
@@ -87,9 +87,9 @@ def test_a_rule_taken_out_of_a_tokenizer():
         assert load(tok=tok).counter == stock_block(rules=tok.pre_rules).counter
     with pytest.raises(FastTokError, match="Leave rules= out"):
         load(tok=tok, rules=[str.title])
-    tok = v2.FastTokenizer()
+    tok = FastTokenizer()
     del tok.pre_rules[1]
-    with pytest.warns(FastTokWarning, match=r"FastTokenizer\(fastai=2\)"):
+    with pytest.raises(FastTokError, match=r"FastTokenizer\(fastai=2\)"):
         load(tok=tok)
 
 
@@ -111,19 +111,33 @@ def test_from_folder_reads_other_files(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"vocab": ["a"]}, "vocab= has no effect here. Write text_vocab="),
+        ({"vocab": ["a"]}, "vocab= would have no effect here. Write text_vocab="),
+        ({"label_cols": "label"}, "Write label_col="),
+        ({"splitter": stock.EndSplitter()}, "Write valid_col="),
         ({"tokenizer": v2.FastTokenizer}, "Write tok="),
-        ({"chunksize": 100}, "chunksize= has no effect here. Leave it out"),
-        ({"tok": stock.BaseTokenizer, "lang": "de"}, "lang= has no effect with tok="),
-        ({"tok": stock.BaseTokenizer, "tok_tfm": stock.BaseTokenizer}, "tok_tfm= has no effect"),
+        ({"chunksize": 100}, "chunksize= would have no effect here. Leave it out"),
+        ({"tok": stock.BaseTokenizer, "lang": "de"}, r"Write tok=FastTokenizer\(lang"),
+        ({"tok": stock.BaseTokenizer, "tok_tfm": stock.BaseTokenizer}, "Write only tok="),
     ],
 )
-def test_what_nothing_reads_is_warned_of(options, message):
-    with pytest.warns(FastTokWarning, match=message):
+def test_what_nothing_reads_is_refused(options, message):
+    with pytest.raises(FastTokError, match=message):
         load(**options)
 
 
-def test_the_loaders_own_arguments_are_not():
+def test_the_other_ways_to_a_loader_refuse_it_too(tmp_path):
+    block = v2.DataBlock(v2.TextBlock.from_df("text"), get_x=stock.ColReader("text"))
+    for name, call in {
+        "valid_pct": lambda: block.dataloaders(TABLE, valid_pct=0.1),
+        "with_label": lambda: load().test_dl(TABLE, with_label=True),
+        "vocab": lambda: v2.TextDataLoaders.from_folder(tmp_path, is_lm=True, vocab=["a"]),
+        "output_dir": lambda: v2.TextBlock.from_folder(tmp_path, output_dir=tmp_path),
+    }.items():
+        with pytest.raises(FastTokError, match=f"{name}="):
+            call()
+
+
+def test_the_loaders_own_arguments_are_taken():
     load(val_bs=4, val_shuffle=True, drop_last=False, pin_memory=False, after_iter=print, cache=3)
 
 
@@ -161,7 +175,7 @@ def test_python_can_ask_for_fastai_2s_corpus(tmp_path):
     wanted = seen(stock_block())
     with done_by():
         assert seen(from_corpus(v2.FastTokenizer(fastai=2).encode(TABLE.text))) == wanted
-    for tokenizer in (None, v2.FastTokenizer(), v2.FastTokenizer(fastai=2)):
+    for tokenizer in (None, FastTokenizer(), v2.FastTokenizer(fastai=2)):
         with done_by():
             corpus = encode_files(source, out, tokenizer, fastai=2)
         assert seen(from_corpus(corpus)) == wanted
@@ -170,22 +184,13 @@ def test_python_can_ask_for_fastai_2s_corpus(tmp_path):
     assert two_columns.to_lists() == list(stock.tokenize_df(TABLE, ["title", "text"], 0)[0].text)
 
 
-def test_another_corpus_or_tokenizer_is_warned_of(tmp_path):
-    with pytest.warns(FastTokWarning, match="fastai 1's tokens.*again with fastai=2"):
-        from_corpus(v2.FastTokenizer().encode(TABLE.text))
-    own = v2.FastTokenizer(pre_rules=[str.title])
-    own.encode(TABLE.text).save(tmp_path / "tokens")
-    with pytest.warns(FastTokWarning, match="again with fastai=2"):
-        from_corpus(own.encode([]).load(tmp_path / "tokens"), tokenizer=own)
-    with pytest.warns(FastTokWarning, match="not the one that made this corpus"):
-        from_corpus(v2.FastTokenizer(fastai=2).encode(TABLE.text), tokenizer=own)
+def test_another_corpus_or_tokenizer_is_refused():
+    with pytest.raises(FastTokError, match=r"fastai 1's tokens.*again with fastai=2"):
+        from_corpus(FastTokenizer().encode(TABLE.text))
+    with pytest.raises(FastTokError, match="not the one that made this corpus"):
+        from_corpus(FastTokenizer(fastai=2).encode(TABLE.text), tokenizer=FastTokenizer())
 
 
 def test_two_columns_of_one_name():
     with pytest.raises(FastTokError, match="2 columns 'text'"):
         v2.tokenize_df(TABLE.rename(columns={"title": "text"}), "text")
-
-
-def test_rows_without_xxbos_are_warned_of():
-    with pytest.warns(FastTokWarning, match=r"lack xxbos.*FastTokenizer\(fastai=2\)"):
-        from_corpus(v2.FastTokenizer().encode(TABLE.text))

@@ -3,15 +3,13 @@
 import copy
 import inspect
 import pickle
-import warnings
 
 import pytest
-import torch
 
-from fastai_fasttok import FastTokWarning, v2
+from fastai_fasttok import FastTokError, v2
+from tests.helpers import done_by
 from tests.v2 import edits
-from tests.v2.test_batches import batches, epochs
-from tests.v2.test_changes import our_tokenizer
+from tests.v2.helpers import PER_ITEM, batches, epochs, never_calling, our_tokenizer
 from tests.v2.test_fast_paths import ROWS, load, text_block
 from tests.v2.test_workflow import classifier
 
@@ -193,16 +191,6 @@ def from_df(module, **options):
     return module.TextDataLoaders.from_df(ROWS, tok_tfm=edits.SPACY, **options)
 
 
-def test_the_classifier_masks_the_id_that_pads():
-    vocab = ["xxunk", "unused", "xxbos", "xxpad", "the"]
-    with pytest.warns(FastTokWarning, match="'unused'. Put xxpad second"):
-        ours = from_df(v2, text_vocab=vocab)
-    assert epochs(ours) == epochs(from_df(stock, text_vocab=vocab))
-    ids = ours.valid.one_batch()[0]
-    masked = ids == classifier(ours).model[0].pad_idx
-    assert int(torch.sum(~masked)) == sum(sorted(ours.valid.res)[-len(ids) :])
-
-
 class TakesFromKeywords(v2.SortedDL):
     def __init__(self, dataset, **kwargs):
         self.colour = kwargs.pop("colour", None)
@@ -210,21 +198,49 @@ class TakesFromKeywords(v2.SortedDL):
 
 
 @pytest.mark.parametrize(
-    ("options", "unused"),
+    "options",
     [
-        ({"dl_type": WeightedDL, "wgts": range(32), "val_wgts": None}, []),
-        ({"dl_type": stock.PartialDL, "partial_n": 9}, []),
-        ({"dl_type": TakesFromKeywords, "colour": "red", "color": "red"}, ["color"]),
-        ({"wgts": range(32)}, ["wgts"]),
-        ({"lens": range(32)}, ["lens"]),
+        {"dl_type": WeightedDL, "wgts": range(32), "val_wgts": None},
+        {"dl_type": stock.PartialDL, "partial_n": 9},
+        {"dl_type": TakesFromKeywords, "colour": "red"},
     ],
 )
-def test_only_what_the_loader_does_not_take_is_warned_of(options, unused, monkeypatch):
+def test_a_loaders_own_keywords_are_taken_only_with_that_loader(options, monkeypatch):
     # fastai leaves these keywords in the signature if a language model's data is made first.
     signature = inspect.signature(stock.LMDataLoader.__init__)
     monkeypatch.setattr(stock.FilteredBase.dataloaders, "__signature__", signature, raising=False)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FastTokWarning)
-        from_df(v2, **options)
-    messages = [str(each.message) for each in caught if each.category is FastTokWarning]
-    assert [message.partition("=")[0] for message in messages] == unused
+    assert isinstance(from_df(v2, **options).train, options["dl_type"])
+    for keywords in ({**options, "dl_type": None}, {"lens": range(32)}):
+        with pytest.raises(FastTokError, match="would have no effect"):
+            from_df(v2, **keywords)
+
+
+@pytest.mark.parametrize("clone", [stock.noop, *CLONES])
+def test_the_transform_keeps_the_users_tok_and_rules(clone):
+    rules = [lambda text: text.title()]
+    for tok in (stock.BaseTokenizer(), edits.SPACY, our_tokenizer()):
+        step = v2.Tokenizer(tok, rules)
+        assert step.tok is tok
+        assert step.rules is rules
+        assert type(clone(step).tok) is type(tok)
+        assert clone(step)("a film") == ["A", "Film"]
+
+
+@pytest.mark.parametrize("is_lm", [False, True])
+def test_sentencepiece_gives_stocks_batches_on_the_fast_path(is_lm, tmp_path):
+    def make(module):
+        stock.set_seed(0)
+        tok = stock.SubwordTokenizer(vocab_sz=200, cache_dir=tmp_path / module.__name__)
+        text = module.TextBlock.from_df("text", is_lm=is_lm, tok=tok, n_workers=0)
+        dls = module.DataBlock(text, get_x=stock.ColReader("text")).dataloaders(ROWS, bs=4)
+        assert dls.tok is tok
+        return dls
+
+    with done_by():
+        ours = make(v2)
+    theirs, texts = make(stock), list(ROWS.text)
+    with never_calling([*PER_ITEM, "_tokenize1"]):
+        got = epochs(ours), batches(ours.test_dl(texts))
+    assert got == (epochs(theirs), batches(theirs.test_dl(texts)))
+    assert (ours.tok.cache_dir / "spm.model").exists()
+    assert v2.FastTokenizer(ours.tok).decode(list(ours.tokenizer("The file"))) == "The file"

@@ -1,13 +1,15 @@
 """A patch to fastai's own functions and classes reaches our loaders as it reaches stock's."""
 
+import functools
+
 import pytest
 
-from fastai_fasttok import v2
+from fastai_fasttok import FastTokError, v2
 from tests.v2.test_changes import Pair, epoch
 
 from fastai.data import load
 from fastai.text import all as stock
-from fastai.text import data
+from fastai.text import core, data
 
 
 def with_other_ids(original):
@@ -122,3 +124,17 @@ def test_a_patched_make_vocab_gets_every_token(monkeypatch):
     step = v2.Numericalize(min_freq=2, max_vocab=1)
     step.setup([["c", "a", "c"], ["b"]])
     assert step.vocab == ["a", "b", "c"]
+
+
+def test_a_patched_tokenize_df_is_called(monkeypatch, tmp_path):
+    @functools.wraps(original := core.tokenize_df)
+    def redacting(df, text_cols, **options):
+        return original(df.assign(text=df.text.str.replace("good", "xxname")), text_cols, **options)
+
+    monkeypatch.setattr(core, "tokenize_df", redacting)
+    ours, theirs = Pair(CLASSIFIER, False, False).sides
+    assert "xxname" in ours.o2i
+    assert epochs(ours) == epochs(theirs)
+    monkeypatch.setattr(core, "tokenize_folder", redacting)
+    with pytest.raises(FastTokError, match="tokenize_folder has been patched"):
+        v2.TextBlock.from_folder(tmp_path)

@@ -10,9 +10,8 @@ import pytest
 from spacy.language import Language
 
 from fastai_fasttok import v2
-from fastai_fasttok.engines.words.general import GeneralEngine
 from tests import samples
-from tests.helpers import done_by, route_id, uncovered
+from tests.helpers import GeneralEngine, done_by, route_id, uncovered
 
 import fastai
 from fastai.text import all as stock
@@ -267,7 +266,7 @@ def test_sentencepiece_is_trained_on_what_stock_trains_it_on(tmp_path):
         tok = stock.SentencePieceTokenizer(vocab_sz=200, cache_dir=tmp_path / module.__name__)
         return list(module.tokenize_df(TABLE, "text", 0, tok=tok)[0].text)
 
-    with done_by(GeneralEngine):
+    with done_by():
         assert tokens(v2) == tokens(stock)
 
 
@@ -320,7 +319,7 @@ def test_from_df_on_a_list_of_texts():
 
 
 def test_lengths_that_are_given_to_a_loader():
-    def batches(module):
+    def first_parts(module):
         steps = [attrgetter("text"), module.Tokenizer.from_df("text", n_workers=0)]
         rows = stock.Datasets(TABLE, [[*steps, module.Numericalize()]])
         loaders = (
@@ -330,4 +329,4 @@ def test_lengths_that_are_given_to_a_loader():
         return [batch[0].tolist() for loader in loaders for batch in loader]
 
     with done_by():
-        assert batches(v2) == batches(stock)
+        assert first_parts(v2) == first_parts(stock)

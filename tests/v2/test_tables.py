@@ -1,0 +1,69 @@
+"""Other libraries' tables, and rows with weights."""
+
+import datasets
+import numpy as np
+import polars
+import pyarrow as pa
+import pytest
+
+from fastai_fasttok import v2
+from tests.v2.helpers import batches, epochs, never_calling, our_tokenizer
+from tests.v2.test_routes import LOADING, TABLE
+
+from fastai.text import all as stock
+
+COLUMNS = TABLE.to_dict("list")
+WEIGHTS = np.arange(len(TABLE)) % 3
+
+
+def block(module=v2):
+    blocks = module.TextBlock.from_df("text", n_workers=0), stock.CategoryBlock
+    getters = [stock.ColReader("text"), stock.ColReader("label")]
+    return module.DataBlock(blocks, getters=getters, splitter=stock.ColSplitter("held_out"))
+
+
+@pytest.mark.parametrize("kind", [pa.table, polars.DataFrame, datasets.Dataset.from_dict])
+def test_a_table_gives_the_results_of_the_same_pandas_frame(kind):
+    def seen(table):
+        stock.set_seed(0)
+        options = {"text_col": ["title", "text"], "label_col": "label", "tok": our_tokenizer()}
+        dls = v2.TextDataLoaders.from_df(table, **options, **LOADING)
+        of_block = block().dataloaders(table, **LOADING)
+        new = batches(dls.test_dl(table), dls.test_dl(table, with_labels=True))
+        return dls.vocab[0], epochs(dls), epochs(of_block), new
+
+    assert seen(kind(COLUMNS)) == seen(TABLE)
+
+
+def weighted_by_a_factory():
+    options = {"text_col": "text", "label_col": "label", "valid_col": "held_out", **LOADING}
+    return v2.TextDataLoaders.from_df(TABLE, dl_type=stock.WeightedDL, wgts=WEIGHTS, **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: block().weighted_dataloaders(TABLE, WEIGHTS, **LOADING),
+        lambda: block().datasets(TABLE).weighted_dataloaders(WEIGHTS[:70], **LOADING),
+        lambda: block().dataloaders(TABLE, dl_type=stock.WeightedDL, wgts=WEIGHTS[:70], **LOADING),
+        weighted_by_a_factory,
+    ],
+)
+def test_weighted_batches_have_the_rows_that_stock_draws_when_it_is_told_to_pad(make):
+    def rows(loader):
+        return [sorted(zip(x[2], y[2], strict=True)) for _, x, y in batches(loader)]
+
+    dls = make()
+    with never_calling():
+        got = rows(dls.train)
+    padding = stock.Pad_Chunk()
+    theirs = block(stock).weighted_dataloaders(TABLE, WEIGHTS, before_batch=padding, **LOADING)
+    assert isinstance(dls.train, stock.WeightedDL)
+    assert got == rows(theirs.train) == rows(dls.train.new())
+    for ids, _ in dls.train:  # fastai's LSTM classifier skips rows unless the longest come first
+        lengths = (ids != 1).sum(1).tolist()
+        assert lengths == sorted(lengths, reverse=True)
+    unweighted = block().dataloaders(TABLE, **LOADING)
+    assert batches(dls.valid, dls.test_dl(TABLE)) == batches(
+        *unweighted[1:], unweighted.test_dl(TABLE)
+    )
