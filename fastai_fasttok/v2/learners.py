@@ -11,6 +11,7 @@ import torch
 from fastai_fasttok import _pickles
 from fastai_fasttok.training import batch_formats, checks, learners
 from fastai_fasttok.training.hf_model import HFModel, engine_of
+from fastai_fasttok.v2.plans import id_reader
 from fastai_fasttok.v2.tokenizing import tokenizer_in
 
 from fastai import losses
@@ -122,12 +123,11 @@ def _pad(loader: Any, rows: list[Any]) -> Any:
 
 
 def _rows_of(dataset: Any) -> Iterator[Any]:
-    texts = getattr(dataset, "tls", [dataset])[0]
+    read = id_reader(dataset)
     for start in range(0, len(dataset), _ROWS_AT_ONCE):
         with batch_formats.same_random_numbers_after():
-            indices = range(start, min(start + _ROWS_AT_ONCE, len(dataset)))
-            rows = [np.asarray(texts[index]) for index in indices]
-        yield np.concatenate(rows), np.array([*map(len, rows)])
+            rows = read(np.arange(start, min(start + _ROWS_AT_ONCE, len(dataset))))
+        yield rows
 
 
 def _adapt_lstm(model: Any, loader: Any) -> None:

@@ -213,13 +213,18 @@ def texts_in(element: Element, indices: Indices, values: Any) -> tuple[Indices, 
     return np.concatenate(values), np.fromiter(map(len, values), np.int64)
 
 
-def id_rows(dataset: Any, indices: Indices) -> tuple[Indices, Indices]:
-    """The ids, end to end, and the lengths of the first inputs of the items at `indices`."""
-    lists = getattr(dataset, "tls", [dataset])[0]
+def id_reader(dataset: Any) -> Callable[[Indices], tuple[Indices, Indices]]:
+    """A function from indices to their first inputs: the ids, end to end, and the lengths."""
+    lists, plan = getattr(dataset, "tls", [dataset])[0], None
     with contextlib.suppress(NoFastPath):
         plan = Plan(lists)
-        kept, [values] = plan.read(indices)
-        if len(kept) and (texts := texts_in(plan.elements[0], kept, values)):
-            return texts
-    rows = [np.asarray(lists[index], np.int64) for index in indices.tolist()]
-    return np.concatenate([np.empty(0, np.int64), *rows]), np.fromiter(map(len, rows), np.int64)
+
+    def read(indices: Indices) -> tuple[Indices, Indices]:
+        if plan is not None:
+            kept, [values] = plan.read(indices)
+            if len(kept) and (texts := texts_in(plan.elements[0], kept, values)):
+                return texts
+        rows = [np.asarray(lists[index]) for index in indices.tolist()]
+        return np.concatenate(rows), np.fromiter(map(len, rows), np.int64)
+
+    return read
