@@ -11,7 +11,8 @@ from fastai.text.data import LMDataLoader, SortedDL
 
 _FOR_EVERY_BLOCK = ("tok", "rules", "n_workers", "include_eos", "min_freq", "max_vocab")
 # Those of `Datasets.dataloaders`, whose signature fastai changes. Every `TextBlock` has `seq_len`.
-_FOR_EVERY_LOADER = {"shuffle_train", "path", "dl_type", "dl_kwargs", "seq_len"}
+# fastai's `Interpretation` passes `process` to every `test_dl`.
+_FOR_EVERY_LOADER = {"process", "shuffle_train", "path", "dl_type", "dl_kwargs", "seq_len"}
 # Keywords that users often write, mostly from fastai 1, and fastai 2's name for each.
 _MEANT = {
     "vocab": "text_vocab=, or vocab= in a TextBlock",

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from fastai_fasttok import v2
-from fastai_fasttok.engines.words.general import GeneralEngine
 from tests import samples
 from tests.helpers import done_by
 from tests.v2.helpers import batches
@@ -115,7 +114,7 @@ def test_subwords(imdb, tmp_path):
         subwords.setup(f.L(REVIEWS))
         yield f.first(subwords([NEW])), f.L(REVIEWS).map(transform)
 
-    assert_same(steps, engine_class=GeneralEngine)
+    assert_same(steps)
 
 
 def test_a_language_model_and_then_a_classifier(imdb, tmp_path, tables, capsys):

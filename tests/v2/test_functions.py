@@ -13,7 +13,6 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, v2
-from fastai_fasttok.engines.words.general import GeneralEngine
 from tests import samples
 from tests.helpers import done_by, route_id
 
@@ -114,7 +113,7 @@ def test_sentencepiece_learns_from_what_it_does_in_stock(name, tmp_path):
         tok = stock.SubwordTokenizer(vocab_sz=150, cache_dir=tmp_path / module.__name__)
         return list(getattr(module, name)(TEXTS, tok=tok, n_workers=0))
 
-    with done_by(GeneralEngine):
+    with done_by():
         assert tokens(v2) == tokens(stock)
 
 

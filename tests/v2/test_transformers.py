@@ -69,9 +69,9 @@ def test_a_list_is_a_rows_texts_or_else_its_tokens():
     row = TABLE.iloc[0]
     wanted = dls.test_dl([row]).one_batch()[0].tolist()
     tokens = [dls.vocab[0][number] for number in wanted[0]]
-    for item in ([row.question, row.passage], tokens):
+    for item in ([row.question, row.passage], stock.L(tokens)):
         assert dls.test_dl([item]).one_batch()[0].tolist() == wanted
-    with pytest.raises(FastTokError, match="as many texts"):
+    with pytest.raises(FastTokError, match="a row has 2 text"):
         dls.test_dl([["a", "b"], ["c"]])
 
 
