@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import operator
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ from fastai_fasttok.vocabularies import Vocabulary
 
 # These texts are valid Python tokens too, so that CuBERT's engine doesn't warn about them.
 _WARM_UP = ("Warming up.", "A (second) TEXT, with new words: sloooow &amp; e.g. a.com/b", "Café")
-_ROWS_SAMPLED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,22 +170,6 @@ class EncodingPipeline(BuiltRecipe):
         warn(
             f"The longest row has {longest:,} ids, but this tokenizer's model takes {limit:,}. "
             f"To cut such rows, pass max_length={limit} to from_hf()."
-        )
-        return True
-
-    def warn_of_joined_rows(self, rows: Iterable[Any]) -> bool:
-        """Warn, and return True, if a language model couldn't tell where these rows end."""
-        if self.vocabulary is None or not self.engine.takes_eos:
-            return False
-        model = self.vocabulary
-        special_ids = {model.bos_id, model.eos_id, model.cls_id, model.sep_id}
-        sample = list(islice(rows, _ROWS_SAMPLED))
-        ends = {int(row[index]) for row in sample if len(row) for index in (0, -1)}
-        if len(sample) < 2 or ends & special_ids:
-            return False
-        warn(
-            "These texts will run into each other, since this tokenizer marks no start or end. "
-            "Pass include_eos=True to end each with the model's end token."
         )
         return True
 

@@ -27,9 +27,11 @@ def available_cpus() -> int:
 
 
 def has_cluster() -> bool:
-    """Whether the caller has given joblib a cluster, or asked it for several jobs."""
+    """Whether the caller has chosen one of joblib's backends, for several jobs."""
     backend, n_jobs = joblib.parallel.get_active_backend()
-    return bool((n_jobs or backend.default_n_jobs) != 1)
+    # Only a backend that was chosen prevails over a preference.
+    is_chosen = type(joblib.parallel.get_active_backend(prefer="threads")[0]) is type(backend)
+    return is_chosen and (n_jobs or backend.default_n_jobs) != 1
 
 
 def run_tasks(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -102,7 +103,7 @@ def has_written_bos(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool:
     is_from_rules = corpus.recipe and rules.adds_bos(rules.of(corpus.recipe, "pre_rules"))
     if corpus.markers.bos or is_from_rules or not _has_bos(corpus, tokenizer):
         return False
-    return "xxbos" not in tokenizer.process_text("A text.")
+    return "xxbos" not in "".join(tokenizer.process_text("A text."))
 
 
 def require_like_training(
@@ -162,14 +163,15 @@ def _has_bos(corpus: TokenizedCorpus, tokenizer: FastTokenizer) -> bool | None:
     if corpus.markers.bos:
         return True
     rows = (corpus[row] for row in range(0, len(corpus), len(corpus) // _ROWS_SAMPLED + 1))
-    # Look at three tokens, since a user's rule may put another token before `xxbos`.
-    starts = [[corpus.lazy_itos[i] for i in ids[:3].tolist()] for ids in rows if len(ids)]
-    return all("xxbos" in start for start in starts) if starts else None
+    # A user's rule may put another token first, and SentencePiece may split `xxbos`.
+    starts = [[corpus.lazy_itos[i] for i in ids[:6].tolist()] for ids in rows if len(ids)]
+    return all("xxbos" in "".join(start) for start in starts) if starts else None
 
 
 def _settings(recipe: Recipe) -> Any:
     """The settings that decide the tokens, whichever fastai was imported and wherever stored."""
-    settings = dict(rules.replaced(recipe, {}).settings)
+    # An outline has names in place of its code, which is compared separately.
+    settings = dict(rules.replaced(replace(recipe, code=(id,) * len(recipe.code)), {}).settings)
     splitter, cases = dict(settings.pop("splitter", {})), settings.pop("special_cases", ())
     if "exceptions" in splitter:
         # fastai 2's `SpacyTokenizer` has already added the special cases to spaCy's exceptions.

@@ -170,6 +170,8 @@ if "spawn" in sys.argv:
     multiprocessing.set_start_method("spawn", force=True)
 if "joblib" in sys.argv:
     joblib.parallel_config(backend="loky", n_jobs=2)
+else:
+    joblib.parallel_config(n_jobs=2)
 
 class Splitter:
     def __init__(self, lang): pass
