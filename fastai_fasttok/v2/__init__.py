@@ -8,7 +8,8 @@ back to fastai's per-item code. A "step" is one transform of a `Pipeline`.
 - A dataset's items: rows, frame_views, lazy_lists and new_texts.
 - An epoch: loaders and lm_loader follow plans, which uses overrides, column_readers,
   compiled_steps, collating and row_order.
-- The rest: functions, tokenizer, exports (`speed_up`), learners, stock (for `fasttok verify`).
+- The rest: functions, tokenizer, subwords, exports (`speed_up`), learners, stock (for
+  `fasttok verify`).
 """
 
 # ruff: noqa: E402
@@ -17,7 +18,7 @@ from fastai_fasttok.checks import require_fastai
 require_fastai(2)
 
 from fastai_fasttok.training.hf_model import HFModel
-from fastai_fasttok.v2 import learners
+from fastai_fasttok.v2 import learners, subwords
 from fastai_fasttok.v2.blocks import TextBlock
 from fastai_fasttok.v2.exports import speed_up
 from fastai_fasttok.v2.factories import DataBlock, TextDataLoaders
@@ -36,6 +37,7 @@ from fastai_fasttok.v2.tokenizer import FastTokenizer
 from fastai_fasttok.v2.tokenizing import Tokenizer
 
 learners.install()
+subwords.install()
 
 __all__ = [
     "DataBlock",
