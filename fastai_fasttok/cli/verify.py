@@ -84,11 +84,19 @@ def run(arguments: argparse.Namespace) -> int:
 def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
     """The location and texts of rows from all over the input, without reading all of it."""
     wanted, reading = arguments.text or ["text"], inputs.reading_options(arguments)
-    sample = []
-    for location, columns in inputs.read_blocks(arguments.inputs, wanted, reading, _PARTS_SAMPLED):
-        for row in inputs.evenly_spaced(range(len(columns[0])), arguments.rows):
-            where = f"Row {row}, where row 0 is at {location!r}"
-            sample.append((where, [column[row] for column in columns]))
+    blocks = inputs.read_blocks(arguments.inputs, wanted, reading, _PARTS_SAMPLED)
+    rows = (
+        (f"Row {row}, where row 0 is at {location!r}", texts)
+        for location, columns in blocks
+        for row, texts in enumerate(zip(*columns, strict=True))
+    )
+    sample: list[tuple[str, Any]] = []
+    step = 1
+    for number, item in enumerate(rows):
+        if number % step == 0:
+            sample.append(item)
+        if len(sample) == 4 * arguments.rows:
+            sample, step = sample[::2], 2 * step
     if not sample:
         raise InputError("The input has no rows to compare.")
     return inputs.evenly_spaced(sample, arguments.rows)

@@ -22,7 +22,7 @@ from fastai_fasttok.files.readers.delimited import CsvFile
 from fastai_fasttok.files.readers.headers import LINE
 
 _REMEDIES = Remedies(
-    encoding=Remedies().encoding.replace(" (--encoding)", ""),
+    encoding=" Or pass encoding=, which for a file from Excel is often cp1252.",
     delimiter="delimiter=",
     header="header= with the number of non-blank lines above the header",
     no_header="header=None, and give the columns by position.",
@@ -154,17 +154,6 @@ def _typed_by_pandas(table: Any, names: list[str], left_out: set[int]) -> Any:
 def _as_series(strings: Any) -> Any:
     series = strings.to_pandas()
     return series.where(series.notna(), np.nan) if strings.null_count else series
-
-
-def read_csv(
-    file: Path,
-    delimiter: str | None = None,
-    header: Any = "infer",
-    quoting: int = csv.QUOTE_MINIMAL,
-    columns: Sequence[Any] = (),
-) -> Any:
-    options = {"header": header, "delimiter": delimiter, "quoting": quoting}
-    return read_frame(file, columns[:1] or [0], columns[1:], **options)
 
 
 def require_columns(df: Any, columns: Iterable[Any]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
 
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.rules import EachToken, Rule
@@ -129,9 +130,9 @@ def tokenize_csv(
             columns = [check_column(chunk[index], missing_rows) for index in table.indices]
             warn_of_missing([number * chunksize + row for row in missing_rows], str(source))
             corpus, counts = encode_counted(tokenizer, Texts(columns, markers))
-            frame = chunk.to_pandas().drop(columns=list(map(str, table.indices)))
+            frame = chunk.drop_columns(list(set(map(str, table.indices)))).to_pandas()
             frame.columns = [table.names[int(index)] for index in frame.columns]
-            frame["text"] = np.fromiter(map(" ".join, corpus.to_lists()), object, len(corpus))
+            frame["text"] = pandas.Series(map(" ".join, corpus.to_lists()), dtype=object)
             frame["text_length"] = corpus.lengths
             token_files.append_rows(output, frame, number == 0 and header is not None)
             counter.update(counter_of(corpus, counts))

@@ -9,11 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
-from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.storage import encode_files
 from tests.released import small_model
-from tests.storage.helpers import as_csv, contents, flip_byte, sentences, splitter, write_table
+from tests.storage.helpers import (
+    as_csv,
+    contents,
+    flip_byte,
+    rows_tokenized,
+    sentences,
+    splitter,
+    write_table,
+)
 
 TEXTS = sentences(300)
 SETTINGS = {"keep": "label", "block_bytes": 2000}
@@ -21,14 +28,8 @@ SETTINGS = {"keep": "label", "block_bytes": 2000}
 
 def resume(source, output, tokenizer, **options):
     """The rows that get tokenized."""
-    rows, compute, options = [], EncodingPipeline.compute, SETTINGS | options
-
-    def watched(pipeline, texts, *rest):
-        rows.extend(texts.strings())
-        return compute(pipeline, texts, *rest)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(EncodingPipeline, "compute", watched)
+    options = SETTINGS | options
+    with rows_tokenized() as rows:
         encode_files(source, output, tokenizer, **options)
     encode_files(source, output.with_name("fresh"), tokenizer, **options)
     assert contents(output) == contents(output.with_name("fresh"))

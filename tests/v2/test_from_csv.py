@@ -58,7 +58,7 @@ def test_an_ordinary_file_gives_the_clean_rows(tmp_path, route, clean, name):
 @pytest.mark.parametrize("name", csv_cases.CLEAR_BY_NAME)
 def test_names_tell_the_header_where_positions_cannot(tmp_path, clean, name):
     path = save(tmp_path / name, csv_cases.CLEAR_BY_NAME[name])
-    assert loaders(path) == clean
+    assert loaders(path) == written(path) == clean
     with pytest.raises(FastTokError, match=r"line \d.*header="):
         loaders(path, BY_POSITION)
 
@@ -87,8 +87,6 @@ def test_an_error_names_the_line_and_an_option_of_from_csv(tmp_path, route, name
 @pytest.mark.parametrize("name", csv_cases.WITH_OPTIONS)
 def test_options(tmp_path, route, clean, name):
     content, options = csv_cases.WITH_OPTIONS[name]
-    if route is loaders and "encoding" in options:
-        pytest.skip("from_csv doesn't pass encoding= on yet")
     assert route(save(tmp_path / name, content), **options) == clean
 
 

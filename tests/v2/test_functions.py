@@ -158,6 +158,18 @@ def test_stock_reads_what_was_written(here):
     assert transform(here / "texts/b/1.txt") == wanted.text[0]
 
 
+def test_tables_and_files_get_sentencepieces_pieces_from_the_compiled_engine(here):
+    options = {"tok": stock.SubwordTokenizer(vocab_sz=150, cache_dir=here / "model")}
+    wanted = stock.tokenize_df(TABLE, "title", 0, **options)[1]
+    with done_by(rows=48 + 48 + 49):
+        assert v2.tokenize_df(TABLE, "title", **options)[1] == wanted
+        v2.tokenize_csv("table.csv", "title", chunksize=20, **options)
+        out = v2.tokenize_folder("texts", **options)
+    assert stock.load_pickle("table_tok.pkl") == wanted
+    pieces = stock.tokenize_texts(TEXTS[:1], 0, **options)[0]
+    assert (out / "b/1.txt").read_text("utf-8") == " ".join(pieces)
+
+
 def test_files_go_straight_into_a_relative_folder(here):
     out = v2.tokenize_files([Path("texts/a/0.txt")], "texts", "out")
     assert list(out.rglob("*.txt")) == [Path("out/a/0.txt")]

@@ -50,10 +50,7 @@ class Remedies(NamedTuple):
     quotes: str = "quotes=True (--quotes)"
     no_quotes: str = "quotes=False (--no-quotes)"
     # Whole sentences, which are empty for a caller that has no such option.
-    encoding: str = (
-        f" Or pass its encoding as {option('encoding')}: often cp1252 for a file from Excel or "
-        "Windows, or utf-16-le."
-    )
+    encoding: str = f" Or pass {option('encoding')}, which for a file from Excel is often cp1252."
     other_quotes: str = (
         f" For other quoting, pass {option('quote_char')} or {option('escape_char')}."
     )

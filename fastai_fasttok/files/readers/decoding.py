@@ -55,7 +55,7 @@ def read_text(path: Path, options: InputOptions) -> Iterator[str]:
             # NUL is valid UTF-8, so UTF-16 without a BOM would pass for text.
             is_stated = options.encoding and used.codec_info.name == stated.name
             if count == 1 and not is_stated and _NUL_IN_FIRST_LINE.match(piece):
-                cause = "it is not text, or is UTF-16 with no BOM"
+                cause = "it is not text, or is UTF-16 with no BOM (utf-16-le)"
                 raise InputError(f"{path} has a NUL in its first line, so {cause}. {remedy}")
             yield piece
     except UnicodeDecodeError as error:
@@ -66,7 +66,7 @@ def read_text(path: Path, options: InputOptions) -> Iterator[str]:
         name = options.encoding or error.encoding.upper()
         raise InputError(f"{path}, line {line}: {fault} {name}. {remedy}") from None
     except UnicodeError as error:  # the codecs utf-16 and utf-32 want a BOM
-        raise InputError(f"{path}: {error}. {remedy}") from None
+        raise InputError(f"{path}: {error}. Name its byte order, as in utf-16-le.") from None
 
 
 def _encoding(name: str) -> webencodings.Encoding:

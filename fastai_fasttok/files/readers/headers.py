@@ -109,6 +109,9 @@ class _Search:
         above = [line for line in self._lines if line.start() < start]
         lines = [self._sample(line.start(), sample.dialect.delimiter) for line in above]
         rivals = [each for each in lines if each.records and _width(each.records[0]) >= width]
+        # Spaces after the delimiters of one line alone are a title's, as in "Reviews, 2024".
+        if len(rivals) == 1 and rivals[0].dialect.spaced and not sample.dialect.spaced:
+            return
         # A row would hardly hold several of the names, or stand just below an empty row.
         signs = len(set(self._names)) > 1, bool(above) and above[-1].end() < start
         if len(rivals) > sum(signs) and not all(signs):
@@ -128,7 +131,7 @@ class _Search:
         table = self._sample(sample.bounds[index], sample.dialect.delimiter)
         if index and not self._are_titles(sample.records[:index], table.records[0]):
             raise self._two_headers(sample, sample.bounds[index])
-        # Spaces after the delimiters of this line alone are a title's, as in "Reviews, 2024".
+        # With spaces that no row has, this line may be a title or a header typed by hand.
         below = (self._sample(start, table.dialect.delimiter) for start in table.bounds[1:-1])
         if table.dialect.spaced and table.rows[1:] and not any(e.dialect.spaced for e in below):
             raise self._two_headers(table, table.bounds[1])
