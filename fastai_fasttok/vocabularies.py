@@ -37,15 +37,17 @@ class Vocabulary:
 
     def __init__(self, vocab: Any) -> None:
         # fastai numbers tokens by these dicts, which the user may have edited.
-        own = getattr(vocab, "stoi", None) or getattr(vocab, "o2i", None)
+        own: Any = getattr(vocab, "stoi", None) or getattr(vocab, "o2i", None)
         source = _unwrapped(vocab)
         self._itos: list[str] | None = None
+        self._ids_are_indices = False
         self._dict_name = "vocab.key_to_index" if hasattr(vocab, "key_to_index") else "vocab"
         if isinstance(source, Mapping):
             self.stoi: Mapping[str, int] = source
         elif isinstance(source, list | tuple):
             self._itos, stoi = _read_list(source)
-            self.stoi = own if isinstance(own, Mapping) else stoi
+            self._ids_are_indices = own is None or not isinstance(own, Mapping)
+            self.stoi = stoi if self._ids_are_indices else own
         else:
             raise _not_a_vocabulary(vocab)
 
@@ -88,7 +90,7 @@ class Vocabulary:
     def ids_of(self, tokens: Sequence[str], default: int, cores: int = 1) -> NDArray[np.int32]:
         try:
             ids = id_lookup(tokens, self.stoi, cores, default)
-            if ids.min(initial=0) >= 0:
+            if self._ids_are_indices or ids.min(initial=0) >= 0:
                 return ids
         except (TypeError, OverflowError):
             pass
