@@ -190,6 +190,7 @@ def as_fastai_builds(
 def _unwrapped(vocab: Any) -> Any:
     """The list, dict or set of tokens within one of fastai's or gensim's objects."""
     holders = (getattr(vocab, name, None) for name in ("itos", "key_to_index", "vocab"))
+    source: Any
     source = next((it for it in holders if it is not None and isinstance(it, Iterable)), vocab)
     if type(source) not in (list, tuple):
         if not isinstance(source, Iterable) or isinstance(source, str | Mapping | set | frozenset):

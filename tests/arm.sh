@@ -34,4 +34,4 @@ CPPFLAGS="-I$root/usr/include" FASTTOK_REQUIRE_COMPILER=1 "$python" setup.py -q 
 # spaCy is very slow under emulation, so the random comparisons are limited by time.
 "$python" -m tests.fuzz --built --seconds 30 --seed 0 --only core --only huggingface --only cubert
 "$python" -m pytest -q tests/core/test_corpus.py tests/core/test_engines.py \
-    -k 'test_corpus or every_character or categories or cache'
+    -k 'test_corpus or every_character or every_width or categories or cache'

@@ -53,7 +53,7 @@ def build_arrays(job: Job, numbering: Numbering | None) -> tuple[Ids, Offsets]:
                 chunk = with_own_table(chunk)
             numbering.start_writing(chunk, ids[start:size], job.threads)
         # The latest writes are still queued behind the chunks that the job has read ahead.
-        finish_writes(keep=job.threads.read_ahead + bool(job.threads.read_ahead))
+        finish_writes(keep=job.threads.read_ahead * 3 // 2)
     finish_writes()
     ids.resize(size, refcheck=False)
     return ids, offsets

@@ -124,15 +124,6 @@ class Numbering:
             self._size += len(new)
         compiled.arrays.set_numbers(new, numbers, self._numbers)
 
-    def find_new(self, chunk: Encoded) -> None:
-        pass
-
-    def number_new(self, chunk: Encoded, found: None) -> Ids:
-        return self.renumber(chunk)
-
-    def write(self, ids: Ids, numbers: Ids, out: Ids) -> None:
-        out[:] = numbers
-
     def _own_table(self) -> TokenList:
         if self._table is None:
             table = compiled.token_table()
