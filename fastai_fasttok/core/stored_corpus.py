@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 from fastai_fasttok.core.corpus import TokenizedCorpus
-from fastai_fasttok.store.tables import require_free_names as require_free_names
 
 
 def load_corpus(path: str | os.PathLike[str]) -> TokenizedCorpus:
