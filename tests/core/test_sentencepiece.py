@@ -256,6 +256,16 @@ def test_a_processor_that_splits_otherwise_is_refused(kind, options):
         FastTokenizer(kind(model_proto=trained("bpe").serialized_model_proto(), **options))
 
 
+@pytest.mark.parametrize("options", ["bos:eos", "reverse", "unk"])
+def test_extra_options_are_refused(options):
+    processor = train(["one 2"] * 9)
+    if not hasattr(processor, "SetEncodeExtraOptions"):
+        pytest.skip("this sentencepiece has only the constructor's options")
+    processor.SetEncodeExtraOptions(options)
+    with pytest.raises(InputError, match="Pass a plain one"):
+        FastTokenizer(processor)
+
+
 def test_an_untrained_processor_is_refused():
     with pytest.raises(InputError, match="no model yet"):
         FastTokenizer(sentencepiece.SentencePieceProcessor())

@@ -15,6 +15,8 @@ _CLASSES = {
 }
 _OWNERS = ("sentencepiece", "fastai", "fastai_fasttok")
 _OPTIONS = ("_add_bos", "_add_eos", "_reverse", "_emit_unk_piece", "_enable_sampling")
+# Only a call shows the options that `SetEncodeExtraOptions` set, in the versions that have it.
+_PROBE = "one 2 \U0010fffd"
 
 
 def stock_class_of(source: object) -> str | None:
@@ -52,23 +54,21 @@ def processor_of(source: Any) -> Any:
 
 
 def stored_model_of(source: Any) -> str:
-    name = stock_class_of(source)
-    if not is_sentencepiece(source):
+    name, kind = stock_class_of(source), type(source).__name__
+    processor = source.tok if name == "SentencePieceTokenizer" else source
+    if name == "SPProcessor":
+        load = sentencepiece_model.library().SentencePieceProcessor
+        processor = None if source.sp_model is None else load(os.fspath(source.sp_model))
+    if processor is None or not (model := processor.serialized_model_proto()):
         raise InputError(
-            f"This {type(source).__name__} overrides how its model splits, or has an option such "
-            "as add_bos. Pass a plain one, or a function from a text to its pieces."
+            f"This {kind} has no model yet. Train it first, as fastai does when it makes the data, "
+            "or give it the file of a trained model."
         )
-    if name != "SPProcessor":
-        processor = source.tok if name == "SentencePieceTokenizer" else source
-        model = b"" if processor is None else processor.serialized_model_proto()
-    elif source.sp_model is None:
-        model = b""
-    else:
-        library = sentencepiece_model.library()
-        model = library.SentencePieceProcessor(os.fspath(source.sp_model)).serialized_model_proto()
-    if not model:
+    stored = sentencepiece_model.stored_form(model)
+    plain = sentencepiece_model.load(stored).split_one(_PROBE)
+    if not is_sentencepiece(source) or processor.EncodeAsPieces(_PROBE) != plain:
         raise InputError(
-            f"This {type(source).__name__} has no model yet. Train it first, as fastai does when "
-            "it makes the data, or give it the file of a trained model."
+            f"This {kind} overrides how its model splits, or has an option such as add_bos. "
+            "Pass a plain one, or a function from a text to its pieces."
         )
-    return sentencepiece_model.stored_form(model)
+    return stored
