@@ -182,12 +182,14 @@ def test_arguments_that_would_have_no_effect_are_refused(tmp_path):
 
 def test_new_rows_need_as_many_texts_as_the_corpus_had(tmp_path):
     corpus = stored(tmp_path, text=["title", "text"])
-    data = databunch_from_corpus(".", corpus, corpus, "label", text_cols=["a", "b"], **LOADING)
+    data = databunch_from_corpus(".", corpus, corpus, "label", **LOADING)
     data = reloaded(data, **LOADING)
     assert plain(data.one_item(["look", "a fine film"])[0]) == [plain(data.train_ds.x[0])]
     for predict in (data.one_item, lambda text: data.add_test([text])):
         with pytest.raises(FastTokError, match=r"has 2 text.* these rows have 1"):
             predict("a fine film")
+    with pytest.raises(FastTokError, match="text_cols= names 1"):
+        databunch_from_corpus(".", corpus, corpus, "label", text_cols="text")
     prompted = databunch_from_corpus(".", corpus, corpus, **LOADING)
     assert prompted.vocab.textify(prompted.one_item("look")[0][0]) == "xxbos look"
 
