@@ -124,4 +124,5 @@ def require_right_padding(before_batch: Any, texts: Any) -> None:
 
 
 def as_tensor(ids: Indices, kind: type) -> Any:
-    return torch.from_numpy(np.ascontiguousarray(ids)).as_subclass(kind)
+    # This is torch's own `as_subclass`, without fastai's search for attributes to keep.
+    return torch.as_subclass(torch.from_numpy(np.ascontiguousarray(ids)), kind)  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from fastai_fasttok.recipe import name_of
 from fastai_fasttok.texts import NO_MARKERS, Texts
 from fastai_fasttok.v2.overrides import NoFastPath, kind_of
 from fastai_fasttok.v2.row_order import Indices
-from fastai_fasttok.v2.rows import corpus_rows
+from fastai_fasttok.v2.rows import corpus_rows, token_rows
 from fastai_fasttok.v2.text_io import read_text
 from fastai_fasttok.v2.tok_and_rules import build_tokenizer, plain_nlp, settings_of
 from fastai_fasttok.v2.tokenizing import Tokenizer
@@ -38,8 +38,8 @@ class CompiledTokenizer:
     def __call__(self, item: Any) -> Any:
         if isinstance(item, core.L | list):
             return item
-        if (kept := self._kept(item)) is not None:
-            return kept
+        if kept := self._kept([item]):
+            return token_rows(*kept)[0]
         if (text := self._text(item)) is not None:
             # Stock accepts whatever a rule returns, and lets its errors through.
             with contextlib.suppress(*() if self._is_ours else [RuleError]):
@@ -49,16 +49,20 @@ class CompiledTokenizer:
 
     def together(self, items: list[Any]) -> tuple[TokenizedCorpus, Indices] | None:
         """A corpus and each item's row in it, or None if the items need a call each."""
-        if found := corpus_rows(items) or corpus_rows(list(map(self._kept, items))):
+        if found := corpus_rows(items) or self._kept(items):
             return found
-        if self.has_user_code or None in (texts := list(map(self._text, items))):
+        if self.has_user_code:
             return None
-        if len(markers := set(map(self._markers, texts))) != 1:
+        texts = items if set(map(type, items)) == {str} else list(map(self._text, items))
+        if None in texts:
+            return None
+        marks = self._is_ours and (self._step.markers.bos or self._step.markers.fields)
+        if len(markers := set(map(self._markers, texts if marks else texts[:1]))) != 1:
             return None
         return self._pipeline.compute(Texts.check([texts], *markers)), np.arange(len(texts))
 
-    def _kept(self, item: Any) -> Any:
-        return self._step.kept_tokens(item, not self._is_training) if self._is_ours else None
+    def _kept(self, items: list[Any]) -> Any:
+        return self._step.kept_rows(items, not self._is_training) if self._is_ours else None
 
     def _markers(self, text: Any) -> Any:
         return self._step.markers_for(text) if self._is_ours else NO_MARKERS

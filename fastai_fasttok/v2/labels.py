@@ -25,8 +25,9 @@ def label_columns(view: FrameView, steps: Any) -> list[Any]:
 
 def checked_steps(view: FrameView, steps: Any, splits: list[Any]) -> Any:
     """A target's `steps`, but with one target for each of several columns of 0 and 1."""
-    getter, first, *_ = *(ordered := Pipeline(steps).fs), None, None
+    ordered = Pipeline(steps).fs
     names = label_columns(view, ordered)
+    first: Any = ordered[1] if len(ordered) > 1 else None
     if getattr(first, "add_na", False):
         return steps
     for name in names:
@@ -43,7 +44,7 @@ def checked_steps(view: FrameView, steps: Any, splits: list[Any]) -> Any:
     if all(
         column.isin([0, 1]).all() or pandas.api.types.is_bool_dtype(column) for column in columns
     ):
-        return [getter, EncodedMultiCategorize(names)]
+        return [ordered[0], EncodedMultiCategorize(names)]
     if all(pandas.api.types.is_numeric_dtype(c) or c.isin(["0", "1"]).all() for c in columns):
         raise InputError(
             f"The label columns {names} hold numbers, but not just the integers 0 and 1. Use "

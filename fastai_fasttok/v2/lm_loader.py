@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import torch
 
 from fastai_fasttok import _pickles_v2
 from fastai_fasttok.errors import InputError
@@ -158,17 +157,22 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
     def _rows(self, texts: Indices) -> Indices:
         order = self.items.idxs
         array = row_order.arrays_of(order)
-        return as_array([order[i] for i in texts.tolist()]) if array is None else array[texts]  # type: ignore[no-any-return]
+        return as_array([order[i] for i in texts.tolist()]) if array is None else array[texts]
 
     def _read(self, plan: Plan, texts: Indices) -> Iterator[Indices]:
         """Read through the cache of `items`, so that the user's code runs just as in stock."""
-        rows, items = self._rows(texts), self.items
-        elements = [plan.elements[0], *(each for each in plan.elements[1:] if each.has_user_code)]
-        inputs = zip(*(element.inputs(rows) for element in elements), strict=True)
+        rows, items, first = self._rows(texts), self.items, plan.elements[0]
+        others = [each for each in plan.elements[1:] if each.has_user_code]
+        inputs = zip(*(element.inputs(rows) for element in (first, *others)), strict=True)
+        arrays = {}  # by each new tensor's id, since asking a `TensorText` for its array is slow
 
         def text_of(values: tuple[Any, ...]) -> Any:
-            results = [each.run(value) for each, value in zip(elements, values, strict=True)]
-            return elements[0].finish(results[0])
+            ids = first.run(values[0])
+            for index, element in enumerate(others, 1):
+                element.run(values[index])
+            text = as_tensor(ids, data.TensorText)
+            arrays[id(text)] = ids
+            return text
 
         found, stocks = [], (items.coll, items.tfm)
         try:
@@ -178,7 +182,7 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
                 found.append(items._get(row))  # noqa: SLF001
         finally:
             items.coll, items.tfm = stocks
-        return (torch.Tensor.as_subclass(text, torch.Tensor).numpy() for text in found)
+        return (arrays[id(text)] if id(text) in arrays else text.numpy() for text in found)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_pickles_v2.current_lm_loader(state))
@@ -196,7 +200,7 @@ def _require_separated(texts: Any) -> None:
     if step is None or step.markers.eos or step.include_eos is not None or len(texts) < 2:
         return
     pipeline = step.fast_tokenizer.pipeline
-    if not pipeline.needs_end_token:
+    if not (pipeline.needs_end_token and pipeline.vocabulary):
         return
     rows = map(texts.__getitem__, range(min(len(texts), _ROWS_SAMPLED)))
     if not all(pipeline.vocabulary.end_id in chain(row[:1], row[-1:]) for row in rows):

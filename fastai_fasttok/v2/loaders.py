@@ -85,7 +85,7 @@ class PlannedLoader(TfmdDL):  # type: ignore[misc]
             first = list(islice(batches, 1))
         finally:
             torch_loader.num_workers, torch_loader.timeout = options
-            vars(self).pop("_epochs_plan", None)
+            self.__dict__.pop("_epochs_plan", None)
         yield from chain(first, batches)
 
     def create_batches(self, samps: Iterable[Any]) -> Iterator[Any]:
@@ -127,7 +127,7 @@ class PlannedLoader(TfmdDL):  # type: ignore[misc]
         for step, attributes in state.pop("_training", ()):
             for name, value in attributes.items():
                 setattr(step, name, value)
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 class SortedDL(PlannedLoader, data.SortedDL):  # type: ignore[misc]

@@ -29,6 +29,7 @@ def items_at(items: Any, indices: Indices) -> FrameView | list[Any]:
         return items.at(indices)
     if type(items) is pandas.Series:
         return cells_at(items, FrameView(items).frame_rows(indices))
+    items = items.items if type(items) is L else items
     return list(map(getattr(items, "iloc", items).__getitem__, indices.tolist()))
 
 
@@ -69,7 +70,7 @@ class NewItems(TfmdLists):  # type: ignore[misc]
         return list(token_rows(step.fast_tokenizer.pipeline.compute(texts)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_pickles_v2.current_items(state))
+        self.__dict__.update(_pickles_v2.current_items(state))
 
 
 def use_new_items(dataset: Any, for_language_model: bool = False) -> Any:
@@ -133,7 +134,7 @@ def _text_columns(frame: Any, step: Tokenizer) -> list[Any]:
     if not (absent := [name for name in wanted if name not in present]):
         return wanted
     if present == list(range(len(wanted))):  # as from a Series of a row's texts
-        return present
+        return list(present)
     if step.tok_text_col in present and step.tok_text_col not in wanted:
         return []  # stock accepts only this: the texts already joined, in the tokens' column
     raise InputError(f"There is no text column {absent[0]!r}. The columns are {present}.")

@@ -15,7 +15,6 @@ import torch
 from fastai_fasttok import _pickles, _pickles_v2
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.native.itos import id_lookup
 from fastai_fasttok.v2.overrides import adopt_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
@@ -100,7 +99,7 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
-        vars(self).update(_pickles_v2.current_numericalize(state)["attributes"])
+        self.__dict__.update(_pickles_v2.current_numericalize(state)["attributes"])
 
 
 @_pickles.named
@@ -125,12 +124,12 @@ def token_ids(o2i: Any, tokens: Iterable[str]) -> Indices:
     return np.fromiter(map(o2i.get, tokens, repeat(unknown)), np.int64)
 
 
-def corpus_lookup(o2i: Any, corpus: TokenizedCorpus) -> Ids:
+def corpus_lookup(o2i: Any, corpus: TokenizedCorpus) -> Indices:
     """The id in `o2i` for each id that occurs in `corpus`."""
     tokens = corpus.lazy_itos
     if corpus.offsets[-1] >= len(tokens):
-        return id_lookup(tokens, o2i, default=o2i.default_factory())
+        return id_lookup(tokens, o2i, default=o2i.default_factory()).astype(np.int64)
     # A few texts use little of a model's vocabulary.
-    lookup, used = np.zeros(len(tokens), np.int32), first_seen(corpus)
+    lookup, used = np.zeros(len(tokens), np.int64), first_seen(corpus)
     lookup[used] = token_ids(o2i, map(tokens.__getitem__, used.tolist()))
     return lookup

@@ -29,8 +29,8 @@ def overridden(owner: Any, *names: str) -> str | None:
         namespaces = [vars(owner)]
     else:
         namespaces = list(map(vars, type(owner).__mro__[:-1]))
-        for name in filter(vars(owner).__contains__, names):
-            return name
+        if assigned := [name for name in names if name in vars(owner)]:
+            return assigned[0]
     for namespace in namespaces:
         for name in filter(namespace.__contains__, names):
             if not is_fastais(namespace[name]):

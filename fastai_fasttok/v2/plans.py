@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
 
 from fastai_fasttok.core.corpus import TokenizedCorpus
-from fastai_fasttok.native.id_arrays import Ids
 from fastai_fasttok.v2.collating import LABEL_STEPS, ChunkPadding, as_tensor
 from fastai_fasttok.v2.column_readers import changes_cells, columns_in, read_columns
 from fastai_fasttok.v2.compiled_steps import CompiledTokenizer
@@ -19,7 +18,7 @@ from fastai_fasttok.v2.new_texts import NewItems, items_at
 from fastai_fasttok.v2.numericalizing import Numericalize, corpus_lookup, token_ids, unknown_id
 from fastai_fasttok.v2.overrides import NoFastPath, active_steps, kind_of, require_stock
 from fastai_fasttok.v2.row_order import Indices, ranges
-from fastai_fasttok.v2.rows import corpus_rows
+from fastai_fasttok.v2.rows import TokenRow, corpus_rows
 from fastai_fasttok.v2.tokenizing import Tokenizer, tokenizer_in
 
 from fastai.data import load, transforms
@@ -27,28 +26,26 @@ from fastai.data.core import Datasets, TfmdLists
 from fastai.text import core, data
 
 
-class FlatTexts:
+class FlatTexts(NamedTuple):
     """Rows of a corpus, from which any spans of a vocabulary's ids can be taken at once."""
 
-    def __init__(self, corpus: TokenizedCorpus, rows: Indices, o2i: Any, backwards: bool) -> None:
-        self._corpus, self._rows, self._o2i, self._backwards = corpus, rows, o2i, backwards
-
-    @cached_property
-    def _lookup(self) -> Ids:
-        return corpus_lookup(self._o2i, self._corpus)
+    corpus: TokenizedCorpus
+    rows: Indices
+    lookup: Callable[[TokenizedCorpus], Indices]
+    backwards: bool
 
     def lengths(self, indices: Indices | slice) -> Indices:
-        offsets, rows = self._corpus.offsets, self._rows[indices]
+        offsets, rows = self.corpus.offsets, self.rows[indices]
         return offsets[1:].take(rows) - offsets[:-1].take(rows)
 
     def take(self, indices: Indices, starts: Any, sizes: Indices) -> Indices:
         """For each text, `sizes` ids from `starts` on, end to end."""
-        offsets, rows = self._corpus.offsets, self._rows[indices]
-        if self._backwards:
+        offsets, rows = self.corpus.offsets, self.rows[indices]
+        if self.backwards:
             positions = ranges(offsets[1:].take(rows) - 1 - starts, sizes, step=-1)
         else:
             positions = ranges(offsets[:-1].take(rows) + starts, sizes)
-        return self._lookup.take(self._corpus.take(positions)).astype(np.int64)
+        return self.lookup(self.corpus).take(self.corpus.take(positions))
 
 
 class Element:
@@ -77,9 +74,11 @@ class Element:
             self._take_text_steps()
         self._find_items(lists)
         self.flat = None
-        if unknown_id(self._o2i) is not None and not (self.called or self._runs_rules):
+        self._is_plain_o2i = unknown_id(self._o2i) is not None
+        self._lookup = lru_cache(1)(partial(corpus_lookup, self._o2i))
+        if self._is_plain_o2i and not (self.called or self._runs_rules):
             found = self._corpus_rows(len(lists))
-            self.flat = found and FlatTexts(*found, self._o2i, self._backwards)
+            self.flat = found and FlatTexts(*found, self._lookup, self._backwards)
 
     def _take_text_steps(self) -> None:
         kinds = [None, None, *map(kind_of, self.called)]
@@ -149,7 +148,10 @@ class Element:
             value = step(value, split_idx=self._split_idx)
         if self._o2i is None:
             return value
-        ids = token_ids(self._o2i, self._tokenizer(value) if self._tokenizer else value)
+        if type(value) is TokenRow and (found := value.corpus_ids()) and self._is_plain_o2i:
+            ids = self._lookup(found[0]).take(found[1])
+        else:
+            ids = token_ids(self._o2i, self._tokenizer(value) if self._tokenizer else value)
         return ids[::-1] if self._backwards else ids
 
     def finish(self, value: Any) -> Any:

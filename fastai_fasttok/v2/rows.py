@@ -18,6 +18,8 @@ from fastai_fasttok.v2.row_order import Indices
 
 from fastai.text.core import L
 
+_WHOLE = slice(None)
+
 
 @_pickles.named
 class TokenRow(L):  # type: ignore[misc]
@@ -26,15 +28,15 @@ class TokenRow(L):  # type: ignore[misc]
     # Defaults for a plain `L` that a transform returned, and that fastai cast to this class.
     _corpus: Any = None
     _has_list = True
+    _span = _WHOLE
 
     def __init__(self, corpus: TokenizedCorpus, row: int) -> None:
         self._corpus, self._row, self._has_list = corpus, row, False
 
     def _tokens(self) -> list[str]:
-        tokens: list[str] = (
-            vars(self)["items"] if self._has_list else self._corpus.tokens(self._row)
-        )
-        return tokens
+        if self._has_list:
+            return self.__dict__["items"]  # type: ignore[no-any-return]
+        return self._corpus.tokens(self._row)[self._span]  # type: ignore[no-any-return]
 
     @property
     def items(self) -> list[str]:
@@ -46,13 +48,23 @@ class TokenRow(L):  # type: ignore[misc]
         self.__dict__["items"], self._has_list = tokens, True
 
     def is_edited(self) -> bool:
-        return self._has_list and (not self._corpus or self.items != self._corpus.tokens(self._row))
+        if not self._has_list:
+            return self._span is not _WHOLE
+        return not self._corpus or self.items != self._corpus.tokens(self._row)
+
+    def corpus_ids(self) -> tuple[TokenizedCorpus, Ids] | None:
+        """The corpus and this cell's ids in it. None if the tokens may have been edited."""
+        return None if self._has_list else (self._corpus, self._corpus[self._row][self._span])
 
     def __getitem__(self, index: Any) -> Any:
-        return L(self._tokens())[index]
+        if type(index) is not slice or self._has_list or self._span is not _WHOLE:
+            return L(self._tokens())[index]
+        part = TokenRow(self._corpus, self._row)  # getters often cut texts, and need no strings
+        part._span = index
+        return part
 
     def __len__(self) -> int:
-        return len(self.items if self._has_list else self._corpus[self._row])
+        return len(self.items if self._has_list else self._corpus[self._row][self._span])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tokens())

@@ -37,25 +37,6 @@ def _read_bytes(file: Path) -> bytes:
         os.close(descriptor)
 
 
-def write_texts(
-    folder: Path, names: Iterable[str | Path], texts: Iterable[str], encoding: str
-) -> None:
-    made = set()
-    for name, text in zip(names, texts, strict=False):
-        file = os.path.join(folder, name)
-        if (parent := os.path.dirname(file)) not in made:
-            os.makedirs(parent, exist_ok=True)
-            made.add(parent)
-        try:
-            with open(file, "w", encoding=encoding) as output:
-                output.write(text)
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"{file} can't be written as {encoding}, since the rules put "
-                f"{error.object[error.start]!r} into its tokens. Save the texts as UTF-8."
-            ) from error
-
-
 def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
     """Each file's path relative to `folder`. `Path.relative_to` is slower than tokenizing."""
     start = os.path.join(folder, "")

@@ -36,7 +36,7 @@ def settings_of(transform: Any) -> list[Any]:
     """What `build_tokenizer` copies from a `Tokenizer` transform, to compare before each use."""
     tok = transform.tok
     if isinstance(tok, FastTokenizer):
-        parts = [tok.pipeline]
+        parts: list[Any] = [tok.pipeline]
     elif nlp := plain_nlp(tok):
         patterns = (getattr(nlp.tokenizer, name, None) for name in _SPACY_PATTERNS)
         parts = [nlp.tokenizer, copy(getattr(nlp.tokenizer, "rules", None)), *patterns]

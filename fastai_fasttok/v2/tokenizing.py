@@ -31,7 +31,8 @@ from fastai_fasttok.v2.column_readers import columns_read_by
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.lazy_lists import is_lazy
 from fastai_fasttok.v2.overrides import adopt_additions, overridden
-from fastai_fasttok.v2.rows import TokenRow, counter_of
+from fastai_fasttok.v2.row_order import Indices
+from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
 from fastai_fasttok.v2.text_io import (
     column_names,
     column_texts,
@@ -69,9 +70,13 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     _defaults: tuple[Any, list[Rule]] = ((), [])
     _uncounted: tuple[TokenizedCorpus, NDArray[np.int64] | None] | None = None
     # The training files' corpus, and for each file its row and the hash of its text.
-    _files: tuple[Any, dict[Path, tuple[int, int]]] = (None, {})
-    _counter = _n_workers = include_eos = mark_fields = lengths = None
+    _files: tuple[Any, dict[Any, tuple[int, int]]] = (None, {})
+    _n_workers: int | None = None
+    include_eos: bool | None = None
+    mark_fields: bool | None = None
+    _counter = lengths = None
     _is_set_up = has_warned = train_setup = False
+    tok: Any
     text_cols: Any = None
     tok_text_col, encoding = "text", "utf8"
 
@@ -229,7 +234,10 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         texts = [read_text(file, encoding) for file in files]
         checked = Texts.check([texts], transform.markers)
         corpus, counts = encode_counted(transform.fast_tokenizer, checked)
-        transform._files = corpus, dict(zip(files, enumerate(map(hash, texts)), strict=True))
+        transform._files = (
+            corpus,
+            dict(zip(map(str, files), enumerate(map(hash, texts)), strict=True)),
+        )
         transform.count_later(corpus, counts)
         names = relative_names(files, transform.path)
         transform.lengths = dict(zip(names, corpus.lengths.tolist(), strict=True))
@@ -267,7 +275,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         if overridden(core, "tokenize_df", "_join_texts", "parallel_tokenize"):
             self._set_up_as_stock(dsets, df)
             return
-        texts = column_texts(df, self.text_cols, self.markers, tokenizer.n_cpus)
+        texts = column_texts(df, self.text_cols, self.markers, tokenizer.pipeline.cores)
         corpus, counts = encode_counted(tokenizer, texts)
         view = FrameView(df.drop(columns=self.text_cols), None, corpus, self.tok_text_col)
         if lazy:
@@ -298,22 +306,25 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
                     f"Write get_x=ColReader({self.tok_text_col!r})."
                 )
 
-    def kept_tokens(self, file: Any, check: bool = True) -> TokenRow | None:
-        """A file's tokens from `from_folder`. With `check`, only if its text is still the same."""
-        corpus, rows = self._files
-        if not isinstance(file, Path) or (found := rows.get(file)) is None:
-            return None
-        if check and hash(read_text(file, self.encoding)) != found[1]:
-            return None
-        return TokenRow(corpus, found[0])
+    def kept_rows(self, files: Any, check: bool = True) -> tuple[TokenizedCorpus, Indices] | None:
+        """The files' rows from `from_folder`, if all have one. `check` compares their texts too."""
+        corpus, known = self._files
+        rows = []
+        for file in files if known else ():
+            row, digest = known.get(isinstance(file, Path) and str(file), (None, None))
+            if row is None or (check and hash(read_text(file, self.encoding)) != digest):
+                return None
+            rows.append(row)
+        return (corpus, np.array(rows, np.int64)) if rows else None
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         adopt_additions(Tokenizer, name)
         return super()._call(name, *args, **kwargs)
 
     def encodes(self, o: Path):  # type: ignore[no-untyped-def]
-        kept = self.kept_tokens(o)
-        return self._tokenize1(read_text(o, self.encoding)) if kept is None else kept
+        if kept := self.kept_rows([o]):
+            return token_rows(*kept)[0]
+        return self._tokenize1(read_text(o, self.encoding))
 
     def _tokenize1(self, text: str) -> Any:
         if overridden(core.Tokenizer, "_tokenize1"):
@@ -331,15 +342,15 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         length_column = f"{self.tok_text_col}_length"
         if isinstance(items, pandas.DataFrame):
             return items[length_column].to_numpy() if length_column in items else None
-        rows = [self.kept_tokens(item, check) for item in items] if self._files[1] else [None]
-        return None if any(row is None for row in rows) else list(map(len, rows))  # type: ignore[arg-type]
+        kept = self.kept_rows(items, check)
+        return kept and kept[0].lengths[kept[1]].tolist()
 
     def training_attributes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in TRAINING_ATTRIBUTES if hasattr(self, name)}
 
     def __copy__(self) -> Any:
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -365,7 +376,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         state = _pickles_v2.current_tokenizer(state)
         attributes = state["attributes"]
         self.counter = attributes.pop("counter", None)
-        vars(self).update(attributes, markers=Markers(*attributes["markers"]))
+        self.__dict__.update(attributes, markers=Markers(*attributes["markers"]))
         if state["whole"] is None:
             self._keep(self.fast_tokenizer)
         else:

@@ -1,13 +1,11 @@
 """From a DataFrame to a trained transformers model, in fastai 2."""
 
-import warnings
-
 import pandas as pd
 import pytest
 import torch
 import transformers
 
-from fastai_fasttok import FastTokError, FastTokWarning, v2
+from fastai_fasttok import FastTokError, v2
 from tests import transformers_models as models
 from tests.transformers_models import BERT, END, GPT2, TABLE
 
@@ -103,17 +101,6 @@ def test_include_eos_on_every_route(tmp_path):
     assert prose.train_ds.items.text.iloc[0][-2:] == [".", "xxeos"]
 
 
-def test_documents_that_run_together_get_one_warning():
-    with pytest.warns(FastTokWarning, match="include_eos=True") as caught:
-        language_data(models.tokenizers_of(GPT2)[1])
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FastTokWarning)
-        language_data(models.tokenizers_of(BERT)[1])
-        language_data(models.tokenizers_of(GPT2)[1], include_eos=True)
-
-
-@pytest.mark.filterwarnings("ignore:The longest row")
 def test_rows_too_long_for_the_model_are_refused():
     theirs, tok = models.tokenizers_of(BERT)
     table, model = TABLE.assign(passage=models.LONG), models.small(BERT)
