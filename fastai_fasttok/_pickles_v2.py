@@ -55,6 +55,9 @@ class CompiledSpacy:
     def __call__(self, items: Any) -> Any:
         return self.stock(items)
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(None if name.startswith("_") else self.stock, name)
+
 
 def current_tok(tok: Any) -> Any:
     return tok.stock if type(tok) is CompiledSpacy else tok

@@ -68,8 +68,8 @@ def text_loaders(datasets: Any, padding: Any, /, *args: Any, **kwargs: Any) -> A
     kind = kwargs.get("dl_type") or datasets._dl_type  # noqa: SLF001
     if kind is sampling.WeightedDL and padding is not None:
         kwargs = {"before_batch": padding, **kwargs, "dl_type": WeightedDL}
-        if len(weights := np.asarray(kwargs.get("wgts", ()), float).ravel()) == len(datasets):
-            kwargs["wgts"] = weights[datasets.splits[0]]  # there is one for every row
+        if (weights := kwargs.get("wgts")) is not None:
+            kwargs["wgts"] = _training_weights(np.asarray(weights, float), datasets)
     return Datasets.dataloaders(datasets, *args, **kwargs)
 
 
@@ -243,6 +243,16 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         dataset = test_set(self.valid_ds, as_frame(test_items), rm_type_tfms, with_labels)
         use_new_items(dataset)  # fastai's own loaders wouldn't
         return self.valid.new(dataset, **kwargs)
+
+
+def _training_weights(weights: Any, datasets: Any) -> Any:
+    rows = np.arange(len(datasets))[datasets.splits[0]]
+    if len(weights) not in (len(rows), len(datasets)) or not (weights >= 0).all():
+        raise InputError(
+            f"wgts= needs a weight of 0 or more for each of the {len(datasets):,} rows, or for "
+            f"each of the {len(rows):,} training rows."
+        )
+    return weights[rows] if len(weights) == len(datasets) else weights
 
 
 def _splitter(valid_col: Any, valid_pct: float, seed: int | None) -> Any:

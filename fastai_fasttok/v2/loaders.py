@@ -149,7 +149,8 @@ class SortedDL(PlannedLoader, data.SortedDL):  # type: ignore[misc]
         else:
             super().__init__(dataset, sort_func, res, **kwargs)
         if step := tokenizer_in(inputs):
-            require_right_padding(self.before_batch, inputs)
+            if kwargs.get("do_setup", True):  # `new` must pad as the model was trained
+                require_right_padding(self.before_batch, inputs)
             if sort_func is None and not step.has_warned:
                 step.has_warned = step.fast_tokenizer.pipeline.warn_of_long_rows(self.res)
 

@@ -77,8 +77,7 @@ class TokenRow(L):  # type: ignore[misc]
 
     def reduce_for_worker(self) -> tuple[Any, ...]:
         """A worker maps a stored corpus by its path, since the tokens may not fit in memory."""
-        is_stored = type(self._corpus) is not TokenizedCorpus and not self.is_edited()
-        return (TokenRow, (self._corpus, self._row)) if is_stored else self.__reduce__()
+        return self.__reduce__() if self.is_edited() else (TokenRow, (self._corpus, self._row))
 
 
 ForkingPickler.register(TokenRow, TokenRow.reduce_for_worker)

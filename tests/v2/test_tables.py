@@ -6,7 +6,7 @@ import polars
 import pyarrow as pa
 import pytest
 
-from fastai_fasttok import v2
+from fastai_fasttok import FastTokError, v2
 from tests.v2.helpers import batches, epochs, never_calling, our_tokenizer
 from tests.v2.test_routes import LOADING, TABLE
 
@@ -67,3 +67,9 @@ def test_weighted_batches_have_the_rows_that_stock_draws_when_it_is_told_to_pad(
     assert batches(dls.valid, dls.test_dl(TABLE)) == batches(
         *unweighted[1:], unweighted.test_dl(TABLE)
     )
+
+
+@pytest.mark.parametrize("weights", [WEIGHTS[:9], np.where(WEIGHTS, 1, np.nan)])
+def test_weights_that_do_not_fit_the_rows(weights):
+    with pytest.raises(FastTokError, match="each of the 80 rows"):
+        block().dataloaders(TABLE, dl_type=stock.WeightedDL, wgts=weights)
