@@ -6,7 +6,6 @@ import pickle
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 import spacy
 
@@ -308,9 +307,10 @@ def test_a_lists_vocabulary_must_be_the_models():
         fastai.TextList(["a"], VOCAB, processor=processor).split_none().label_for_lm()
 
 
-@pytest.mark.parametrize("delimiter", [";", "\t", ":", " "])
-def test_a_delimiter_that_pandas_would_find_is_still_found(delimiter, tmp_path):
-    TABLE.to_csv(tmp_path / "a.csv", index=False, sep=delimiter)
-    if len(pd.read_csv(tmp_path / "a.csv", delimiter=None, nrows=0, engine="python").columns) == 1:
-        pytest.skip("this pandas takes None for a comma")
-    assert list(fastai.TextList.from_csv(tmp_path, "a.csv", cols="text").items) == list(TABLE.text)
+@pytest.mark.parametrize(
+    ("separator", "given"), [(";", None), ("\t", None), (":", ":"), (" ", " ")]
+)
+def test_other_delimiters(separator, given, tmp_path):
+    TABLE.to_csv(tmp_path / "a.csv", index=False, sep=separator)
+    texts = fastai.TextList.from_csv(tmp_path, "a.csv", cols="text", delimiter=given)
+    assert list(texts.items) == list(TABLE.text)
