@@ -64,7 +64,7 @@ test-huggingface:
 	$(PYTEST) tests/huggingface
 	test ! -d $(OVERLAYS)/tokenizers1/tokenizers || $(call with,tokenizers1) $(PYTEST) tests/huggingface
 
-test-portable:  # The code that ARM gets, briefly, under AddressSanitizer and UBSan.
+test-portable:  # The plain loops in place of SSE2 and NEON, briefly, under AddressSanitizer and UBSan.
 	$(RUN) -m tests.fuzz --build portable --seconds 15 --seed 0
 
 benchmark:  ## Every table in docs/benchmarks.md, or ONLY="words v1". DATA=file uses yours.

@@ -74,7 +74,7 @@ def test_the_readmes_figures_are_the_stored_results():
         """The `column` of the first row that has all of `cells`."""
         return next(row for row in publish.stored(table) if set(cells) <= {*row.values()})[column]
 
-    tokie = "tokie, encode_batch_flat"
+    tokie, gigatoken = "tokie, encode_batch_flat", "gigatoken, encode_batch"
     phrases = [
         f"`TextLMDataBunch.from_df` takes {result('v1', 'ours, s'):.1f} s"
         f" instead of {result('v1', 'stock, s'):.0f} s",
@@ -83,9 +83,9 @@ def test_the_readmes_figures_are_the_stored_results():
         f" instead of {result('v2', 'stock'):.0f} s",
         f"{result('huggingface', 'times ours', 'BERT', tokie):.1f} times as fast as tokie for BERT",
         f"{result('huggingface', 'times ours', 'XLM-R', tokie):.1f} times as fast as tokie for XLM",
-        f"{result('huggingface-gigatoken', 'times as fast'):.1f} times as fast as gigatoken",
+        f"{result('huggingface', 'times ours', 'GPT-2', gigatoken):.1f} times as fast as gigatoken",
         f"{result('words', 'of which construction', publish.OURS):.2f} s with fastai's rules",
-        f"{result('huggingface-making', 'ours, s', 'XLM-R'):.1f} s from XLM-R's",
+        f"{result('huggingface', 'of which construction', 'XLM-R'):.1f} s from XLM-R's",
     ]
     readme = " ".join(prose(README).split())
     assert [phrase for phrase in phrases if phrase not in readme] == []
