@@ -125,4 +125,4 @@ def require_right_padding(before_batch: Any, texts: Any) -> None:
 
 def as_tensor(ids: Indices, kind: type) -> Any:
     # This is torch's own `as_subclass`, without fastai's search for attributes to keep.
-    return torch.as_subclass(torch.from_numpy(np.ascontiguousarray(ids)), kind)  # type: ignore[attr-defined]
+    return torch.as_subclass(torch.from_numpy(np.ascontiguousarray(ids)), kind)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.overrides import overridden
 from fastai_fasttok.v2.row_order import Indices, LazyIndices, arrays_of, as_array
@@ -22,6 +23,7 @@ from fastai.imports import noop
 _ROWS_AT_ONCE = 4096
 
 
+@_pickles.named  # fastai 2.7 pickles the types that its transforms have dispatched on
 class LazyLists(TfmdLists):  # type: ignore[misc]
     """Turns into a plain `TfmdLists` as soon as anything needs its `items`."""
 

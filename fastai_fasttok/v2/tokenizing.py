@@ -11,7 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import pandas
 from numpy.typing import NDArray
@@ -25,6 +24,7 @@ from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
 from fastai_fasttok.inspection.decode import decode_ids
 from fastai_fasttok.native.id_arrays import Ids
+from fastai_fasttok.recipe import dump_code
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v2.column_readers import columns_read_by
@@ -292,11 +292,11 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
                 "fastai's tokenize_df has been patched, but it can't add a model's special tokens "
                 "or xxeos. Undo the patch, and write the change as one of rules=."
             )
-        options = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
-        self.kwargs = {"tok": self.tok, "n_workers": self._n_workers or 0, **options}
-        dsets.items = df
-        core.Tokenizer.setups(self, dsets)
-        del self.kwargs
+        options: Any = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
+        options |= {"tok": self.tok, "rules": self.rules, "n_workers": self._n_workers or 0}
+        dsets.items, counter = core.tokenize_df(df, self.text_cols, **options)
+        if self.counter is None:
+            self.counter, self.lengths = counter, self.get_lengths(dsets.items)
 
     def _check_readers(self, earlier_steps: Iterable[Any]) -> None:
         for name in chain.from_iterable(map(columns_read_by, earlier_steps)):
@@ -389,7 +389,7 @@ class _Code(NamedTuple):
     value: Any
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (cloudpickle.dumps(self.value),)
+        return pickle.loads, (dump_code(self.value),)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return deepcopy(self.value, memo)

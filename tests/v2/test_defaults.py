@@ -23,7 +23,10 @@ SECRET = "patient jsmith has hepatitis"
 
 
 def from_df(frame=FRAME, **options):
-    return v2.TextDataLoaders.from_df(frame, **{"tok": our_tokenizer(), **LOADING, **options})
+    columns = {"text_col": "text", "label_col": "label"}
+    return v2.TextDataLoaders.from_df(
+        frame, **{"tok": our_tokenizer(), **LOADING, **columns, **options}
+    )
 
 
 def from_csv(frame, **options):
@@ -134,7 +137,8 @@ def test_an_export_holds_no_path_of_the_training_texts(tmp_path):
         assert tmp_path.name.encode() not in exported(classifier(loaders))
 
 
-def test_an_export_names_one_private_class_only_for_a_models_vocabulary():
+def test_an_export_names_no_private_class():
+    pytest.importorskip("fasttransform", reason="fastai 2.7 pickles the types that it has seen")
     names = released.names_in(pickle.dumps(exported(classifier(from_df())), 4))
     assert not {name for name in names if "._pickles." in name and name.split(".")[-1].istitle()}
 
