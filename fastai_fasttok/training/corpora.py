@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -76,7 +77,18 @@ def text_columns_of(
             f"{keyword.rstrip('=')}= names {len(names)} text column(s), but this corpus was made "
             f"of {len(recorded)}. Name that many, or leave it out."
         )
+    if recorded and _are_reordered(recorded, names):
+        raise InputError(
+            f"This corpus was made of the columns {list(recorded)}, in that order. "
+            f"Leave {keyword.rstrip('=')}= out, or encode the texts again."
+        )
     return names
+
+
+def _are_reordered(names: Sequence[Any], others: Sequence[Any]) -> bool:
+    """Whether a column is in both lists, but in different places. One may have been renamed."""
+    first, second = ([str(name).strip().lower() for name in each] for each in (names, others))
+    return any(a != b and (a in second or b in first) for a, b in zip(first, second, strict=True))
 
 
 def ask_for_text_columns(keyword: str) -> NoReturn:
@@ -112,7 +124,7 @@ def require_like_training(
     tokenizer: FastTokenizer,
     markers: Markers,
     fastai: int,
-    text_columns: int | None = None,
+    text_columns: Sequence[Any] | None = None,
 ) -> None:
     """Check a validation or test corpus against how the training rows were made."""
     wants_bos = markers.bos or rules.adds_bos(rules.of(tokenizer.pipeline.recipe, "pre_rules"))
@@ -126,8 +138,11 @@ def require_like_training(
         )
     elif (corpus.markers.bos and not wants_bos) or corpus.markers[1:] != markers[1:]:
         problem = "differs from the training rows in xxbos, xxeos or xxfld"
-    elif columns and text_columns and len(columns) != text_columns:
-        problem = f"was made of {len(columns)} text column(s), and the training rows {text_columns}"
+    elif columns and text_columns and len(columns) != len(text_columns):
+        count = len(text_columns)
+        problem = f"was made of {len(columns)} text column(s), and the training rows {count}"
+    elif columns and text_columns and _are_reordered(columns, text_columns):
+        problem = f"has the text columns {list(columns)}, and training had {list(text_columns)}"
     else:
         return
     raise InputError(f"The {name} corpus {problem}. Make both with the same tokenizer and options.")

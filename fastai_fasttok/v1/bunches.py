@@ -81,7 +81,7 @@ def databunch_from_corpus(
     is_written = has_written_bos(train, tokenizer)
     markers = train.markers._replace(bos=True) if is_written else train.markers
     for name, corpus in list(corpora.items())[1:]:
-        require_like_training(corpus, name, tokenizer, markers, fastai=1, text_columns=count)
+        require_like_training(corpus, name, tokenizer, markers, fastai=1, text_columns=columns)
     if not names:
         _check_for_language_model(train, tokenizer, classes, label_delim)
     processor = FastProcessor(None, tokenizer, vocab, max_vocab=max_vocab, min_freq=min_freq)

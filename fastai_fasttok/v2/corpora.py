@@ -71,8 +71,8 @@ def _as_items(corpus: TokenizedCorpus, dataset: Any, with_labels: bool) -> Any:
     assert step is not None
     if len(corpus) == 0:
         raise InputError("This corpus has no rows, and test_dl needs at least one.")
-    count = None if step.text_cols is None else len(step.text_columns)
-    require_like_training(corpus, "test", step.fast_tokenizer, step.markers, 2, text_columns=count)
+    names = None if step.text_cols is None else step.text_columns
+    require_like_training(corpus, "test", step.fast_tokenizer, step.markers, 2, text_columns=names)
     others = [lists for lists in (*inputs, *targets) if lists is not texts[0]]
     if step.mode == "df" and texts[0].types[0] is pandas.Series:
         return FrameView(_frame_for(corpus, others), None, corpus, step.tok_text_col)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastTokenizer, databunch_from_corpus
 from tests import samples
@@ -99,3 +100,17 @@ def test_a_test_corpus_unlike_the_training_rows_is_refused(stored, tokenizer, pr
 def test_texts_in_place_of_a_corpus_are_refused(stored):
     with pytest.raises(FastTokError, match="test= takes a TokenizedCorpus, not DataFrame"):
         databunch_from_corpus(".", stored, stored, "label", test=TABLE)
+
+
+def test_text_columns_in_another_order_are_refused(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_text("title,text,body,label\n" + "A,b,c,0\nD,e,f,1\n" * 4)
+    train, swapped, renamed = (
+        encode_files(file, tmp_path / "".join(names), text=names, keep="label")
+        for names in (["title", "text"], ["text", "title"], ["title", "body"])
+    )
+    with pytest.raises(InputError, match=r"test corpus has the text columns \['text', 'title'\]"):
+        databunch_from_corpus(tmp_path, train, train, "label", test=swapped)
+    with pytest.raises(InputError, match="in that order"):
+        databunch_from_corpus(tmp_path, train, train, "label", text_cols=["text", "title"])
+    assert len(databunch_from_corpus(tmp_path, train, renamed, "label", bs=2).valid_ds) == 8
