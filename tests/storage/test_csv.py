@@ -266,3 +266,10 @@ def test_the_command_takes_the_quoting(saved, tmp_path):
     corpus = TokenizedCorpus.load(tmp_path / "out")
     assert corpus.tokens(0) == ["xxbos", "so", ",", "'", "no", "'"]
     assert corpus.columns["label"].to_pylist() == ["it's"]
+
+
+def test_an_unquoted_comma_is_not_hidden_by_one_that_ends_the_header(saved):
+    with pytest.raises(FastTokError, match=r"line 2: this row has 3 field\(s\) instead of 2"):
+        read(saved("a.csv", "text,label,\nwell, fine,a\nbad,b\ngood,a\n"))
+    notes = saved("b.csv", "text,label,\nfine,a,a note\nbad,b,\ngood,a,\n")
+    assert read(notes) == [("fine", "a"), ("bad", "b"), ("good", "a")]

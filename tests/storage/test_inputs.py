@@ -160,3 +160,9 @@ def test_a_nan_in_json_is_a_missing_value(tmp_path, label):
         path = save(tmp_path / "a.json", content)
         corpus = encode_files(path, tmp_path / "out", splitter(), keep="x", block_bytes=size)
         assert repr(corpus.columns["x"].to_pylist()) == repr([label, None])
+
+
+@pytest.mark.parametrize("option", [{"header_line": 2}, {"delimiter": ";"}, {"quotes": False}])
+def test_an_option_that_no_file_uses_is_refused(tmp_path, option):
+    with pytest.raises(FastTokError, match=f"{next(iter(option))}=.* has no effect on text files"):
+        read(save(tmp_path / "a.txt", "text;label\na;b\n"), **option)

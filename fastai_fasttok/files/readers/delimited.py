@@ -67,10 +67,10 @@ class CsvFile:
         firsts, stops = records.firsts[:-1], records.firsts[1:]
         widths, sizes = stops - firsts, offsets[stops] - offsets[firsts]
         is_row = (sizes > 0) | (widths == 1) & (len(names) == 1)  # "" is a missing text
-        has_extra = offsets[np.minimum(firsts + len(names), stops)] < offsets[stops]
+        has_extra = offsets[np.minimum(firsts + self.header.fields, stops)] < offsets[stops]
         fits = np.isin(widths, self.header.widths) & ~has_extra
         for record, location, source in self._located(span, records, is_row & ~fits):
-            fault = f"this row has {widths[record]} field(s) instead of {len(names)}"
+            fault = f"this row has {widths[record]} field(s) instead of {self.header.fields}"
             shown = source[:60].decode(errors="ignore").rstrip("\r\n")
             self.options.refuse_row(f"{location}: {fault}: {shown!r}", self._remedy(), skipped)
         is_row &= fits

@@ -29,6 +29,12 @@ _SUFFIXES = {f".{name}": name for name in _TABLE_READERS} | {
     ".feather": "arrow",
     ".ipc": "arrow",
 }
+_FORMATS_OF_OPTIONS = {
+    **dict.fromkeys(
+        ("delimiter", "quotes", "quote_char", "escape_char", "header_line"), ("csv", "tsv")
+    ),
+    "encoding": set(_FORMATS) - {"parquet", "arrow"},
+}
 
 
 class InputFiles(NamedTuple):
@@ -51,7 +57,19 @@ def find_files(inputs: Iterable[str | os.PathLike[str]], options: InputOptions) 
         else:
             folders.refuse_dataset_files(files := list(group), is_found=False)
             found.append(InputFiles(format, *documents.relative_to_parent(files)))
+    _refuse_unused(options, {each.format for each in found})
     return found
+
+
+def _refuse_unused(options: InputOptions, formats: set[str]) -> None:
+    for name, its_formats in _FORMATS_OF_OPTIONS.items():
+        if formats.isdisjoint(its_formats) and getattr(options, name) != getattr(
+            InputOptions, name
+        ):
+            raise InputError(
+                f"{option(name)} has no effect on {' or '.join(sorted(formats))} files. Leave it "
+                f"out, or pass {option('format')} if the files have another format."
+            )
 
 
 def find_parts(inputs: list[InputFiles], options: InputOptions) -> Iterator[InputPart]:

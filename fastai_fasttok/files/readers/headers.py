@@ -25,6 +25,8 @@ class Header(NamedTuple):
     heading: bytes  # everything above the first row
     # The numbers of fields that a row may have. They differ only by delimiters at the line's end.
     widths: list[int]
+    # How many of a row's fields may hold a value. One beyond them means an unquoted delimiter.
+    fields: int
 
 
 class _Sample(NamedTuple):
@@ -70,10 +72,12 @@ class _Search:
         sample = self._by_names() if self._names else self._by_position()
         first = sample.records[0]
         widths = [len(first), max(_last_filled(first), 1)] if self._has_header else [len(first)]
-        widths.append(max(mode(map(len, sample.rows[1:] or [first])), len(first)))
+        usual = mode(map(len, sample.rows[1:] or [first]))
+        widths.append(max(usual, len(first)))
         if self._has_header:
-            return Header(first, sample.dialect, self._head[: sample.bounds[1]], widths)
-        return Header(_numbers(len(first)), sample.dialect, b"", widths)
+            fields = usual if usual == widths[1] else len(first)
+            return Header(first, sample.dialect, self._head[: sample.bounds[1]], widths, fields)
+        return Header(_numbers(len(first)), sample.dialect, b"", widths, len(first))
 
     def _sample(self, start: int, delimiter: str) -> _Sample:
         options, data = self._options, memoryview(self._head)[start:]
