@@ -58,7 +58,8 @@ class TokenizedCorpus:
         itos: The token of each id. This is the model's vocabulary, or the `vocab` given to
             `encode`, or else the corpus's tokens in the order first seen.
         recipe: The tokenizer's settings, so that new texts can be tokenized the same way, or None.
-        columns: Labels or other values for each row, as a `pyarrow.Table`, or None.
+        columns: Labels or other values for each row, as a `pyarrow.Table`, or None. A DataFrame or
+            a dict of columns is converted.
         markers: Whether `xxbos`, `xxeos` and `xxfld` were added, as `bos`, `eos` and `fields`.
     """
 
@@ -90,7 +91,7 @@ class TokenizedCorpus:
         columns: Any = None,
         markers: Markers = NO_MARKERS,
     ) -> None:
-        self._rows, self._itos, self._columns = Rows(ids, offsets), itos, columns
+        self._rows, self._itos, self.columns = Rows(ids, offsets), itos, columns
         self.recipe, self.markers = recipe, markers
 
     @property
@@ -115,6 +116,10 @@ class TokenizedCorpus:
 
     @columns.setter
     def columns(self, columns: Any) -> None:
+        if isinstance(columns, dict) or hasattr(columns, "iloc"):
+            from fastai_fasttok.store.tables import as_table  # it loads pyarrow
+
+            columns = as_table(columns, len(self))
         self._columns = columns
 
     @property
@@ -268,12 +273,18 @@ class TokenizedCorpus:
         with new ids, unless their ids are those of a model or of a `vocab`.
 
         Args:
-            path: The folder to write. A corpus that is stored there already is replaced.
+            path: The folder to write. A corpus that is stored there already is replaced, but never
+                by one with no rows.
             columns: Labels to store with the rows, as a DataFrame, a dict of columns or a
                 `pyarrow.Table`. The default is the corpus's `columns`.
         """
-        from fastai_fasttok.store import saving, tables  # they load pyarrow
+        from fastai_fasttok.store import folder, saving, tables  # they load pyarrow
 
+        if len(self) == 0 and (absolute(path) / folder.MANIFEST).exists():
+            raise InputError(
+                f"This corpus has no rows, so the corpus in {path} is left as it is. "
+                "To replace it anyway, delete that folder first."
+            )
         table = tables.as_table(self.columns if columns is None else columns, len(self))
         parts, itos, counts = self.parts(), self.lazy_itos, self.counts()
         if renumbering := self._renumbering():

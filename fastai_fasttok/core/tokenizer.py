@@ -35,6 +35,8 @@ PathLike = str | os.PathLike[str]
 # Users of transformers assign these, and would not notice that nothing happens.
 _FIXED = {"fastai", "max_length", "model_max_length", "padding_side", "truncation_side"}
 _FIXED |= {"add_bos_token", "add_eos_token", "add_prefix_space", "split_special_tokens"}
+_FIXED |= {"additional_special_tokens", "clean_up_tokenization_spaces", "do_lower_case", "max_len"}
+_FIXED |= {"add_special_tokens", "model_input_names", "padding", "strip_accents", "truncation"}
 _FIXED |= {f"{role}_token" for role in ("bos", "cls", "eos", "mask", "pad", "sep", "unk")}
 
 

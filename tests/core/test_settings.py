@@ -97,7 +97,9 @@ def test_a_model_assigned_as_tok_func_is_the_model_passed_as_tok_func():
         assert tokenizer.process_text("do") == ["do", "it"]
 
 
-@pytest.mark.parametrize("name", ["padding_side", "model_max_length", "pad_token", "fastai"])
+@pytest.mark.parametrize(
+    "name", ["padding_side", "do_lower_case", "truncation", "pad_token", "fastai"]
+)
 def test_an_assignment_that_would_do_nothing_is_refused(name, tokenizer):
     with pytest.raises(FastTokError, match=f"Assigning {name}"):
         setattr(tokenizer, name, "left")

@@ -324,3 +324,23 @@ def test_a_few_rows_are_shown_without_a_string_for_every_token(tmp_path):
         rows = [corpus.tokens(row) for row in range(len(corpus))]
         assert rows == expected
         assert rows[-1][1] is corpus.itos[corpus[-1][1]]
+
+
+def test_no_rows_never_replace_a_stored_corpus(path, tmp_path):
+    corpus = TokenizedCorpus.load(path)
+    nothing = corpus[corpus.lengths > 1000]
+    with pytest.raises(InputError, match="has no rows"):
+        nothing.save(path)
+    assert TokenizedCorpus.load(path).to_lists() == ROWS
+    nothing.save(tmp_path / "new")
+    assert len(TokenizedCorpus.load(tmp_path / "new")) == 0
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame])
+def test_rows_are_chosen_from_assigned_columns(kind):
+    corpus = FastTokenizer().encode(["a", "b", "c"])
+    corpus.columns = kind({"label": [7, 8, 9]})
+    assert corpus[1:].columns.to_pydict() == {"label": [8, 9]}
+    assert corpus[[2, 0]].columns.to_pydict() == {"label": [9, 7]}
+    with pytest.raises(InputError, match="has 1 rows"):
+        corpus.columns = kind({"label": [7]})
