@@ -107,11 +107,18 @@ def _prepare(model: HFModel, loader: Any, checks_rows: bool) -> None:
     elif any(getattr(step, "name", None) == "reverse_text" for step in steps):
         batch_formats.refuse_backwards()
     elif ours:
-        is_unknown = ours.text_cols is None and ours.mode != "folder"
-        pairs = None if is_unknown else len(ours.text_columns) > 1
+        pairs = _are_pairs(texts, ours)
         learners.expect_rows(model, partial(_pad, loader), rows, ours.markers.eos, pairs)
     else:
         learners.expect_rows(model, partial(_pad, loader), rows, False, None)
+
+
+def _are_pairs(texts: Any, step: Any) -> bool | None:
+    """None if the `Tokenizer` has no text columns, and gets items that may be lists of texts."""
+    if step.text_cols is not None or step.mode == "folder":
+        return len(step.text_columns) > 1
+    gets_items = step.mode != "df" and texts.fs[0] is step
+    return False if gets_items and all(isinstance(each, str) for each in texts.items) else None
 
 
 def _pad(loader: Any, rows: list[Any]) -> Any:

@@ -81,6 +81,18 @@ def test_one_text_that_contains_the_separator_is_no_pair():
     assert_as_alone(logits, model, tokenizers_for("encoder")[0], texts)
 
 
+def test_strings_in_a_list_are_no_pairs():
+    (theirs, tok), model, texts = (
+        tokenizers_for("encoder"),
+        tiny("bert"),
+        ["it [SEP] is good", "so"],
+    )
+    blocks = v2.TextBlock(v2.Tokenizer(tok)), stock.CategoryBlock
+    block = v2.DataBlock(blocks, get_y=len, splitter=lambda _: ([0, 1], [0, 1]))
+    learn = stock.Learner(block.dataloaders(texts, bs=2, num_workers=0), v2.HFModel(model, tok))
+    assert_as_alone(learn.get_preds(act=stock.noop)[0], model, theirs, texts)
+
+
 def test_data_with_other_ids_is_refused():
     tok, learn = tokenizers_for("encoder")[1], learner_for(tiny("bert"))
     for dls in (data_for(v2.FastTokenizer(lang="xx")), data_for(tokenizers_for("decoder")[1])):
