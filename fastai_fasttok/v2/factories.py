@@ -66,8 +66,9 @@ def text_loaders(datasets: Any, padding: Any, /, *args: Any, **kwargs: Any) -> A
     """`datasets.dataloaders`, with a `WeightedDL` that pads."""
     refuse_unknown(kwargs, datasets._dl_type)  # noqa: SLF001
     kind = kwargs.get("dl_type") or datasets._dl_type  # noqa: SLF001
-    if kind is sampling.WeightedDL and padding is not None:
-        kwargs = {"before_batch": padding, **kwargs, "dl_type": WeightedDL}
+    if getattr(kind, "func", kind) is sampling.WeightedDL and padding is not None:
+        bound = getattr(kind, "keywords", {})  # of a `partial`
+        kwargs = {"before_batch": padding, **bound, **kwargs, "dl_type": WeightedDL}
         if (weights := kwargs.get("wgts")) is not None:
             kwargs["wgts"] = _training_weights(np.asarray(weights, float), datasets)
     return Datasets.dataloaders(datasets, *args, **kwargs)

@@ -122,7 +122,9 @@ def first_parts(loader):
 
 
 def weighted():
-    return data_block().weighted_dataloaders(FRAME, range(1, 9), bs=2, num_workers=0).valid
+    block = data_block()
+    block.splitter = stock.ColSplitter("valid")
+    return block.weighted_dataloaders(FRAME, range(1, 9), bs=2, num_workers=0).valid
 
 
 CASES = {

@@ -1,5 +1,7 @@
 """Other libraries' tables, and rows with weights."""
 
+from functools import partial
+
 import datasets
 import numpy as np
 import polars
@@ -46,6 +48,7 @@ def weighted_by_a_factory():
         lambda: block().weighted_dataloaders(TABLE, WEIGHTS, **LOADING),
         lambda: block().datasets(TABLE).weighted_dataloaders(WEIGHTS[:70], **LOADING),
         lambda: block().dataloaders(TABLE, dl_type=stock.WeightedDL, wgts=WEIGHTS[:70], **LOADING),
+        lambda: block().dataloaders(TABLE, dl_type=partial(stock.WeightedDL, wgts=WEIGHTS), bs=8),
         weighted_by_a_factory,
     ],
 )
