@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import datasets
 import numpy as np
 import polars
 import pyarrow as pa
@@ -24,7 +23,11 @@ def block(module=v2):
     return module.DataBlock(blocks, getters=getters, splitter=stock.ColSplitter("held_out"))
 
 
-@pytest.mark.parametrize("kind", [pa.table, polars.DataFrame, datasets.Dataset.from_dict])
+def as_dataset(columns):
+    return pytest.importorskip("datasets").Dataset.from_dict(columns)
+
+
+@pytest.mark.parametrize("kind", [pa.table, polars.DataFrame, as_dataset])
 def test_a_table_gives_the_results_of_the_same_pandas_frame(kind):
     def seen(table):
         stock.set_seed(0)
