@@ -12,7 +12,7 @@ from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v1.checks import passes_fast_tokenizer, suits_stock_processors
 from fastai_fasttok.v1.frames import FrameTexts, fill_missing
-from fastai_fasttok.v1.processor import FastProcessor, are_fast, is_fast
+from fastai_fasttok.v1.processor import FastProcessor, are_fast, is_fast, processor_of
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 from fastai.core import listify
@@ -45,7 +45,13 @@ def from_df(call: Call) -> Any:
     for name, rows in list(missing.items())[:1]:
         warn_of_missing(rows, name, sum(map(len, missing.values())))
     with progress_bar(sum(len(given[name]) for name in names)):
-        return call.run_original()
+        bunch = call.run_original()
+    # A model reads a pair differently from one text. For word tokens, stock takes either.
+    is_classifier = isinstance(bunch, data.TextClasDataBunch)
+    processor = processor_of(bunch.train_ds.x) if is_classifier else None
+    if processor and processor.tokenizer.pipeline.vocabulary:
+        processor.n_fields = len(listify(given["text_cols"]))
+    return bunch
 
 
 def from_folder(call: Call) -> Any:

@@ -69,8 +69,8 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         self.vocab = model_vocab(self.tokenizer, vocab) if pipeline.vocabulary else vocab
         self.max_vocab, self.min_freq = max_vocab, min_freq
         self.made_pairs = False  # whether any row has had several texts
-        # `databunch_from_corpus` sets these two: whether the user wrote `xxbos` into the corpus's
-        # texts, and so may write it into new ones too, and how many texts each new row must have.
+        # The factories set these two: whether the user wrote `xxbos` into a corpus's texts, and so
+        # may write it into new ones too, and how many texts each new row must have.
         self.takes_written_bos = False
         self.n_fields: int | None = None
         markers = pipeline.markers(1, bool(include_bos), bool(include_eos), mark_fields)
@@ -125,8 +125,8 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
             columns = [*map(as_stock_strings, items.T if items.ndim == 2 else [items])]
         if len(items) and self.n_fields not in (None, len(columns)):
             raise InputError(
-                f"The training corpus has {self.n_fields} text(s) in each row, but these rows have "
-                f"{len(columns)}. Give each row as a list of its texts, in the corpus's order."
+                f"The training data has {self.n_fields} text(s) in each row, but these rows have "
+                f"{len(columns)}. Give each row as a list of its texts, in the same order."
             )
         self.made_pairs = self.made_pairs or len(columns) > 1
         texts = Texts.check(columns, steps.markers_of(self), self.tokenizer.pipeline.cores)

@@ -63,3 +63,13 @@ def test_rows_too_long_for_the_model_are_refused():
     data = data_for(fastai.TextClasDataBunch, tok, table=table)
     with pytest.raises(FastTokError, match=r"902 ids.*max_length=512"):
         fastai.Learner(data, HFModel(models.small(BERT), tok))
+
+
+def test_a_classifier_of_pairs_refuses_single_texts():
+    tok, columns = models.tokenizers_of(BERT)[1], ["passage", "passage"]
+    data = data_for(fastai.TextClasDataBunch, tok, columns=columns)
+    assert data.one_item(["a", "b"])[0][0].tolist().count(tok.sep_token_id) == 2
+    with pytest.raises(FastTokError, match=r"has 2 text\(s\) in each row, but these rows have 1"):
+        data.one_item("a")
+    with pytest.raises(FastTokError, match="these rows have 1"):
+        data.add_test(fastai.TextList.from_df(TABLE, cols="passage"))
