@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from fastai import losses
 from fastai.callback.rnn import RNNCallback
 from fastai.learner import Callback, Learner
 from fastai.optimizer import OptimWrapper
-from fastai.text.core import Tokenizer
+from fastai.text.core import L, Tokenizer
 from fastai.text.data import LMDataLoader, Numericalize, Pad_Chunk, TensorText
 from fastai.text.learner import TextLearner
 from fastai.text.models.core import SentenceEncoder
@@ -117,8 +119,13 @@ def _are_pairs(texts: Any, step: Any) -> bool | None:
     """None if the `Tokenizer` has no text columns, and gets items that may be lists of texts."""
     if step.text_cols is not None or step.mode == "folder":
         return len(step.text_columns) > 1
-    gets_items = step.mode != "df" and texts.fs[0] is step
-    return False if gets_items and all(isinstance(each, str) for each in texts.items) else None
+    if step.mode == "df" or not len(texts):
+        return None
+    item = L(texts.items, use_list=None)[0]
+    with batch_formats.same_random_numbers_after():
+        for earlier in takewhile(lambda each: each is not step, texts.fs):
+            item = earlier(item, split_idx=texts.split_idx)
+    return False if isinstance(item, str | Path) else None
 
 
 def _pad(loader: Any, rows: list[Any]) -> Any:

@@ -81,16 +81,17 @@ def test_one_text_that_contains_the_separator_is_no_pair():
     assert_as_alone(logits, model, tokenizers_for("encoder")[0], texts)
 
 
-def test_strings_in_a_list_are_no_pairs():
-    (theirs, tok), model, texts = (
-        tokenizers_for("encoder"),
-        tiny("bert"),
-        ["it [SEP] is good", "so"],
-    )
+@pytest.mark.parametrize("in_frame", [False, True])
+def test_strings_without_text_columns_are_no_pairs(in_frame):
+    (theirs, tok), model = tokenizers_for("encoder"), tiny("bert")
+    texts = ["it [SEP] is good", "so"]
+    get_x = stock.ColReader("text") if in_frame else stock.noop
     blocks = v2.TextBlock(v2.Tokenizer(tok)), stock.CategoryBlock
-    block = v2.DataBlock(blocks, get_y=len, splitter=lambda _: ([0, 1], [0, 1]))
-    learn = stock.Learner(block.dataloaders(texts, bs=2, num_workers=0), v2.HFModel(model, tok))
-    assert_as_alone(learn.get_preds(act=stock.noop)[0], model, theirs, texts)
+    options = {"get_y": lambda item: len(get_x(item)), "splitter": lambda _: ([0, 1], [0, 1])}
+    items = TABLE[:2].assign(text=texts) if in_frame else texts
+    dls = v2.DataBlock(blocks, get_x=get_x, **options).dataloaders(items, bs=2, num_workers=0)
+    logits = stock.Learner(dls, v2.HFModel(model, tok)).get_preds(act=stock.noop)[0]
+    assert_as_alone(logits, model, theirs, texts)
 
 
 def test_data_with_other_ids_is_refused():
