@@ -37,6 +37,7 @@ def _strings_in(pickle_file: Path) -> Iterator[str]:
 
 def refuse_to_overwrite(source: Path, target: Path) -> None:
     """Check `tokenize_csv`'s two outputs. It may replace only the counts of an earlier call."""
+    target = target.parent.resolve() / target.name  # "new/.." exists only once "new" is made
     counts = target.with_suffix(".pkl")
     if target.exists() and target.samefile(source):
         raise InputError(f"outname= would overwrite {source} while it is read. Name another file.")
@@ -67,7 +68,9 @@ def targets_of(
             f"output_names= has {len(set(names))} different names for {len(sources)} files."
         )
     targets = [os.path.join(folder, name) for name in names]
-    if existing := set(map(_identity, filter(os.path.exists, targets))):
+    real = os.path.realpath(folder)  # "new/.." exists only once "new" is made
+    places = (os.path.join(real, name) for name in names)
+    if existing := set(map(_identity, filter(os.path.exists, places))):
         for source in sources:
             if _identity(source) in existing:
                 raise InputError(

@@ -210,7 +210,7 @@ def test_a_failed_folder_does_not_look_complete_to_stock(here):
 @pytest.mark.parametrize("mine", [{"my": "features"}, Counter(labels=2), None])
 def test_tokenize_csv_replaces_only_its_own_counts(here, mine):
     stock.save_pickle("train.pkl", mine)
-    with pytest.raises(FastTokError, match=r"overwrite train\.pkl.*outname="):
+    with pytest.raises(FastTokError, match=r"overwrite .*train\.pkl.*outname="):
         v2.tokenize_csv("table.csv", "text", "train.csv")
     assert stock.load_pickle("train.pkl") == mine and not Path("train.csv").exists()
     Path("train.pkl").unlink()
@@ -245,13 +245,13 @@ def test_a_call_that_is_refused_writes_nothing(here):
     with pytest.raises(FastTokError, match="would mix tokens with the texts"):
         v2.tokenize_folder("texts", output_dir="texts/a")
     files = [Path("texts/a/0.txt"), Path("texts/a/2.txt")]
-    for output, names in (here / "texts", None), ("out", [here / files[1], "2.txt"]):
+    for output, names in ("new/../texts", None), ("out", [here / files[1], "2.txt"]):
         with pytest.raises(FastTokError, match="would overwrite the text"):
             v2.tokenize_files(files, "texts", output, names)
     with pytest.raises(FastTokError, match="no files to tokenize"):
         v2.tokenize_folder("texts", [".rst"])
     with pytest.raises(FastTokError, match=r"would overwrite table\.csv"):
-        v2.tokenize_csv("table.csv", "text", here / "table.csv")
+        v2.tokenize_csv("table.csv", "text", here / "new/../table.csv")
     with pytest.raises(FastTokError, match="1 different names for 49 files"):
         v2.tokenize_files(stock.get_text_files(here), here, "out", ["one.txt"])
     with pytest.raises(FastTokError, match="no folder text"):
