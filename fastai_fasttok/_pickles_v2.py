@@ -1,10 +1,11 @@
 """fastai 2's part of `_pickles`."""
 
 from collections import defaultdict
+from itertools import product
 from typing import Any
 
 HOMES = {
-    "_pickles_v2": "CompiledSpacy TokenIds _Stream",
+    "_pickles_v2": "CompiledSpacy TokenIds _Stream unused",
     "v2.blocks": "TextBlock",
     "v2.factories": "DataBlock TextDataLoaders text_loaders",
     "v2.frame_views": "LazyRow",
@@ -38,6 +39,29 @@ RELEASED = {
     "v2.transforms": "Numericalize Tokenizer",
     "v2.vocabulary": "ModelTokens TokenIds",
 }
+# What the releases' `encodes` and `setups` refer to. See `_renew_inherited_code`.
+for _module, _names in {
+    "adapters.vocabularies": "most_common with_protected",
+    "v2.arguments": "whole_tokenizer",
+    "v2.frame_views": "FrameView",
+    "v2.frames": "",
+    "v2.lazy_lists": "is_lazy",
+    "v2.overrides": "is_known",
+    "v2.pending": "is_pending",
+    "v2.rows": "counter_of",
+    "v2.text_io": "column_names column_texts read_text",
+    "v2.tok_and_rules": "build_tokenizer encode_counted",
+    "v2.vocabulary": "vocabulary_ids",
+    "vocab": "most_common with_protected",
+    "vocabularies": "most_common with_protected",
+}.items():
+    RELEASED[_module] = RELEASED.get(_module, "") + "".join(f" {n}=unused" for n in _names.split())
+_INHERITED = {
+    "Numericalize.encodes": lambda self, o: self._numericalize(o),
+    "Numericalize.setups": lambda self, dsets: self._set_up_vocab(dsets),
+    "Tokenizer.encodes": lambda self, o: self._tokenize_file(o),
+    "Tokenizer.setups": lambda self, dsets: self._set_up_frame(dsets),
+}
 
 State = dict[str, Any]
 TokenIds = defaultdict
@@ -57,6 +81,22 @@ class CompiledSpacy:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(None if name.startswith("_") else self.stock, name)
+
+
+def unused() -> None:
+    """Stands for a function that only replaced code calls."""
+
+
+def _renew_inherited_code(transform: Any) -> None:
+    """cloudpickle stored a notebook's subclass with the code that it inherited from our class."""
+    for kind, name in product(type(transform).__mro__, ("encodes", "setups")):
+        for method in getattr(vars(kind).get(name), "methods", ()):
+            function = method.implementation
+            # `__spec__` is in every real module. Code without names returns its argument.
+            names = getattr(function, "__globals__", {})
+            is_copy = names.get("__package__") == "fastai_fasttok.v2" and "__spec__" not in names
+            if is_copy and function.__code__.co_names:
+                function.__code__ = _INHERITED[function.__qualname__].__code__
 
 
 def current_tok(tok: Any) -> Any:
@@ -80,13 +120,17 @@ def _with_attributes_apart(state: State) -> State:
     return {"attributes": state}
 
 
-def current_numericalize(state: State) -> State:
-    return state if state["version"] >= 3 else _with_attributes_apart(state)
+def current_numericalize(transform: Any, state: State) -> State:
+    if state["version"] >= 3:
+        return state
+    _renew_inherited_code(transform)
+    return _with_attributes_apart(state)
 
 
-def current_tokenizer(state: State) -> State:
+def current_tokenizer(transform: Any, state: State) -> State:
     if state["version"] >= 4:
         return state
+    _renew_inherited_code(transform)
     tok = state["tok"]
     # Only a transform with one of its own methods as a rule stored `rules` beside `tok`.
     whole = None if "rules" in state else tok

@@ -49,7 +49,11 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
         unknown = min((ids[token] for token in UNKNOWN_TOKENS if token in ids), default=0)
         self.vocab, self.o2i = vocab, defaultdict(partial(int, unknown) if unknown else int, ids)
 
+    # As in `Tokenizer`, exports hold the code of `setups` and `encodes`.
     def setups(self, dsets):  # type: ignore[no-untyped-def]
+        return self._set_up_vocab(dsets)
+
+    def _set_up_vocab(self, dsets: Any) -> None:
         tokenizers = [step for step in getattr(dsets, "fs", ()) if isinstance(step, Tokenizer)]
         protected = []
         for step in tokenizers:
@@ -84,7 +88,10 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     # If `o` were annotated, dispatch would prefer this to a subclass's unannotated `encodes`.
     def encodes(self, o):  # type: ignore[no-untyped-def]
-        return data.TensorText(torch.from_numpy(token_ids(self.o2i, o)))
+        return self._numericalize(o)
+
+    def _numericalize(self, tokens: Iterable[str]) -> Any:
+        return data.TensorText(torch.from_numpy(token_ids(self.o2i, tokens)))
 
     __copy__ = Tokenizer.__copy__
 
@@ -99,7 +106,7 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
-        self.__dict__.update(_pickles_v2.current_numericalize(state)["attributes"])
+        self.__dict__.update(_pickles_v2.current_numericalize(self, state)["attributes"])
 
 
 @_pickles.named

@@ -256,7 +256,12 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         if is_open and self.fast_tokenizer.pipeline.needs_end_token:
             self.markers = self.fast_tokenizer.pipeline.markers(1, eos=True)
 
+    # cloudpickle stores a notebook's subclass with the code of the `setups` and `encodes` that it
+    # inherits. So each only calls a method, whose name must stay.
     def setups(self, dsets):  # type: ignore[no-untyped-def]  # annotations would drive dispatch
+        return self._set_up_frame(dsets)
+
+    def _set_up_frame(self, dsets: Any) -> None:
         self._is_set_up, lazy = True, is_lazy(dsets)
         if self.mode != "df" or (dsets.view.corpus is not None if lazy else dsets is None):
             return
@@ -322,9 +327,12 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         return super()._call(name, *args, **kwargs)
 
     def encodes(self, o: Path):  # type: ignore[no-untyped-def]
-        if kept := self.kept_rows([o]):
+        return self._tokenize_file(o)
+
+    def _tokenize_file(self, file: Path) -> Any:
+        if kept := self.kept_rows([file]):
             return token_rows(*kept)[0]
-        return self._tokenize1(read_text(o, self.encoding))
+        return self._tokenize1(read_text(file, self.encoding))
 
     def _tokenize1(self, text: str) -> Any:
         if overridden(core.Tokenizer, "_tokenize1"):
@@ -373,7 +381,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved tokenizer transform", state["version"], PICKLE_VERSION)
-        state = _pickles_v2.current_tokenizer(state)
+        state = _pickles_v2.current_tokenizer(self, state)
         attributes = state["attributes"]
         self.counter = attributes.pop("counter", None)
         self.__dict__.update(attributes, markers=Markers(*attributes["markers"]))
