@@ -136,6 +136,15 @@ class OwnHead(torch.nn.Module):
         return self.head(self.pool(states, attention_mask[..., None]))
 
 
+class Around(torch.nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, ids):
+        return self.inner(ids)
+
+
 def masked_mean(states, mask):
     return (states * mask).sum(1) / mask.sum(1)
 

@@ -49,6 +49,7 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
 
     _version = 2  # of the state dict, in which torch records it
     class_order: torch.Tensor | None  # the head's output for each of the data's classes
+    _is_new = False  # whether no learner has told it the data's classes yet
 
     def __init__(self, model: Any, tokenizer: FastTokenizer) -> None:
         super().__init__()
@@ -70,7 +71,7 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         self._half_weights = [] if is_quantized else [*dict(model.named_parameters())]
         self._frozen_by_user: list[str] | None = None
         self._passed_trial: bool | None = None
-        self._moves_padding = True
+        self._moves_padding = self._is_new = True
         self._expect(None)
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
@@ -115,6 +116,10 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         groups = [(keys == key).nonzero()[:, 0] for key in keys.unique()]
         widths = [int(lengths[rows].max()) for rows in groups]
         parts = [self._run(ids[r, :w], mask[r, :w]) for r, w in zip(groups, widths, strict=True)]
+        # A head that ends in `squeeze()` drops the dimension of a single row.
+        parts = [
+            p if p.shape[:1] == r.shape else p[None] for p, r in zip(parts, groups, strict=True)
+        ]
         if parts[0].ndim > 2 and [part.shape[1] for part in parts] == widths:
             parts = [torch.nn.functional.pad(p, (0, 0, 0, width - p.shape[1])) for p in parts]
         return torch.cat(parts)[torch.cat(groups).argsort()]

@@ -30,6 +30,13 @@ def hf_model_in(model: Any) -> HFModel | None:
     return model if isinstance(model, HFModel) else None
 
 
+def hf_models_within(model: Any) -> list[HFModel]:
+    """The `HFModel`s anywhere in `model` that share the first one's tokenizer."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    found = [module for module in modules if isinstance(module, HFModel)]
+    return [each for each in found if each.tokenizer is found[0].tokenizer]
+
+
 def gives_heads_logits(model: Any) -> bool:
     return isinstance(unwrapped(model), HFModel) and not has_own_forward(unwrapped(model))
 
@@ -57,17 +64,34 @@ def expect_streams(model: HFModel, width: int, rows: checks.Rows) -> None:
 def expect_classes(model: HFModel, targets: Any, name: str, is_by_class: bool) -> None:
     """Order the logits as `targets` lists its classes under `name`, and check their number."""
     model.class_order = logits = None
+    model._is_new = False
     with trial.trying(model):
         logits = model.forward(trial.sample_row(model, engine_of(model), 2))
     count, classes = getattr(targets, "c", None), getattr(targets, name, None)
     if is_by_class and isinstance(count, int) and logits is not None and logits.ndim == 2:
         checks.check_outputs(logits.shape[1], count)
+    order = _order_of(model, classes)
+    if order and (logits is None or logits.shape[-1] == len(order)):
+        model.class_order = torch.tensor(order, device=next(model.parameters()).device)
+
+
+def require_same_classes(model: HFModel, classes: Any) -> None:
+    """The user's code reads these logits, and may already expect either order."""
+    if model.class_order is None and _order_of(model, classes):
+        raise InputError(
+            f"The model's id2label lists the classes as {architectures.labels_of(model.model)}, "
+            f"and the data as {list(classes)}. Give the data the model's order, as with "
+            "CategoryBlock(vocab=..., sort=False) or classes=. If your own code reorders the "
+            "logits, set id2label to the data's order."
+        )
+
+
+def _order_of(model: HFModel, classes: Any) -> list[int] | None:
+    """The head's output for each class, if it has the same classes in another order."""
     labels = architectures.labels_of(model.model)
     wanted = [] if classes is None else [str(each).lower() for each in classes]
     order = [labels.index(label) for label in wanted if label in labels]
-    is_same_set = len(set(order)) == len(labels) == len(wanted)
-    if is_same_set and labels != wanted and (logits is None or logits.shape[-1] == len(order)):
-        model.class_order = torch.tensor(order, device=next(model.parameters()).device)
+    return order if len(set(order)) == len(labels) == len(wanted) and labels != wanted else None
 
 
 def mask_in_lstm(encoder: Any, pad_id: int) -> None:
@@ -99,7 +123,7 @@ def default_groups(model: Any) -> list[parameter_groups.Group]:
 def without_folder_names(model: Any) -> Iterator[None]:
     """Hide the folder that the model was loaded from, which transformers and peft record."""
     with contextlib.ExitStack() as undo:
-        for module in () if hf_model_in(model) is None else model.modules():
+        for module in model.modules() if hf_models_within(model) else ():
             adapters = getattr(module, "peft_config", {}).values()
             for holder in (module, getattr(module, "config", module), *adapters):
                 for name, value in list(getattr(holder, "__dict__", {}).items()):

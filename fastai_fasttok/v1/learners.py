@@ -37,7 +37,7 @@ def install() -> None:
     wrap(Learner, "validate", before=_prepare_inference)
 
     wrap(Learner, "create_opt", after=_accept_ungrouped_state, when=_has_hf_model)
-    wrap(Learner, "export", instead=_export, when=_has_hf_model)
+    wrap(Learner, "export", instead=_export, when=_holds_hf_model)
     # The text learners assume an LSTM and fastai's ids.
     wrap(RNNLearner, "__init__", after=_drop_rnn_trainer)
     wrap(LanguageLearner, "predict", instead=_continue_prompt)
@@ -47,18 +47,26 @@ def _has_hf_model(call: Call) -> bool:
     return hf_model_in(call.instance.model) is not None
 
 
+def _holds_hf_model(call: Call) -> bool:
+    return bool(learners.hf_models_within(call.instance.model))
+
+
 def _init(call: Call) -> None:
     learn = call.instance
     has_user_groups, model = bool(learn.layer_groups), hf_model_in(learn.model)
     call.run_original()
     if model is not None and not has_user_groups:
         learn.layer_groups = _layer_groups(learn.model)
-    if model is not None and not len(learn.data.train_dl.dataset):
+    models = learners.hf_models_within(learn.model)
+    if models and not len(learn.data.train_dl.dataset):
         return  # an export has no rows, and must always open
     for name in ("test_dl", "valid_dl", "train_dl"):
         _prepare(learn, getattr(learn.data, name, None))
-    if model is not None and learners.gives_heads_logits(learn.model):
+    for model in models:
         labels = getattr(learn.data.train_dl.dataset, "y", None)
+        if not learners.gives_heads_logits(learn.model):
+            learners.require_same_classes(model, getattr(labels, "classes", None))
+            continue
         is_usual = learn.loss_func is getattr(labels, "loss_func", None)
         loss = getattr(learn.loss_func, "func", learn.loss_func)
         is_by_class = is_usual or isinstance(loss, torch.nn.CrossEntropyLoss)
@@ -132,6 +140,9 @@ def _prepare(learn: Any, loader: Any, rows: Any = None) -> None:
         if rows is None:
             rows = lazy.peek(texts) if hasattr(texts, "vocab") else ()
         _prepare_hf_model(model, learn.data, loader, _in_chunks(rows))
+    elif processor and (models := learners.hf_models_within(learn.model)):
+        for model in models:
+            _prepare_hf_model(model, learn.data, loader, ())  # the user's module may cut the rows
     elif processor and getattr(loader.collate_fn, "func", None) is pad_collate:
         options = loader.collate_fn.keywords
         for module in learn.model.modules():
@@ -172,7 +183,7 @@ def _in_chunks(rows: Any) -> Iterator[Any]:
 
 def _in_row_order(call: Call) -> Any:
     """fastai's loaders sort texts by length, which only an `RNNLearner` undoes."""
-    is_left_sorted = _has_hf_model(call) and not isinstance(call.instance, RNNLearner)
+    is_left_sorted = _holds_hf_model(call) and not isinstance(call.instance, RNNLearner)
     sampler = getattr(_loader_in(call), "sampler", None) if is_left_sorted else None
     if not isinstance(sampler, SortSampler | SortishSampler):
         return call.run_original()

@@ -47,8 +47,9 @@ def install() -> None:
 
     @functools.wraps(all_batches)
     def checked_batches(self: Any) -> Any:
-        if (model := learners.hf_model_in(self.model)) is not None:
-            _prepare(model, self.dl, checks_rows=not getattr(self, "epoch", 0))
+        _prepare_models(self, self.dl, checks_rows=not getattr(self, "epoch", 0))
+        if (model := learners.hf_model_in(self.model)) is not None and model._is_new:  # noqa: SLF001
+            _expect_classes(self)  # it was assigned to `learn.model`
         return all_batches(self)
 
     @functools.wraps(export)
@@ -62,13 +63,12 @@ def install() -> None:
 
 def _adapt(learn: Any) -> None:
     loaders = list(getattr(learn.dls, "loaders", ()))
-    if (model := learners.hf_model_in(learn.model)) is None:
+    for loader in loaders:
+        _prepare_models(learn, loader, checks_rows=True)
+    _expect_classes(learn)
+    if learners.hf_model_in(learn.model) is None:
         _adapt_lstm(learn.model, loaders[0] if loaders else None)
         return
-    for loader in loaders:
-        _prepare(model, loader, checks_rows=True)
-    if loaders and learners.gives_heads_logits(learn.model):
-        _expect_classes(learn, model, loaders[0])
     if learn.splitter is trainable_params and not isinstance(learn.opt_func, OptimWrapper):
         learn.splitter = learners.default_groups
         # fastai looks for a learning rate among a partial's keywords.
@@ -80,12 +80,16 @@ def _adapt(learn: Any) -> None:
         learn.add_cb(NoActivations())
 
 
-def _expect_classes(learn: Any, model: HFModel, loader: Any) -> None:
-    _, *labels = getattr(getattr(loader, "dataset", None), "tls", [None])
-    if labels:
-        usual = type(getattr(loader.dataset, "loss_func", None))
-        is_by_class = isinstance(learn.loss_func, (usual, *_LOSSES_BY_CLASS))
-        learners.expect_classes(model, labels[0], "vocab", is_by_class)
+def _expect_classes(learn: Any) -> None:
+    for model in learners.hf_models_within(learn.model):
+        dataset = getattr(next(iter(getattr(learn.dls, "loaders", ())), None), "dataset", None)
+        _, *labels = getattr(dataset, "tls", [None])
+        if labels and learners.gives_heads_logits(learn.model):
+            usual = type(getattr(dataset, "loss_func", None))
+            is_by_class = isinstance(learn.loss_func, (usual, *_LOSSES_BY_CLASS))
+            learners.expect_classes(model, labels[0], "vocab", is_by_class)
+        elif labels:
+            learners.require_same_classes(model, getattr(labels[0], "vocab", None))
 
 
 def _texts_of(loader: Any) -> Any:
@@ -93,8 +97,17 @@ def _texts_of(loader: Any) -> Any:
     return getattr(dataset, "tls", [dataset])[0]
 
 
+def _prepare_models(learn: Any, loader: Any, checks_rows: bool) -> None:
+    first = learners.hf_model_in(learn.model)
+    for model in learners.hf_models_within(learn.model):
+        loader = getattr(loader, "__dict__", {}).get("dl", loader)  # what a `DistributedDL` wraps
+        if model is first:
+            _prepare(model, loader, checks_rows)
+        elif tokenizer_in(_texts_of(loader)) and getattr(loader, "n_inp", 1) == 1:
+            _prepare(model, loader, checks_rows=False)  # the user's module may cut the rows
+
+
 def _prepare(model: HFModel, loader: Any, checks_rows: bool) -> None:
-    loader = getattr(loader, "__dict__", {}).get("dl", loader)  # what a `DistributedDL` wraps
     if (texts := _texts_of(loader)) is None:
         return  # a list of batches, as from `show_results`, is taken to be like the last loader
     steps, ours = list(getattr(texts, "fs", ())), tokenizer_in(texts)

@@ -116,6 +116,17 @@ def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_pat
         torch.testing.assert_close(chances, own.softmax(0).flip(0))
 
 
+def test_a_model_inside_the_users_module_gets_its_padding_and_is_checked():
+    (theirs, tok), model = tokenizers_for("encoder"), tiny("bert")
+    learn = fastai.Learner(data_for(tok, pad_first=True), families.Around(HFModel(model, tok)))
+    assert_as_alone(learn.get_preds(TEST, activ=fastai.noop)[0], model, theirs)
+    with pytest.raises(FastTokError, match="tokenizer= to the data"):
+        fastai.Learner(data_for(tokenizers_for("decoder")[1]), learn.model)
+    swapped = HFModel(tiny("bert", id2label={0: "yes", 1: "no"}), tok)
+    with pytest.raises(FastTokError, match="id2label"):
+        fastai.Learner(learn.data, families.Around(swapped))
+
+
 @pytest.mark.parametrize("kind", ["encoder", "decoder"])
 def test_an_lstm_gets_the_padding_that_it_needs(kind, tmp_path):
     tok, config = tokenizers_for(kind)[1], {**fastai.awd_lstm_clas_config, **TINY_LSTM}

@@ -135,6 +135,45 @@ def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_pat
         torch.testing.assert_close(logits, own[:, [2, 0, 1]])
 
 
+def test_a_model_inside_the_users_module_gets_its_padding_and_is_checked():
+    theirs, tok = tokenizers_for("encoder")
+    model, texts = tiny("bert"), ["it [SEP] is good", "so"]
+    learn = stock.Learner(
+        data_for(tok, before_batch=stock.pad_input), families.Around(v2.HFModel(model, tok))
+    )
+    logits = learn.get_preds(dl=learn.dls.test_dl(texts), act=stock.noop)[0]
+    assert_as_alone(logits, model, theirs, texts)
+    with pytest.raises(FastTokError, match="as tok="):
+        stock.Learner(data_for(v2.FastTokenizer(lang="xx")), learn.model)
+
+
+@pytest.mark.parametrize("wrap", [families.Around, torch.nn.Sequential])
+def test_another_order_of_classes_is_refused_if_the_users_code_reads_the_logits(wrap):
+    learn = learner_in_other_order()
+    with pytest.raises(FastTokError, match="id2label"):
+        stock.Learner(learn.dls, wrap(v2.HFModel(learn.model.model, learn.model.tokenizer)))
+
+
+def test_a_model_that_is_assigned_later_gets_the_datas_order():
+    learn = learner_in_other_order()
+    wanted = learn.get_preds()[0]
+    learn.model = v2.HFModel(learn.model.model, learn.model.tokenizer)
+    torch.testing.assert_close(learn.get_preds()[0], wanted)
+
+
+def test_a_head_that_squeezes_its_output():
+    class Squeezing(families.OwnHead):
+        def forward(self, input_ids, attention_mask):
+            return super().forward(input_ids, attention_mask).squeeze()
+
+    theirs, tok = tokenizers_for("encoder")
+    head, texts = Squeezing(lambda states, _: states.mean(1)).eval(), ["so", "it", "it is so"]
+    ids = tok.encode_padded(texts, return_tensors="pt")["input_ids"]
+    rows = (theirs(text, return_tensors="pt") for text in texts)
+    wanted = torch.stack([head(row["input_ids"], row["attention_mask"]) for row in rows])
+    torch.testing.assert_close(v2.HFModel(head, tok)(ids), wanted)
+
+
 def test_weights_of_version_1_keep_the_datas_order(tmp_path):
     learn = learner_in_other_order(tmp_path)
     state = learn.model.state_dict()
