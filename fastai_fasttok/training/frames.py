@@ -2,7 +2,16 @@
 
 from typing import Any
 
+from fastai_fasttok.errors import InputError
+
 
 def as_frame(table: Any) -> Any:
     """A polars frame, an Arrow table or a `datasets.Dataset` as pandas's. Anything else stays."""
-    return table.to_pandas() if hasattr(type(table), "to_pandas") else table
+    if not hasattr(type(table), "to_pandas"):
+        return table
+    if hasattr(type(table), "set_transform") and table.format["type"] == "custom":
+        raise InputError(
+            "This Dataset has a transform, which reading its columns would skip. Apply it with "
+            "map() instead, or drop it with reset_format()."
+        )
+    return table.to_pandas()

@@ -22,6 +22,7 @@ from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.lm_loader import LMDataLoader
 from fastai_fasttok.v2.loaders import SortedDL, WeightedDL
 from fastai_fasttok.v2.new_texts import use_new_items
+from fastai_fasttok.v2.text_io import listed
 from fastai_fasttok.v2.tokenizing import Tokenizer
 
 from fastai.callback import data as sampling
@@ -60,6 +61,12 @@ class DataBlock(StockDataBlock):  # type: ignore[misc]
         datasets.dataloaders = partial(text_loaders, datasets, self.dls_kwargs.get("before_batch"))
         return datasets
 
+    def weighted_dataloaders(self, source: Any, wgts: Any, *args: Any, **kwargs: Any) -> Any:
+        """As fastai's method, which would look a column's weights up by their index labels."""
+        if isinstance(wgts, pandas.Series) and wgts.index.equals(getattr(source, "index", None)):
+            wgts = wgts.to_numpy()
+        return super().weighted_dataloaders(source, wgts, *args, **kwargs)
+
 
 @_pickles.named
 def text_loaders(datasets: Any, padding: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -69,6 +76,7 @@ def text_loaders(datasets: Any, padding: Any, /, *args: Any, **kwargs: Any) -> A
     if getattr(kind, "func", kind) is sampling.WeightedDL and padding is not None:
         bound = getattr(kind, "keywords", {})  # of a `partial`
         kwargs = {"before_batch": padding, **bound, **kwargs, "dl_type": WeightedDL}
+        kwargs.setdefault("val_wgts", None)  # or the validation loader would get `wgts` too
         if (weights := kwargs.get("wgts")) is not None:
             kwargs["wgts"] = _training_weights(np.asarray(weights, float), datasets)
     return Datasets.dataloaders(datasets, *args, **kwargs)
@@ -154,7 +162,7 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         text = TextBlock.from_df(
             text_col, text_vocab, is_lm, seq_len, backwards, tok_text_col=tok_text_col, **options
         )
-        labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
+        labels = None if is_lm else transforms.ColReader(listed(label_col), label_delim=label_delim)
         block = _frame_block(text, labels, y_block, _splitter(valid_col, valid_pct, seed))
         return cls.from_dblock(block, df, path=path, seq_len=seq_len, **kwargs)
 
@@ -171,8 +179,8 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
     ) -> Any:
         """Loaders for the CSV file `csv_fname` in the folder `path`. `kwargs` go to `from_df`."""
         # fastai's `from_csv` is bound to fastai's class, so it would not call this `from_df`.
-        labels = L(None if kwargs.get("is_lm") else kwargs.get("label_col", 1))
-        columns = [*L(kwargs.get("text_col", 0))], [*labels, *L(kwargs.get("valid_col"))]
+        labels = listed(None if kwargs.get("is_lm") else kwargs.get("label_col", 1))
+        columns = listed(kwargs.get("text_col", 0)), [*labels, *listed(kwargs.get("valid_col"))]
         options = {"header": header, "delimiter": delimiter, "quoting": quoting}
         df = read_frame(Path(path, csv_fname), *columns, **options, encoding=encoding)
         return cls.from_df(df, path=path, **kwargs)
@@ -216,12 +224,12 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         if splitter is not None and (valid_col is not None or valid_pct != 0.2 or seed is not None):
             raise InputTypeError("splitter= replaces valid_col=, valid_pct= and seed=. Omit them.")
         refuse_unknown(kwargs, LMDataLoader if is_lm else SortedDL)
-        names = [*([] if is_lm else L(label_col)), *L(valid_col)]
+        names = [*listed(None if is_lm else label_col), *listed(valid_col)]
         view = FrameView(kept_columns(corpus, names, splitter is not None), None, corpus, "text")
         transform = transform_for(corpus, tokenizer, text_col)
         limits = {"min_freq": min_freq, "max_vocab": max_vocab}
         text = TextBlock(transform, text_vocab, is_lm, seq_len, backwards, **limits)
-        labels = None if is_lm else transforms.ColReader(label_col, label_delim=label_delim)
+        labels = None if is_lm else transforms.ColReader(listed(label_col), label_delim=label_delim)
         splitter = splitter or _splitter(valid_col, valid_pct, seed)
         block = _frame_block(text, labels, y_block, splitter)
         return cls.from_dblock(block, view, path=path, seq_len=seq_len, **kwargs)

@@ -135,6 +135,6 @@ def _text_columns(frame: Any, step: Tokenizer) -> list[Any]:
         return wanted
     if present == list(range(len(wanted))):  # as from a Series of a row's texts
         return list(present)
-    if step.tok_text_col in present and step.tok_text_col not in wanted:
+    if step.tok_text_col in present and absent == wanted:
         return []  # stock accepts only this: the texts already joined, in the tokens' column
     raise InputError(f"There is no text column {absent[0]!r}. The columns are {present}.")

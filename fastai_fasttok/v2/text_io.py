@@ -48,13 +48,18 @@ def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
     ]
 
 
+def listed(columns: Any) -> list[Any]:
+    """One column or several as a list. fastai's `L` would take `df.columns[2:]` for one name."""
+    return list(L(columns.tolist() if hasattr(columns, "tolist") else columns))
+
+
 def column_names(df: Any, text_cols: Any) -> list[Any]:
     present = list(df.columns)
     names = [
         present[column]
         if isinstance(column, int) and -len(present) <= column < len(present)
         else column
-        for column in L(text_cols)
+        for column in listed(text_cols)
     ]
     for name in names:
         if name not in present:

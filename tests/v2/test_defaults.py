@@ -65,6 +65,20 @@ def test_each_column_of_0_and_1_is_a_target(route):
         route(FRAME, label_col=["toxic", "score"])
 
 
+@pytest.mark.parametrize("route", [from_df, from_csv, from_corpus])
+def test_columns_may_be_a_slice_of_the_frames(route):
+    names = FRAME.columns
+    texts = {} if route is from_corpus else {"text_col": names[names == "text"]}
+    assert list(route(FRAME, label_col=names[names.isin(LABELS)], **texts).vocab[1]) == LABELS
+
+
+def test_new_rows_need_every_text_column():
+    frame = FRAME.rename(columns={"text": "body"})
+    dls = from_df(frame, text_col=["label", "body"], label_col="toxic")
+    with pytest.raises(FastTokError, match="no text column 'body'"):
+        dls.test_dl(FRAME)
+
+
 def test_show_results_with_several_labels(monkeypatch):
     pages = []
     monkeypatch.setattr("IPython.display.display", lambda page: pages.append(page.data))

@@ -79,3 +79,20 @@ def test_weighted_batches_have_the_rows_that_stock_draws_when_it_is_told_to_pad(
 def test_weights_that_do_not_fit_the_rows(weights):
     with pytest.raises(FastTokError, match="each of the 80 rows"):
         block().dataloaders(TABLE, dl_type=stock.WeightedDL, wgts=weights)
+
+
+def test_only_the_training_loader_has_the_weights():
+    valid = weighted_by_a_factory().valid
+    assert len(valid.new(shuffle=True).one_batch()[0])  # as `show_results` does
+
+
+def test_a_column_of_weights_follows_its_rows_whatever_the_index():
+    table = TABLE.assign(weight=WEIGHTS).set_axis(TABLE.index[::-1])
+    by_column = block().weighted_dataloaders(table, table.weight, **LOADING)
+    by_array = block().weighted_dataloaders(table, WEIGHTS, **LOADING)
+    assert batches(by_column.train) == batches(by_array.train)
+
+
+def test_a_datasets_transform_is_not_skipped():
+    with pytest.raises(FastTokError, match="map"):
+        block().dataloaders(as_dataset(COLUMNS).with_transform(dict))
