@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import torch
 
-from fastai_fasttok import _pickles, _pickles_model
+from fastai_fasttok import _pickles
 from fastai_fasttok.core import attributes
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.pretrained import ModelEngine, require_model_inputs
@@ -181,7 +181,7 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
     ) -> None:
         """Weights bring the order of classes that they were trained with."""
-        _pickles_model.current_weights(state, prefix, metadata, self.class_order)
+        _pickles.current_weights(state, prefix, metadata, self.class_order)
         if (order := state.get(f"{prefix}class_order")) is not None:
             self.class_order = order.to(next(self.parameters()).device, copy=True)
         super()._load_from_state_dict(state, prefix, metadata, *rest)
@@ -190,7 +190,7 @@ class HFModel(torch.nn.Module):  # type: ignore[misc]
         return attributes.state_of(self, PICKLE_VERSION, ("_compiled_call_impl", "_plan"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes.add(self, _pickles_model.current_model(state, PICKLE_VERSION))
+        attributes.add(self, _pickles.current_model(state, PICKLE_VERSION))
         super().__setstate__({})  # adds the attributes that an older torch didn't have
         self._plan = self._make_plan()
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fastai_fasttok import _pickles_model
+from fastai_fasttok import _pickles
 from fastai_fasttok.training import checks, learners, parameter_groups
 from fastai_fasttok.training.hf_model import HFModel, engine_of
 from fastai_fasttok.training.learners import hf_model_in
@@ -94,7 +94,7 @@ def _layer_groups(model: Any) -> list[Any]:
 def _accept_ungrouped_state(call: Call) -> None:
     learn = call.instance
     saved = split_no_wd_params([torch.nn.Sequential(*flatten_model(learn.model))])
-    learn.opt.load_state_dict = partial(_pickles_model.load_regrouped, learn.opt.opt, saved)
+    learn.opt.load_state_dict = partial(_pickles.load_regrouped, learn.opt.opt, saved)
 
 
 def _export(call: Call) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastai_fasttok import _pickles_v1
+from fastai_fasttok import _pickles
 from fastai_fasttok.core import attributes
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
@@ -166,7 +166,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         return attributes.state_of(self, PICKLE_VERSION)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _pickles_v1.add_processor_defaults(self)
+        _pickles.add_processor_defaults(self)
         attributes.restore(self, state, "This saved processor", PICKLE_VERSION)
 
 

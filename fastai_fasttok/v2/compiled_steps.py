@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastai_fasttok import _pickles_v2
+from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, follow_attributes
 from fastai_fasttok.engines.words.subwords import is_sentencepiece
@@ -80,7 +80,7 @@ class CompiledTokenizer:
 def _for_stock(step: Any) -> FastTokenizer:
     if kind_of(step) is not core.Tokenizer:
         raise NoFastPath(f"{name_of(step)} overrides fastai's methods")
-    step.tok = tok = _pickles_v2.current_tok(step.tok)
+    step.tok = tok = _pickles.current_tok(step.tok)
     if (known := _built.get(step)) and known[0] == settings_of(step):
         if isinstance(tok, FastTokenizer):
             follow_attributes(known[1], tok)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok import _pickles_v2
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.id_arrays import offsets_of
 from fastai_fasttok.v2 import row_order
@@ -185,7 +185,7 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
         return (arrays[id(text)] if id(text) in arrays else text.numpy() for text in found)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_pickles_v2.current_lm_loader(state))
+        super().__setstate__(_pickles.current_lm_loader(state))
         if "chunks" not in vars(self):
             self.make_chunks()
 

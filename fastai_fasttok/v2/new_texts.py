@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas
 
-from fastai_fasttok import _pickles, _pickles_v2
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
 from fastai_fasttok.training.corpora import ask_for_text_columns
@@ -70,7 +70,7 @@ class NewItems(TfmdLists):  # type: ignore[misc]
         return list(token_rows(step.fast_tokenizer.pipeline.compute(texts)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_pickles_v2.current_items(state))
+        self.__dict__.update(_pickles.current_items(state))
 
 
 def use_new_items(dataset: Any, for_language_model: bool = False) -> Any:

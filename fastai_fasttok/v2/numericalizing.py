@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fastai_fasttok import _pickles, _pickles_v2
+from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native.itos import id_lookup
@@ -106,7 +106,7 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
-        self.__dict__.update(_pickles_v2.current_numericalize(self, state)["attributes"])
+        self.__dict__.update(_pickles.current_numericalize(self, state)["attributes"])
 
 
 @_pickles.named

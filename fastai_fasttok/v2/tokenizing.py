@@ -15,7 +15,7 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from fastai_fasttok import _pickles_v2
+from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.core.tokenizer import FastTokenizer, follow_attributes
 from fastai_fasttok.engines.rules import Rule
@@ -381,7 +381,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved tokenizer transform", state["version"], PICKLE_VERSION)
-        state = _pickles_v2.current_tokenizer(self, state)
+        state = _pickles.current_transform(self, state)
         attributes = state["attributes"]
         self.counter = attributes.pop("counter", None)
         self.__dict__.update(attributes, markers=Markers(*attributes["markers"]))

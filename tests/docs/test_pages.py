@@ -12,7 +12,9 @@ from tests.shared import ROOT
 README = ROOT / "README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 every_page = pytest.mark.parametrize(
-    "page", [README, ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.relative_to(ROOT).as_posix()
+    "page",
+    [README, ROOT / "CHANGELOG.md", *MANUAL],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 
 

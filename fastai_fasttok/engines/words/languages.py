@@ -38,7 +38,7 @@ os._exit(0)
 """
 
 
-def read_without_torch(lang: str) -> SplitterSettings | None:
+def read_without_spacy(lang: str) -> SplitterSettings | None:
     """The language's rules without importing spaCy. None if this process has to import it.
 
     They come from the user's cache folder, or else from a child process. Only a child's answer is

@@ -149,7 +149,7 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
         return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
     stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
     if tok_func is None or tok_func is stock:
-        if settings := languages.read_without_torch(lang):
+        if settings := languages.read_without_spacy(lang):
             return Splitter(settings)
         tokenizer = languages.usual_rules(lang) or languages.blank(lang).tokenizer
         return _from_spacy(tokenizer, lang, blank=True)
