@@ -33,6 +33,7 @@ from fastai_fasttok.v2.lazy_lists import is_lazy
 from fastai_fasttok.v2.overrides import adopt_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
+from fastai_fasttok.v2.subwords import record_rules
 from fastai_fasttok.v2.text_io import (
     column_names,
     column_texts,
@@ -125,6 +126,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         if self._n_workers is not None:
             tokenizer.n_cpus = self._n_workers
         self._built = settings_of(self), tokenizer
+        record_rules(self.tok, self.rules)
         self.sep = _ModelSeparator(tokenizer) if tokenizer.pipeline.vocabulary else f"{self.sep}"
 
     @property

@@ -43,3 +43,5 @@ def test_the_tok_of_loaders_decodes_its_pieces(tmp_path):
     pieces = dls.tok.process_text("Fine FILM!!!")
     assert pieces == list(dls.tokenizer("Fine FILM!!!"))
     assert dls.tok.decode(pieces) == "Fine FILM!!!"
+    dls = TextDataLoaders.from_df(df, is_lm=True, bs=2, tok=subwords, rules=[str.lower])
+    assert dls.tok.process_text("Fine FILM") == subwords.tok.EncodeAsPieces("fine film")
