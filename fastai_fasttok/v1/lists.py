@@ -69,6 +69,8 @@ def save(call: Call) -> None:
     lists, path, file = call.args
     if isinstance(lists, LabelLists) and is_fast(lists.train.x):
         target = path / file if is_pathlike(file) else file
-        torch.save(lists, target, pickle_protocol=5, _use_new_zipfile_serialization=False)
+        # This format would store the path and the source of the loss function's class.
+        with replaced(torch.serialization, get_source_lines_and_file=lambda kind: ([], 0, "")):
+            torch.save(lists, target, pickle_protocol=5, _use_new_zipfile_serialization=False)
     else:
         call.run_original()

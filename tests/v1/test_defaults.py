@@ -50,7 +50,7 @@ def test_saved_data_holds_the_chosen_rows_of_a_corpus_and_nothing_else(bunch, ro
     labels = "label" if bunch is fastai.TextClasDataBunch else None
     data = databunch_from_corpus(".", corpus[rows], corpus[:4], labels, test=corpus[4:6], **LOADING)
     file, pickled = saved(data), pickle.dumps(data.label_list)
-    for secret in ("hiddenlabel", "hiddenword", tmp_path.name):
+    for secret in ("hiddenlabel", "hiddenword", tmp_path.name, "site-packages"):
         assert secret.encode() not in file + pickled
     wanted = [epoch(loader) for loader in (data.fix_dl, data.test_dl)]
     del corpus, data  # Windows can't replace files that are open
