@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -430,6 +431,11 @@ class _RowsOfTokens(chain[list[str]]):
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise _use_encode_padded("texts")
+
+
+# cloudpickle names a bound method, such as `tokenizer.process_text`, by its function's module.
+for _method in filter(inspect.isfunction, vars(FastTokenizer).values()):
+    _method.__module__ = FastTokenizer.__module__
 
 
 def _use_encode_padded(arguments: str) -> InputTypeError:

@@ -165,7 +165,9 @@ def _prepare_hf_model(model: HFModel, bunch: Any, loader: Any, rows: checks.Rows
         tokens = getattr(getattr(texts, "vocab", None), "itos", None)
         checks.check_source(engine_of(model), tokenizer, tokens, "tokenizer= to the data.")
     if isinstance(loader.dataset, LanguageModelPreLoader):
-        learners.expect_streams(model, loader.dataset.bptt, rows)
+        # An export has no rows, and fastai gives it the default `bptt`.
+        width = loader.dataset.bptt if len(bunch.train_dl.dataset) else 0
+        learners.expect_streams(model, width, rows)
     else:
         eos, pairs = (processor.include_eos, processor.made_pairs) if processor else (False, None)
         learners.expect_rows(model, partial(_pad, loader), rows, bool(eos), pairs)

@@ -1,16 +1,4 @@
-"""fastai 2. `from fastai_fasttok.v2 import *`, after `fastai.text.all`, replaces fastai's names.
-
-"The fast path" cuts batches from flat arrays. Where the user's code rules that out, a loader falls
-back to fastai's per-item code. A "step" is one transform of a `Pipeline`.
-
-- Making the data: factories (with factory_kwargs, datablock, labels and corpora) and blocks.
-- The transforms: tokenizing (with tok_and_rules and text_io) and numericalizing.
-- A dataset's items: rows, frame_views, lazy_lists and new_texts.
-- An epoch: loaders and lm_loader follow plans, which uses overrides, column_readers,
-  compiled_steps, collating and row_order.
-- The rest: functions, tokenizer, subwords, exports (`speed_up`), learners, stock (for
-  `fasttok verify`).
-"""
+"""fastai 2. `from fastai_fasttok.v2 import *`, after `fastai.text.all`, replaces fastai's names."""
 
 # ruff: noqa: E402
 from fastai_fasttok.checks import require_fastai

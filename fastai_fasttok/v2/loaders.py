@@ -66,10 +66,10 @@ class PlannedLoader(TfmdDL):  # type: ignore[misc]
         except NoFastPath as reason:
             return f"This loader falls back to fastai's per-item code, because {reason}."
         lines = ["The fast path cuts the batches from flat arrays."]
-        if names := names_of(step for element in plan.elements for step in element.called):
-            lines.append(f"These transforms are called for each item: {names}.")
         if self.fake_l.num_workers and self._has_user_code(plan):
             lines.append("Workers make the batches, because your own code runs.")
+        if names := names_of(step for element in plan.elements for step in element.called):
+            lines.append(f"These transforms are called for each item: {names}.")
         return " ".join(lines)
 
     def __iter__(self) -> Iterator[Any]:

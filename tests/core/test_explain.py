@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, FastTokError
-from fastai_fasttok.native import compiled
 from tests import awkward
+from tests.helpers import without_compiled_modules
 
 
 def swap_neighbours(tokens):
@@ -87,7 +87,7 @@ def test_steps_name_the_rules_that_changed_the_text():
 @pytest.mark.parametrize("is_compiled", [True, False])
 def test_each_kind_of_cut(is_compiled, monkeypatch):
     if not is_compiled:
-        monkeypatch.setattr(compiled, "available", lambda: False)
+        without_compiled_modules(monkeypatch)
     tokenizer = FastTokenizer(special_cases=["a+b"], protect=["<X>"])
     explanation = tokenizer.explain("(Well-known) can't www.a-b.com a+b<X>")
     assert [word.text for word in explanation.words] == [

@@ -102,6 +102,18 @@ def test_rows_that_the_model_cant_take_are_refused_at_once():
         fastai.LanguageLearner(data_for(tok, fastai.TextLMDataBunch), HFModel(model, tok))
 
 
+def test_an_exported_language_model_with_few_positions_predicts(tmp_path):
+    tok, model = tokenizers_for("decoder")[1], tiny("gpt2", "CausalLM")
+    data = data_for(tok, fastai.TextLMDataBunch, tmp_path, bptt=4)
+    learn = fastai.LanguageLearner(data, HFModel(model, tok))
+    learn.export()
+    texts = []
+    for each in (learn, fastai.load_learner(tmp_path)):
+        torch.manual_seed(0)
+        texts.append(each.predict("it is", 3))
+    assert texts[0] == texts[1] != "it is"
+
+
 def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_path):
     folder = tmp_path / "my-secret-project"
     tiny("bert", id2label={0: "yes", 1: "no"}).save_pretrained(folder)
