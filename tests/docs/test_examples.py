@@ -86,10 +86,10 @@ def test_the_demo(tmp_path, use_fastai_for):
 @pytest.mark.parametrize("name", ["demo.py", "accuracy.py"])
 def test_the_scripts_never_take_labels_for_texts(name, tmp_path, use_fastai_for):
     use_fastai_for(script := ROOT / "examples" / name)
-    (tmp_path / "a.csv").write_text("text,label\n" + "A fine film,pos,\n" * 30)
+    (tmp_path / "a.csv").write_text("text,label\n" + "Fine, really,pos\n" * 30)
     result = run(script, "a.csv", cwd=tmp_path)
     assert result.returncode == 1
-    assert re.search("line 2: .*end the header with one too", result.stderr)
+    assert re.search("line 2: this row has 3 field", result.stderr)
 
 
 def test_the_accuracy_example(tmp_path, use_fastai_for):

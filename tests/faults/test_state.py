@@ -82,7 +82,7 @@ def test_a_character_cut_between_two_rows_is_refused(every_kind):
 def test_parquet_that_is_not_utf8_is_refused(tmp_path):
     table = pa.table({"text": unchecked_strings([b"fine", b"caf\xe9 ok"])})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
-    with pytest.raises(FastTokError, match=r"Row 1 is not valid UTF-8.*a\.parquet"):
+    with pytest.raises(FastTokError, match=r"Row 0 is not valid UTF-8.*a\.parquet, row 1"):
         encode_files(tmp_path / "a.parquet", tmp_path / "out")
 
 
