@@ -81,7 +81,7 @@ def test_small_jobs_stay_in_this_process():
 
 
 def test_rules_that_get_no_workers_run_on_the_callers_thread_in_row_order(monkeypatch):
-    monkeypatch.setattr(multiprocessing, "get_start_method", lambda **_: "spawn")
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda *_: "spawn")
     texts, seen_texts, seen_tokens = LONG[:20_000], [], []
 
     def recorder(seen):
