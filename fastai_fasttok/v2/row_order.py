@@ -40,6 +40,11 @@ class LazyIndices(L):  # type: ignore[misc]
     def __len__(self) -> int:
         return len(self.items if self.arrays is None else self.arrays)
 
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.arrays, np.ndarray) and isinstance(index, int | np.integer):
+            return self.arrays[index].tolist()
+        return super().__getitem__(index)
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.arrays.data if isinstance(self.arrays, np.ndarray) else self.items)
 
