@@ -80,7 +80,7 @@ def test_the_readmes_figures_are_the_stored_results():
     phrases = [
         f"`TextLMDataBunch.from_df` takes {result('v1', 'ours, s'):.1f} s"
         f" instead of {result('v1', 'stock, s'):.0f} s",
-        f"first batch is ready in {result('two-million', 'to the first batch, s'):.0f} s",
+        f"first batch is ready in {result('two-million', 'to the first batch, s'):.1f} s",
         f"`TextDataLoaders.from_df` takes {result('v2', 'ours'):.1f} s"
         f" instead of {result('v2', 'stock'):.0f} s",
         f"{result('huggingface', 'times ours', 'BERT', tokie):.1f} times as fast as tokie for BERT",
