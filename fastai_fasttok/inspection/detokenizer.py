@@ -11,6 +11,8 @@ from typing import Any
 
 from fastai_fasttok.errors import InputTypeError
 
+_Int = int  # Cython 3.1 refuses a parameter that is an `int` here and a C integer in the .pxd file.
+
 # A language model may generate any count after `xxrep`, however large.
 _MOST_REPEATS = 1000
 _MOST_WORDS_KEPT = 200_000
@@ -162,7 +164,7 @@ class Detokenizer:
         return _Word(text, self._second_halves)
 
     def _is_attached(
-        self, words: list[_Word], markers: list[str | None], index: int, open_quotes: int
+        self, words: list[_Word], markers: list[str | None], index: _Int, open_quotes: _Int
     ) -> bool:
         """Whether no space comes before this word."""
         left, word = words[index - 1], words[index]
