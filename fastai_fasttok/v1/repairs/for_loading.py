@@ -92,6 +92,9 @@ def _load(source: Any, **options: Any) -> Any:
         loaded = load(pickle_module=old_pickle)
     if isinstance(loaded, dict):  # an export
         _update_loss(loaded.get("loss_func"))
+        # torch 1.13 unpickles an old LSTM without an error, and fails when it is used.
+        for module in getattr(loaded.get("model"), "modules", tuple)():
+            _add_flat_weights(module, vars(module))
     return loaded
 
 
@@ -99,14 +102,17 @@ class _OldUnpickler(pickle_compat.Unpickler):  # type: ignore[misc]
     """pandas' unpickler for its own old files. It is written in Python, and so is slow."""
 
     def load_build(self) -> None:
-        module, state = self.stack[-2:]
-        if isinstance(module, torch.nn.RNNBase) and "_flat_weights_names" not in state:
-            names = [name for layer in state["_all_weights"] for name in layer]
-            state["_flat_weights_names"] = names
-            state["_flat_weights"] = [state["_parameters"][name] for name in names]
+        _add_flat_weights(*self.stack[-2:])
         super().load_build()
 
     dispatch = {**pickle_compat.Unpickler.dispatch, pickle.BUILD[0]: load_build}  # noqa: RUF012
+
+
+def _add_flat_weights(module: Any, state: Any) -> None:
+    if isinstance(module, torch.nn.RNNBase) and "_flat_weights_names" not in state:
+        names = [name for layer in state["_all_weights"] for name in layer]
+        state["_flat_weights_names"] = names
+        state["_flat_weights"] = [state["_parameters"][name] for name in names]
 
 
 def _restore_loss(flattened: Any, state: dict[str, Any]) -> None:
