@@ -107,12 +107,14 @@ def writing(folder: Path) -> Iterator[Path]:
 def _locked(folder: Path) -> Any:
     import filelock  # slow to import, and readers don't need it
 
-    lock = filelock.FileLock(folder / _LOCK)
+    # Where the file system has no locks, the lock is the file itself, which outlives a writer.
+    # `FileLock` falls back to that too, but before filelock 4.1 it deletes another writer's file.
+    has_locks = _has_locks(folder)
+    lock = (filelock.FileLock if has_locks else filelock.SoftFileLock)(folder / _LOCK)
     try:
         return lock.acquire(timeout=_SILENT_WAIT_SECONDS)
     except filelock.Timeout:
-        # Where the file system has no locks, the lock is the file itself, which outlives a writer.
-        if not _has_locks(folder):
+        if not has_locks:
             raise InputError(
                 f"{folder} is locked by the file {lock.lock_file}, and its file system can't tell "
                 "whether that writer still runs. If no other job is writing there, delete the "
