@@ -9,7 +9,6 @@ import socket
 import tempfile
 import threading
 import time
-from importlib.metadata import version
 
 import pytest
 import tokenizers
@@ -173,21 +172,26 @@ def fail_each_request(server):
                 for file in cached:
                     hf_hub_download("own/model", file)
                 server.requests, server.failing = [], failing
-                try:
-                    padded = FastTokenizer.from_hf("own/model").encode_padded(["it", ""])
-                    print(padded["input_ids"][1].tolist())
-                except InputError:
-                    print("refused")
-            if len(server.requests) < failing:
-                break
+                first = padded_row()
+                if len(server.requests) < failing:
+                    break
+                print(first, padded_row(), sep="|")
+
+
+def padded_row():
+    try:
+        return FastTokenizer.from_hf("own/model").encode_padded(["it", ""])["input_ids"][1].tolist()
+    except InputError:
+        return "refused"
 
 
 def test_one_failed_request_never_changes_the_padding():
-    outcomes = run_python(ONE_FAILURE, no_proxy="127.0.0.1").stdout.splitlines()
-    assert set(outcomes) <= {"[0, 1, 2]", "refused"}
-    # Clients before 1.0 seldom try a request again.
-    least = 0 if version("huggingface_hub").startswith("0.") else len(outcomes) / 2
-    assert outcomes.count("[0, 1, 2]") > least and len(outcomes) > 10
+    lines = run_python(ONE_FAILURE, no_proxy="127.0.0.1").stdout.splitlines()
+    first, second = zip(*(line.split("|") for line in lines), strict=True)
+    assert len(lines) > 10
+    # The client repeats only some kinds of request, and its threads send them in any order.
+    assert set(first) <= {"[0, 1, 2]", "refused"}
+    assert set(second) == {"[0, 1, 2]"}
 
 
 @pytest.mark.parametrize("offline", ["0", "1"])
