@@ -15,7 +15,7 @@ from fastai_fasttok.checks import as_list
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules, words
 from fastai_fasttok.engines.rules import STAGES, Rule
-from fastai_fasttok.engines.words import splitters, subwords
+from fastai_fasttok.engines.words import spacy_edits, splitters, subwords
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, warn
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
@@ -37,8 +37,7 @@ class Settings(NamedTuple):
     # For each list that began as a copy of one of fastai 1's defaults: that default, and its items
     # when last seen. Stock fastai uses the default itself, and so sees edits to it.
     followed: Mapping[str, tuple[list[Any], list[Any]]] = {}
-    # The spaCy tokenizer that the user passed, and its rules and patterns when they were read.
-    spacy: tuple[Any, list[Any]] | None = None
+    spacy: spacy_edits.Watch | None = None
 
     @classmethod
     def of(cls, pipeline: EncodingPipeline, tok_func: Any = None) -> Settings:
@@ -63,10 +62,11 @@ class Settings(NamedTuple):
                     own[:] = default
                 seen[:] = default
         values = snapshot({name: getattr(tokenizer, name) for name in NAMES})
-        is_spacy_changed = self.spacy and _spacy_state(self.spacy[0]) != self.spacy[1]
+        is_spacy_changed = self.spacy and self.spacy.has_changed()
         if values == self.values and not is_spacy_changed:
             return self
         changed = {name for name in NAMES if [values[name]] != [self.values[name]]}
+        watched = None if "tok_func" in changed else self.spacy
         changed |= {"tok_func"} if is_spacy_changed else set()
         old = self.pipeline
         resources = {n: values[n] if n in changed else getattr(old, n) for n in _RESOURCES}
@@ -80,9 +80,11 @@ class Settings(NamedTuple):
         given["special_cases"] = () if given["special_cases"] is None else given["special_cases"]
         if is_same_splitter := changed.isdisjoint({"tok_func", "lang"}):
             given["tok_func"] = old.engine.splitter
+        elif watched:
+            given["tok_func"] = watched.tok_func
         parts = {s: [self.values[s][i] for i in span] for s, span in old.fastai_rules.items()}
         pipeline = _build(given, old.fastai, old.has_all_rules, keep_class(), parts)
-        spacy = self.spacy if is_same_splitter else _watched(values["tok_func"])
+        spacy = self.spacy if is_same_splitter else _watched(given["tok_func"], pipeline)
         return Settings(pipeline, values, self.followed, spacy)
 
 
@@ -119,7 +121,8 @@ def first_settings(
                 attributes[name] = rules.defaults(version, name)
                 if stock and version == 1:
                     followed[name] = getattr(stock.defaults, default), list(attributes[name])
-    return Settings(pipeline, snapshot(dict(attributes)), followed, _watched(tok_func)), attributes
+    spacy = _watched(tok_func, pipeline)
+    return Settings(pipeline, snapshot(dict(attributes)), followed, spacy), attributes
 
 
 def _build(
@@ -162,18 +165,8 @@ def _changed_model(
     return pipeline.with_recipe(recipe)
 
 
-def _watched(tok_func: Any) -> tuple[Any, list[Any]] | None:
-    if not splitters.is_spacy(tok_func):
-        return None
-    return tok_func, [dict(each) if type(each) is dict else each for each in _spacy_state(tok_func)]
-
-
-def _spacy_state(tok_func: Any) -> list[Any]:
-    tokenizer = getattr(tok_func, "tokenizer", tok_func)
-    return [
-        tokenizer,
-        *(getattr(tokenizer, n, None) for n in ("rules", *splitters.PATTERN_METHODS)),
-    ]
+def _watched(tok_func: Any, pipeline: EncodingPipeline) -> spacy_edits.Watch | None:
+    return spacy_edits.watch(tok_func, pipeline.engine.splitter, pipeline.fastai)
 
 
 def _checked_resources(values: Mapping[str, Any]) -> dict[str, Any]:

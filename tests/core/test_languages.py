@@ -1,8 +1,10 @@
 """A language's rules are the installed spaCy's, whether read from it or from the cache folder."""
 
+import copy
 import json
 import os
 import pkgutil
+import re
 import shutil
 import subprocess
 import sys
@@ -67,6 +69,42 @@ def test_a_changed_spacy_is_followed_and_never_stored(fresh_process):
     assert fresh_process(change) == (WITHOUT_INFIXES, "spaCy")
     assert fresh_process() == (USUAL, "child")
     assert fresh_process(change) == (WITHOUT_INFIXES, "spaCy")
+
+
+def test_defaults_are_followed_if_spacy_is_imported_after_the_tokenizer_is_made():
+    program = f"""
+from fastai_fasttok import FastTokenizer
+tokenizer = FastTokenizer()
+assert tokenizer.process_text({TEXT!r}) == {USUAL}
+from spacy.lang.en import English
+English.Defaults.infixes = []
+assert tokenizer.process_text({TEXT!r}) == {WITHOUT_INFIXES}
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda defaults: defaults.infixes.clear(),
+        lambda defaults: setattr(defaults, "suffixes", [*defaults.suffixes, "ne"]),
+        lambda defaults: defaults.tokenizer_exceptions.pop("isn't"),
+        lambda defaults: setattr(defaults, "token_match", re.compile(r"\w+-\w+").match),
+    ],
+)
+def test_an_edit_to_defaults_before_a_call_is_followed_as_in_stock(edit, monkeypatch):
+    defaults = spacy.blank("en").Defaults
+    monkeypatch.setattr(defaults, "infixes", list(defaults.infixes))
+    for name in ("suffixes", "tokenizer_exceptions", "token_match"):
+        monkeypatch.setattr(defaults, name, copy.copy(getattr(defaults, name)))
+    v1, v2 = FastTokenizer(), FastTokenizer(fastai=2)
+    assert v1.process_text(TEXT) == USUAL
+    edit(defaults)
+    assert v1.process_text(TEXT) == [token.text for token in spacy.blank("en")(TEXT)] != USUAL
+    # fastai 2 makes its spaCy tokenizer only once.
+    assert v2.process_text(TEXT) == ["xxbos", *USUAL]
+    monkeypatch.undo()
+    assert v1.process_text(TEXT) == USUAL
 
 
 def test_a_language_with_its_own_segmenter_runs_in_spacy(fresh_process):

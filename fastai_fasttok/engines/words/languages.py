@@ -10,7 +10,7 @@ import zlib
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 import platformdirs
@@ -89,7 +89,7 @@ def _cache_file(lang: str) -> Path | None:
 def blank(lang: str) -> Any:
     import spacy
 
-    language = _class_of(lang)
+    language = class_of(lang)
     try:
         return spacy.blank(language.lang)
     except ImportError as error:
@@ -98,46 +98,35 @@ def blank(lang: str) -> Any:
         ) from error
 
 
-def usual_rules(lang: str) -> Any:
-    """The arguments of the language's `Tokenizer`, or None unless spaCy's usual factory makes it.
-
-    Making a `Language`, loading its exceptions and compiling its patterns would be most of the time
-    that making a `FastTokenizer` takes. So spaCy's factory is run without those steps.
-    """
-    import spacy
-
-    language = _class_of(lang)
-    if not _has_usual_tokenizer(language):
-        return None
-    util = SimpleNamespace(**vars(spacy.util))
-    for name in _COMPILERS:
-        setattr(util, name, _with_globals(getattr(util, name), re=SimpleNamespace(compile=Source)))
-    make = _with_globals(spacy.language.create_tokenizer, util=util, Tokenizer=_arguments)
-    return make()(SimpleNamespace(Defaults=language.Defaults, vocab=None))
-
-
 class Source(NamedTuple):
-    """Stands for a compiled pattern, and for the methods that spaCy takes from one."""
+    """A pattern that hasn't been compiled."""
 
     pattern: str
     flags: int = re.UNICODE
 
-    @property
-    def search(self) -> "Source":
-        return self
 
-    @property
-    def finditer(self) -> "Source":
-        return self
+def usual_rules(lang: str) -> Any:
+    """The attributes of the language's `Tokenizer`, or None unless spaCy's usual factory makes it.
 
+    Making a `Language`, loading its exceptions and compiling its patterns would be most of the time
+    that making a `FastTokenizer` takes.
+    """
+    if not _has_usual_tokenizer(language := class_of(lang)):
+        return None
 
-def _arguments(vocab: None, **arguments: Any) -> Any:
-    return SimpleNamespace(**arguments)
+    def any_of(options: Any, form: str) -> Source | None:
+        return (
+            Source("|".join(form % each for each in options if each.strip())) if options else None
+        )
 
-
-def _with_globals(function: Any, **changes: Any) -> Any:
-    names = {**function.__globals__, **changes}
-    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    return SimpleNamespace(
+        rules=language.Defaults.tokenizer_exceptions,
+        prefix_search=any_of(language.Defaults.prefixes, "^%s"),
+        suffix_search=any_of(language.Defaults.suffixes, "%s$"),
+        infix_finditer=any_of(language.Defaults.infixes, "%s"),
+        token_match=language.Defaults.token_match,
+        url_match=language.Defaults.url_match,
+    )
 
 
 def _has_usual_tokenizer(language: Any) -> bool:
@@ -146,20 +135,17 @@ def _has_usual_tokenizer(language: Any) -> bool:
     if not hasattr(language, "default_config"):  # spaCy 2
         return False
     settings, own_classes = language.default_config["nlp"], language.__mro__[:-2]
+    compilers = (getattr(spacy.util, name) for name in _COMPILERS)
     return bool(
         settings["tokenizer"] == {"@tokenizers": _USUAL_TOKENIZER}
-        and all(_is_from(spacy.util, name) for name in _COMPILERS)
+        and all(getattr(f, "__globals__", None) is vars(spacy.util) for f in compilers)
         and not any(map(settings.get, _HOOKS))
         and not any({"__init__", "from_config"} & set(vars(kind)) for kind in own_classes)
         and spacy.registry.get("tokenizers", _USUAL_TOKENIZER) is spacy.language.create_tokenizer
     )
 
 
-def _is_from(module: Any, name: str) -> bool:
-    return getattr(getattr(module, name), "__globals__", None) is vars(module)
-
-
-def _class_of(lang: str) -> Any:
+def class_of(lang: str) -> Any:
     import spacy
 
     try:
