@@ -29,14 +29,11 @@ nav:
       - Differences from fastai: reference/differences.md
       - fastai 2: reference/fastai-v2.md
       - fastai 1: reference/fastai-v1.md
-      - FastTokenizer's settings: reference/tokenizer.md
+      - FastTokenizer: reference/tokenizer.md
       - Hugging Face tokenizers: reference/hugging-face.md
       - HFModel: reference/hf-model.md
-      - Padded arrays: reference/padded-arrays.md
-      - Vocabularies: reference/vocabularies.md
       - Input files: reference/input-files.md
       - Stored corpora and the cache: reference/stored-corpora.md
-      - CuBERT's tokenizer: reference/cubert.md
   - How it works:
       - How it works: how-it-works.md
       - Benchmarks: benchmarks.md

@@ -88,31 +88,27 @@ def methods_of(module, node):
 
 
 def signature(module, name, function):
-    def parameter(argument, default=None, stars=""):
-        kind = annotation(argument.annotation)
-        text = stars + argument.arg + (f": {kind}" if kind else "")
+    """The call with its defaults. Annotations are left out, since many name internal types."""
+
+    def parameter(argument, default):
         if isinstance(default, ast.Name):  # a constant, whose name would tell the reader nothing
             default = getattr(find(module, default.id)[1], "value", default)
-        return text + ((" = " if kind else "=") + ast.unparse(default) if default else "")
+        return f"{argument.arg}={ast.unparse(default)}" if default else argument.arg
 
     given = function.args
     defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
     parts = [p for p in map(parameter, given.args, defaults) if p not in ("self", "cls")]
     if given.vararg or given.kwonlyargs:
-        parts.append(parameter(given.vararg, stars="*") if given.vararg else "*")
+        parts.append(f"*{given.vararg.arg}" if given.vararg else "*")
     parts += map(parameter, given.kwonlyargs, given.kw_defaults)
-    parts += [parameter(given.kwarg, stars="**")] if given.kwarg else []
-    returns = annotation(function.returns)
-    end = f" -> {returns}" if returns not in ("", "None") else ""
-    line = f"{name}({', '.join(parts)}){end}"
-    if len(line) > WIDTH:
-        line = "".join([f"{name}(\n", *(f"    {part},\n" for part in parts), f"){end}"])
-    return f"```py\n{line}\n```"
-
-
-def annotation(node):
-    text = ast.unparse(node).strip("'") if node else ""
-    return "" if text == "Any" else text
+    parts += [f"**{given.kwarg.arg}"] if given.kwarg else []
+    lines = [f"{name}("]
+    for part in parts:
+        if len(lines[-1] + part) > WIDTH:
+            lines.append("    ")
+        lines[-1] += f"{part}, "
+    call = "\n".join(map(str.rstrip, lines)).removesuffix(",")
+    return f"```py\n{call})\n```"
 
 
 def description(node):
@@ -195,6 +191,7 @@ def command_section():
     parser = cli.command.make_parser()
     yield "`python -m fastai_fasttok` runs the same command. `--version` prints the version."
     [commands] = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    listed = set()
     for name, command in commands.choices.items():
         yield f"### `fasttok {name}`"
         yield f"```\n{command.usage % {'prog': f'fasttok {name}'}}\n```"
@@ -202,8 +199,12 @@ def command_section():
         yield text.strip()
         if examples:
             yield f"```\n{textwrap.dedent(examples).strip()}\n```"
-        rows = (option_row(action) for action in command._actions if action.dest != "help")
-        yield "\n".join(["| option | meaning |", "| --- | --- |", *rows])
+        rows = [option_row(action) for action in command._actions if action.dest != "help"]
+        if shared := [row.split("`")[1].split()[0].rstrip(",") for row in rows if row in listed]:
+            yield f"It takes `{'`, `'.join(shared)}` as above, and also:"
+        new_rows = [row for row in rows if row not in listed]
+        listed.update(rows)
+        yield "\n".join(["| option | meaning |", "| --- | --- |", *new_rows])
 
 
 def option_row(action):
