@@ -4,22 +4,17 @@ The decision depends only on the input, so a cluster and a rerun make the same s
 """
 
 import contextlib
-import pickle
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import xxhash
 
 from fastai_fasttok.errors import FastTokError, warn
-from fastai_fasttok.files.readers.common import InputPart, RowBlock
+from fastai_fasttok.files.readers.common import InputOptions, InputPart, RowBlock, group_by_size
 from fastai_fasttok.store.fingerprint import result_key
 from fastai_fasttok.texts import Markers, Texts, check_column
-
-# Consecutive parts that are read together.
-PartGroup = list[InputPart]
 
 
 class FlaggedRows(dict[str, tuple[int, int, str]]):
@@ -27,6 +22,14 @@ class FlaggedRows(dict[str, tuple[int, int, str]]):
 
     The place is a row's index, and the location that it is counted from.
     """
+
+    @classmethod
+    def total(cls, consecutive: Iterable["FlaggedRows"]) -> "FlaggedRows":
+        flagged = cls()
+        for each in consecutive:
+            for kind, rows in each.items():
+                flagged.add(kind, *rows)
+        return flagged
 
     def add(self, kind: str, total: int, first: int, location: str) -> None:
         if total:
@@ -51,7 +54,7 @@ class ShardInput:
     """The checked blocks whose rows make one shard."""
 
     def __init__(
-        self, blocks: list[RowBlock], keep: tuple[str, ...], markers: Markers, recipe_key: str
+        self, blocks: list[RowBlock], keep: tuple[str, ...], markers: Markers, earlier_key: str
     ) -> None:
         self.blocks = blocks
         columns = zip(*(block.texts for block in blocks), strict=True)
@@ -60,11 +63,8 @@ class ShardInput:
         kept = (KeptColumns(b.location, pa.table(b.labels, list(keep)), b.untyped) for b in blocks)
         runs = groupby(kept, attrgetter("untyped", "table.schema"))
         self.labels = [_joined_labels(list(run)) for _, run in runs]
-        labels_key = xxhash.xxh3_128()
-        for labels in self.labels:
-            labels_key.update(pickle.dumps(labels.table))
-        # The key changes whenever the rows or the tokenizer change.
-        self.key = result_key(recipe_key + labels_key.hexdigest(), self.texts)
+        # The key changes with the tokenizer, with these texts, and with the run's earlier texts.
+        self.key = result_key(earlier_key, self.texts)
 
     def place_of(self, row: int) -> tuple[int, str]:
         """The row's index in its block, and that block's location."""
@@ -75,9 +75,9 @@ class ShardInput:
         return row, block.location
 
 
-def group_parts(parts: list[InputPart], block_bytes: int) -> list[PartGroup]:
+def group_parts(parts: list[InputPart], block_bytes: int) -> list[list[InputPart]]:
     """Group consecutive parts that fit in one shard together. A larger part stays alone."""
-    groups: list[PartGroup] = []
+    groups: list[list[InputPart]] = []
     room = -1
     for part in parts:
         if part.size > room:
@@ -86,6 +86,23 @@ def group_parts(parts: list[InputPart], block_bytes: int) -> list[PartGroup]:
         groups[-1].append(part)
         room -= part.size
     return groups
+
+
+def shard_inputs(
+    groups: list[list[InputPart]],
+    options: InputOptions,
+    markers: Markers,
+    key: str,
+    flagged: FlaggedRows,
+) -> Iterator[ShardInput]:
+    """The input of each shard of a run. `key` is the tokenizer's."""
+    for group in groups:
+        blocks = checked_blocks(group, flagged)
+        # Blocks with no rows count too, as they do when a file is cut into a cluster's parts.
+        for run in group_by_size(blocks, attrgetter("size"), options.block_bytes):
+            if filled := [block for block in run if len(block.texts[0])]:
+                yield (source := ShardInput(filled, options.keep, markers, key))
+                key = source.key
 
 
 def checked_blocks(parts: Iterable[InputPart], flagged: FlaggedRows) -> Iterator[RowBlock]:

@@ -12,25 +12,22 @@ from fastai_fasttok.checks import installed_fastai
 from fastai_fasttok.core import progress
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.core.processes import has_cluster, run_tasks
-from fastai_fasttok.core.stored_corpus import load_corpus
+from fastai_fasttok.core.processes import has_cluster, run_tasks, worker_engine
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, within_fastai_2
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.errors import InputError, WorkerError, warn
-from fastai_fasttok.files import finishing, overlap, unfinished_shards
-from fastai_fasttok.files.readers.common import InputOptions
+from fastai_fasttok.files.finishing import finish
+from fastai_fasttok.files.readers.common import InputOptions, InputPart
 from fastai_fasttok.files.readers.formats import find_files, find_parts
-from fastai_fasttok.files.shard_inputs import FlaggedRows, PartGroup, group_parts
-from fastai_fasttok.files.unfinished_shards import IngestJob, UnfinishedShard
+from fastai_fasttok.files.runs import IngestJob, Run, RunWriter
+from fastai_fasttok.files.shard_inputs import FlaggedRows, group_parts
 from fastai_fasttok.store import folder
-from fastai_fasttok.store.arrow_files import Entry
 from fastai_fasttok.store.files import absolute
 from fastai_fasttok.store.fingerprint import NoFingerprint, recipe_key
 from fastai_fasttok.store.tables import require_free_names
 from fastai_fasttok.texts import warn_of_missing
 
 PathLike = str | os.PathLike[str]
-_WORK_DIR = "shards"
 
 
 def encode_files(
@@ -113,27 +110,24 @@ def encode_files(
     pipeline = _pipeline_for(tokenizer, fastai, include_bos)
     markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
     has_names = header_line != 0 and any(each.format not in ("text", "lines") for each in files)
-    names, flagged = options.text if has_names else (None,) * len(options.text), FlaggedRows()
-    with folder.writing(output) as unfinished_dir:
-        is_rerun = any(unfinished_dir.iterdir())
-        key = _key_of(pipeline, is_rerun)
-        job = IngestJob(output, unfinished_dir / _WORK_DIR, key, markers, options, is_rerun)
-        job.work_dir.mkdir(exist_ok=True)
-        write = _write_on_cluster if has_cluster() else _write_locally
-        known = [part.rows for part in parts if part.rows is not None]
-        with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
-            groups = group_parts(parts, options.block_bytes)
-            unfinished, shards, vocabulary = write(job, groups, pipeline, flagged)
+    names = options.text if has_names else (None,) * len(options.text)
+    with folder.writing(output) as work_dir:
+        key = _key_of(pipeline, is_rerun=any(work_dir.iterdir()))
+        job = IngestJob(output, work_dir, key, markers, options)
+        runs = _write_runs(job, parts, pipeline)
+        flagged = FlaggedRows.total(run.flagged for run in runs)
         flagged.report_skipped()
-        is_blank = not any(shard.has_text for shard in unfinished)
-        if not unfinished or (is_blank and (output / folder.MANIFEST).exists()):
+        has_text = [shard.has_text for run in runs for shard in run.shards]
+        if not has_text or (not any(has_text) and (output / folder.MANIFEST).exists()):
             first = files[0].root / files[0].names[0]
             raise InputError(
                 f"The input has no text, so nothing is stored in {output}. Check {first}."
             )
-        folder.commit(output, job.work_dir, shards, vocabulary, pipeline.recipe, markers, names)
+        run_all = _on_cluster if has_cluster() else starmap
+        shards, vocabulary = finish(job, runs, bool(pipeline.vocabulary), run_all)
+        folder.commit(output, shards, vocabulary, pipeline.recipe, markers, names)
     _warn_of_flagged_rows(flagged, pipeline.engine)
-    return load_corpus(output)
+    return TokenizedCorpus.load(output)
 
 
 def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) -> EncodingPipeline:
@@ -171,33 +165,27 @@ def _key_of(pipeline: EncodingPipeline, is_rerun: bool) -> str:
         return uuid.uuid4().hex
 
 
-def _write_locally(
-    job: IngestJob, groups: list[PartGroup], pipeline: EncodingPipeline, flagged: FlaggedRows
-) -> tuple[list[UnfinishedShard], list[Entry], Entry]:
-    """Returns the unfinished shards, the final shards and the vocabulary file."""
+def _write_runs(job: IngestJob, parts: list[InputPart], pipeline: EncodingPipeline) -> list[Run]:
+    groups = group_parts(parts, job.options.block_bytes)
+    known = [part.rows for part in parts if part.rows is not None]
+    with progress.progress_bar(sum(known) if len(known) == len(parts) else None):
+        if not has_cluster():
+            return [RunWriter(job, pipeline).write(groups)]
+        runs, recipe = [], pickle.dumps(pipeline.recipe.to_state())
+        for run in _on_cluster(_write_in_worker, [(job, group, recipe) for group in groups]):
+            runs.append(run)
+            progress.advance(sum(shard.entry["rows"] for shard in run.shards))
+        return runs
 
-    def run(function: Callable[..., Entry], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Entry]:
-        return pool.map(lambda task: function(*task), tasks) if pool else starmap(function, tasks)
 
-    with overlap.io_threads(pipeline.cores) as pool:
-        unfinished, vocabulary = unfinished_shards.encode_locally(
-            job, groups, pipeline, flagged, pool
+def _write_in_worker(job: IngestJob, group: list[InputPart], pickled_recipe: bytes) -> Run:
+    if not job.work_dir.is_dir():
+        raise InputError(
+            f"A worker can't see {job.output}. The input and the output must be on a "
+            "file system that all workers share, under the same paths."
         )
-        return unfinished, finishing.finish_local_shards(job, unfinished, run), vocabulary
-
-
-def _write_on_cluster(
-    job: IngestJob, groups: list[PartGroup], pipeline: EncodingPipeline, flagged: FlaggedRows
-) -> tuple[list[UnfinishedShard], list[Entry], Entry]:
-    unfinished, recipe = [], pickle.dumps(pipeline.recipe.to_state())
-    tasks = [(job, group, recipe) for group in groups]
-    for shards, found in _on_cluster(unfinished_shards.encode_in_worker, tasks):
-        unfinished += shards
-        for kind, rows in found.items():
-            flagged.add(kind, *rows)
-        progress.advance(sum(shard.entry["rows"] for shard in shards))
-    files = finishing.finish_cluster_shards(job, unfinished, pipeline.vocabulary, _on_cluster)
-    return unfinished, *files
+    pipeline = EncodingPipeline(*worker_engine(pickled_recipe), n_cpus=1)
+    return RunWriter(job, pipeline).write([group])
 
 
 def _on_cluster(function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:

@@ -48,12 +48,10 @@ def write_shard(folder: Path, number: int, ids: Ids, offsets: Offsets, columns: 
     return {**entry, "rows": len(rows), "tokens": len(ids)}
 
 
-def write_vocabulary(folder: Path, tokens: Any, counts: NDArray[np.int64]) -> Entry:
-    """Write the vocabulary file. `tokens` is the result of `token_bytes`."""
-    try:
+def write_vocabulary(folder: Path, itos: Sequence[str], counts: NDArray[np.int64]) -> Entry:
+    tokens = token_bytes(itos)
+    with contextlib.suppress(pa.ArrowInvalid):  # a lone surrogate, which Arrow's strings can't hold
         tokens = tokens.cast(pa.large_string())
-    except pa.ArrowInvalid:  # a lone surrogate, which Arrow's strings can't hold
-        tokens = tokens.cast(pa.large_binary())
     columns = {"token": tokens, "count": as_arrow(counts, np.int64)}
     return write_columns(folder, "vocabulary", columns)
 
@@ -74,14 +72,8 @@ def token_bytes(itos: Any) -> Any:
         return pa.array([t.encode("utf-8", "surrogatepass") for t in itos], pa.large_binary())
 
 
-def strings_of(tokens: Any) -> list[str]:
-    """The reverse of `token_bytes`."""
-    encoded = tokens.cast(pa.large_binary()).to_pylist()
-    return [token.decode("utf-8", "surrogatepass") for token in encoded]
-
-
-def write_columns(folder: Path, stem: str, arrays: dict[str, Any], metadata: Any = None) -> Entry:
-    batch = pa.RecordBatch.from_pydict(arrays, metadata=metadata)
+def write_columns(folder: Path, stem: str, arrays: dict[str, Any]) -> Entry:
+    batch = pa.RecordBatch.from_pydict(arrays)
     with scratch_file(folder) as scratch:
         write_batch(scratch, batch)
         size, start, stop = _locate_ids(scratch)
@@ -193,7 +185,8 @@ class VocabularyFile(ArrowFile):
         """The tokens, left as bytes if possible, since making millions of strings is slow."""
         tokens = self.batch["token"]
         if not compiled.is_built() or len(tokens) == 0:
-            return strings_of(tokens)
+            encoded = tokens.cast(pa.large_binary()).to_pylist()
+            return [token.decode("utf-8", "surrogatepass") for token in encoded]
         from fastai_fasttok.native.tokens import PackedTokens
 
         tokens.validate(full=True)

@@ -35,18 +35,16 @@ _SILENT_WAIT_SECONDS = 5
 _DATA_FILE = re.compile(r"(shard-\d+|vocabulary)-[0-9a-f]{16}\.arrow")
 
 
-def write_json(
-    path: Path, content: dict[str, Any], scratch_folder: Path, version: int = FORMAT_VERSION
-) -> None:
-    content = {"format": FORMAT, "version": version, **content}
-    with files.scratch_file(scratch_folder) as scratch:
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    content = {"format": FORMAT, "version": FORMAT_VERSION, **content}
+    with files.scratch_file(path.parent) as scratch:
         text = json.dumps({**content, "checksum": _checksum(content)})
         scratch.write_bytes(f"{text}\n".encode())
         files.flush(scratch)
         files.replace(scratch, path)
 
 
-def read_json(path: Path, newest_version: int = FORMAT_VERSION) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     """Read and check a file that `write_json` wrote. The result includes its "checksum"."""
     damaged = FormatError(f"{path} is damaged. Restore it from a copy, or store the corpus again.")
     try:
@@ -56,7 +54,7 @@ def read_json(path: Path, newest_version: int = FORMAT_VERSION) -> dict[str, Any
         raise damaged from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise FormatError(f"{path} is damaged, or was not written by fastai_fasttok.")
-    require_version(str(path), content.get("version"), newest_version)
+    require_version(str(path), content.get("version"), FORMAT_VERSION)
     if content.get("checksum") != _checksum({k: content[k] for k in content if k != "checksum"}):
         raise damaged
     return content
@@ -166,7 +164,6 @@ def is_corpus(folder: Path) -> bool:
 
 def commit(
     folder: Path,
-    written: Path,
     shards: list[dict[str, Any]],
     vocabulary: dict[str, Any],
     recipe: Recipe | None,
@@ -174,7 +171,7 @@ def commit(
     text_columns: Sequence[str | None] | None = None,
     origin: Origin | None = None,
 ) -> None:
-    """Make the files in `written` the corpus of `folder`. Call it inside `writing(folder)`.
+    """Make these unfinished files the corpus of `folder`. Call it inside `writing(folder)`.
 
     `text_columns` is for rows that have just been tokenized, and `origin` for an existing corpus.
     """
@@ -193,16 +190,17 @@ def commit(
         "origin": origin.to_state(),
     }
     # Write the manifest before moving any file, so that a rerun finds them if the disk fills up.
-    write_json(written / MANIFEST, manifest, written)
+    written = folder / UNFINISHED
+    write_json(written / MANIFEST, manifest)
     names = {old: files.add_data_file(written / old, folder / old) for old in _files_of(manifest)}
     if any(old != new for old, new in names.items()):
         manifest["shards"] = [{**shard, "file": names[shard["file"]]} for shard in shards]
         manifest["vocabulary"] = {**vocabulary, "file": names[vocabulary["file"]]}
-        write_json(written / MANIFEST, manifest, written)
+        write_json(written / MANIFEST, manifest)
     _sync(folder)
     files.replace(written / MANIFEST, folder / MANIFEST)
     _sync(folder)
-    files.delete(folder / UNFINISHED)
+    files.delete(written)
 
 
 def _files_of(manifest: dict[str, Any]) -> set[str]:

@@ -33,9 +33,8 @@ def write_corpus(
                 labels = None if columns is None else columns.slice(row, len(offsets) - 1)
                 shards.append(arrow_files.write_shard(unfinished, number, ids, offsets, labels))
                 row += len(offsets) - 1
-            tokens = arrow_files.token_bytes(itos)
-            vocabulary = arrow_files.write_vocabulary(unfinished, tokens, counts)
-            folder.commit(path, unfinished, shards, vocabulary, recipe, markers, origin=origin)
+            vocabulary = arrow_files.write_vocabulary(unfinished, itos, counts)
+            folder.commit(path, shards, vocabulary, recipe, markers, origin=origin)
         finally:
             # Nothing here is worth resuming from, and the disk may be full.
             files.delete(unfinished)

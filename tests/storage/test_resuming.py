@@ -76,13 +76,19 @@ def test_a_rerun_resumes_after_the_input_is_mended(tmp_path):
     assert len(redone) < 60
 
 
-@pytest.mark.parametrize("column", [0, 1])
-def test_a_rerun_redoes_the_block_of_an_edited_text_or_label(tmp_path, column):
+def test_a_rerun_goes_on_from_the_block_of_an_edited_text(tmp_path):
     stalled = Stalled(tmp_path)
-    stalled.rows[1][column] = TEXTS[0].lower() if column == 0 else 1
+    stalled.rows[150][0] = edited = TEXTS[149].lower()
     redone = stalled.resume()
-    assert redone[:5] == [row[0] for row in stalled.rows[1:6]]
-    assert len(redone) < 130
+    assert edited in redone[:40]
+    assert redone == [*(text for text, _ in stalled.rows), "last"][-len(redone) :]
+
+
+def test_a_rerun_stores_an_edited_label_without_tokenizing_again(tmp_path):
+    stalled = Stalled(tmp_path)
+    stalled.rows[1][1] = 1
+    assert len(stalled.resume()) < 60
+    assert TokenizedCorpus.load(stalled.output).columns["label"].to_pylist() == [1] + [0] * 300
 
 
 def test_a_rerun_with_another_tokenizer_starts_again(tmp_path):
@@ -107,7 +113,7 @@ def test_a_rerun_that_cannot_trust_the_rules_says_so(tmp_path):
 @pytest.mark.parametrize("pattern", ["shard-*", "tokens-*", "*.json"])
 def test_a_rerun_redoes_damaged_work(tmp_path, pattern):
     stalled = Stalled(tmp_path)
-    for path in stalled.output.glob(f".fasttok-unfinished/shards/{pattern}"):
+    for path in stalled.output.glob(f".fasttok-unfinished/{pattern}"):
         flip_byte(path, 100)
     assert len(stalled.resume()) == 301
 
@@ -138,20 +144,33 @@ def test_failures_and_edits_in_any_order(tmp_path_factory, tokenizer, runs):
     resume(write_files(parent, files), parent / "out", tokenizer, block_bytes=700)
 
 
-def test_one_process_and_a_cluster_resume_each_others_work(tmp_path):
-    cluster = {"backend": "threading", "n_jobs": 2}
-    with joblib.parallel_config(**cluster):
-        stall(tmp_path, FILES, 29, splitter())
-    assert len(resume(write_files(tmp_path, FILES), tmp_path / "out", splitter())) < 150
-    expected = contents(tmp_path / "out")
-    stall(tmp_path, FILES, 29, splitter())
-    with joblib.parallel_config(**cluster):
-        assert len(resume(write_files(tmp_path, FILES), tmp_path / "out", splitter())) <= 60
-    assert contents(tmp_path / "out") == expected
+def test_a_cluster_resumes_its_work(tmp_path):
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        # Fail only when all the workers are done, whatever their order.
+        for number, label in enumerate([[1], 1]):
+            (tmp_path / f"{number}.jsonl").write_text(json.dumps({"text": "a", "label": label}))
+        inputs = [write_files(tmp_path, FILES), tmp_path / "0.jsonl", tmp_path / "1.jsonl"]
+        with pytest.raises(InputError, match="several types"):
+            encode_files(inputs, tmp_path / "out", splitter(), **SETTINGS)
+        redone = resume(inputs[0], tmp_path / "out", splitter())
+    assert len(redone) <= 60
+
+
+@pytest.mark.parametrize("jobs", [(1, 2), (2, 1)])
+def test_a_rerun_may_move_between_one_process_and_a_cluster(tmp_path, jobs):
+    with joblib.parallel_config(backend="loky", n_jobs=jobs[0]):
+        encode_files(write_files(tmp_path, FILES), tmp_path / "whole", splitter(), **SETTINGS)
+        (tmp_path / "in" / "30.csv").write_text("text,label\na,b,c\n")
+        with pytest.raises(InputError, match=r"30\.csv"):
+            encode_files(tmp_path / "in", tmp_path / "out", splitter(), **SETTINGS)
+    (tmp_path / "in" / "30.csv").unlink()
+    with joblib.parallel_config(backend="loky", n_jobs=jobs[1]):
+        encode_files(tmp_path / "in", tmp_path / "out", splitter(), **SETTINGS)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
 def test_a_run_that_was_killed_while_it_moved_its_shards(tmp_path):
     stall(tmp_path, FILES, 29, splitter())
-    for path in (tmp_path / "out" / ".fasttok-unfinished").glob("shards/shard-00000[12]-*"):
+    for path in (tmp_path / "out" / ".fasttok-unfinished").glob("shard-00000[12]-*"):
         path.rename(tmp_path / "out" / path.name)
     assert len(resume(write_files(tmp_path, FILES), tmp_path / "out", splitter())) <= 60
