@@ -11,7 +11,7 @@ import pandas
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.v2.row_order import Indices
-from fastai_fasttok.v2.rows import token_rows
+from fastai_fasttok.v2.rows import TokenRow, token_rows
 
 _COPIES_ON_WRITE = int(pandas.__version__.partition(".")[0]) >= 3
 _NUMBERS = "iufc"
@@ -94,28 +94,17 @@ class FrameView:
                 return [self.frame.iloc[row][name] for row in rows]
         return cells_at(column, rows)
 
-    def share_cells(self) -> None:
-        """Make every view use the same cells of tokens for these rows, as pandas's subsets do."""
-        if self.corpus is None:
-            return
-        if "shared" not in self._memo:
-            size = len(self.corpus)
-            self._memo["shared"] = np.empty(size, object), np.zeros(size, bool)
-        (cells, is_shared), rows = self._memo["shared"], self.frame_rows()
-        rows = rows[~is_shared[rows]]
-        cells[rows], is_shared[rows] = token_rows(self.corpus, rows), True
-
     @property
-    def has_shared_cells(self) -> bool:
-        """Whether any row has a shared cell, whose tokens the user may have edited."""
-        return "shared" in self._memo and self._memo["shared"][1][self.frame_rows()].any()
+    def has_edited_cells(self) -> bool:
+        return any(map(TokenRow.is_edited, self._memo.get("cells", {}).values()))
 
     def _token_cells(self) -> Any:
+        """A row has the same cell in every view, as in pandas's subsets, since it may be edited."""
         assert self.corpus is not None
-        if not self.has_shared_cells:
-            return token_rows(self.corpus, self.rows)
-        self.share_cells()
-        return self._memo["shared"][0][self.frame_rows()]
+        cells, rows = self._memo.setdefault("cells", {}), self.frame_rows().tolist()
+        new = [row for row in rows if row not in cells]
+        cells.update(zip(new, token_rows(self.corpus, new), strict=True))
+        return np.fromiter(map(cells.__getitem__, rows), object, len(rows))
 
     def lazy_rows(self) -> list[Any]:
         """`table().iloc[i]` for each `i`."""

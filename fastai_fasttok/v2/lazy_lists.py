@@ -1,8 +1,7 @@
 """A `TfmdLists` that holds only indices into one DataFrame, until its `items` are needed.
 
 fastai copies a frame's rows for each split and for each transform's set-up, and each row needs a
-cell for its tokens. That takes longer than tokenizing, and the fast path needs none of it. Users
-must read `items` before they can edit them, and from then on all subsets share the same cells.
+cell for its tokens. That takes longer than tokenizing, and the fast path needs none of it.
 """
 
 from collections.abc import Iterator
@@ -46,7 +45,6 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
 
     @property
     def items(self) -> Any:
-        self.view.share_cells()
         self.items = items = self.view.table()
         return items
 
@@ -60,9 +58,8 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         return len(self.view)
 
     def __getitem__(self, idx: Any) -> Any:
-        # fastai reads the first row several times, to learn its types.
-        if type(idx) is int and idx == 0 and not overridden(TfmdLists, "__getitem__"):
-            return self._after_item(self.view.at(np.array([0])).table().iloc[0])
+        if isinstance(idx, int | np.integer) and not overridden(TfmdLists, "__getitem__"):
+            return self._after_item(self.view.at(np.array([idx])).lazy_rows()[0])
         if isinstance(idx, str):  # fastai tries a missing attribute's name as an index
             raise TypeError(f"Rows are chosen by their numbers, not by {idx!r}.")
         return TfmdLists.__getitem__(self, idx)
@@ -70,8 +67,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         # A transform's set-up, such as finding the classes, goes through every row.
         view = self.view
-        # A step may edit a cell's tokens, which needs real cells that keep the edit.
-        if view.corpus is not None or overridden(self, "__getitem__", "_after_item"):
+        if overridden(self, "__getitem__", "_after_item"):
             yield from TfmdLists.__iter__(self)
             return
         for start in range(0, len(view), _ROWS_AT_ONCE):

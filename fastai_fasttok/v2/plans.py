@@ -109,15 +109,12 @@ class Element:
         if isinstance(self._items, FrameView) and self.called:
             self._names = columns_in(self._items, self.called[0])
             self._getter = self.called.pop(0) if self._names else None
-        if self.called and is_lazy(lists) and lists.view.corpus is not None:
-            # The user's step may edit a cell's tokens, so make real cells that keep the edit.
-            self._items = FrameView(lists.items)
 
     def _corpus_rows(self, size: int) -> tuple[TokenizedCorpus, Indices] | None:
         view = self._items
         if isinstance(view, FrameView):
             is_plain = self._names == [view.column] and not changes_cells(self._getter)
-            if is_plain and view.corpus is not None and not view.has_shared_cells:
+            if is_plain and view.corpus is not None and not view.has_edited_cells:
                 return view.corpus, view.frame_rows()
         values = self.inputs(np.arange(size))
         return self._tokenizer.together(values) if self._tokenizer else corpus_rows(values)
