@@ -1,8 +1,6 @@
 """Splits and sets up a DataFrame of texts for `DataBlock`, with no Python work for each row."""
 
 import inspect
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
@@ -29,34 +27,28 @@ def frame_datasets(block: Any, view: FrameView, verbose: bool) -> Any:
         options = {"splits": splits, "verbose": verbose}
         return Datasets(view.table(), pipelines, None, block.n_inp, block.dl_type, **options)
     lists = [LazyLists.of(view, steps, splits) for steps in pipelines]
-    # The distinct labels are found on another thread, while the texts are tokenized.
-    with ThreadPoolExecutor(1) as pool:
-        for set_up in [_start_setting_up(each, pool) for each in lists]:
-            set_up()
+    for each in lists:
+        _set_up(each)
     return Datasets(tls=lists, n_inp=block.n_inp, dl_type=block.dl_type)
 
 
-def _start_setting_up(lists: Any, pool: Executor) -> Callable[[], None]:
-    """Start to set up `lists`, and return the function that completes the set-up.
+def _set_up(lists: Any) -> None:
+    """fastai finds the classes by making a Series of every row.
 
-    fastai finds the classes by making a Series of every row. If the first step reads columns and
-    the rest are fastai's steps for labels, one row for each distinct label is enough.
+    If the first step reads columns and the rest are fastai's steps for labels, one row for each
+    distinct label is enough.
     """
     if not (names := label_columns(lists.view, lists.fs)):
-        return lists.setup  # type: ignore[no-any-return]
+        lists.setup()
+        return
     view, rows, (getter, *steps) = lists.view, lists.split_arrays()[0], lists.fs
     needs_classes = any(isinstance(step, Categorize) and step.vocab is None for step in steps)
-    found = [pool.submit(_first_of_each, view.frame[n], rows) for n in names if needs_classes]
-
-    def complete() -> None:
-        firsts = np.unique(np.concatenate([[0], *(each.result() for each in found)]))
-        labels = read_columns(view.at(rows[firsts]), getter, names)
-        if needs_classes and type(steps[0]) is MultiCategorize:
-            labels = [list(set(chain.from_iterable(labels)))]  # fastai copies its set for each item
-        TfmdLists(labels, steps)
-        lists.note_types()
-
-    return complete
+    found = [_first_of_each(view.frame[name], rows) for name in names if needs_classes]
+    labels = read_columns(view.at(rows[np.unique(np.concatenate([[0], *found]))]), getter, names)
+    if needs_classes and type(steps[0]) is MultiCategorize:
+        labels = [list(set(chain.from_iterable(labels)))]  # fastai copies its set for each item
+    TfmdLists(labels, steps)
+    lists.note_types()
 
 
 def _first_of_each(column: Any, rows: Indices) -> Indices:

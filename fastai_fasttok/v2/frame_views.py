@@ -70,12 +70,8 @@ class FrameView:
     def lengths(self) -> Indices:
         """The number of tokens in each row."""
         assert self.corpus is not None
-        if self.rows is not None and len(self.rows) * 8 < len(self.corpus):
-            return self.corpus.offsets[self.rows + 1] - self.corpus.offsets[self.rows]
-        if "lengths" not in self._memo:
-            self._memo["lengths"] = self.corpus.lengths
-        lengths: Indices = self._memo["lengths"]
-        return lengths if self.rows is None else lengths.take(self.rows)
+        offsets, rows = self.corpus.offsets, self.frame_rows()
+        return offsets[1:].take(rows) - offsets[:-1].take(rows)
 
     def is_added(self, name: Any) -> bool:
         return self.corpus is not None and name in (self.column, self.length_column)

@@ -1,4 +1,4 @@
-"""Reads texts from DataFrame columns and from files, and writes files of tokens."""
+"""Reads texts from DataFrame columns and from files."""
 
 import os
 from collections.abc import Iterable
@@ -13,28 +13,14 @@ from fastai.text.core import L
 
 def read_text(file: Path, encoding: str) -> str:
     try:
-        text = _read_bytes(file).decode(encoding)
+        with open(file, "rb", buffering=0) as stream:  # twice as fast as `Path.read_text`
+            text = stream.read().decode(encoding)
     except UnicodeDecodeError as error:
         raise InputError(
             f"{file} isn't {encoding} text ({error}). Save it as UTF-8, or pass "
             "its encoding as encoding=."
         ) from error
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _read_bytes(file: Path) -> bytes:
-    """Avoids `open`, because making a file object takes longer than reading a short text."""
-    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:
-        parts = []
-        while part := os.read(descriptor, 1 << 16):
-            parts.append(part)
-        return b"".join(parts)
-    except OSError as error:
-        error.filename = str(file)
-        raise
-    finally:
-        os.close(descriptor)
 
 
 def relative_names(files: Iterable[Path], folder: Path) -> list[str]:
