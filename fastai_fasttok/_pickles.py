@@ -52,12 +52,14 @@ HOMES = {
     "v2.lazy_lists": "LazyLists",
     "v2.learners": "AdaptLearner NoActivations RepaddingEncoder",
     "v2.lm_loader": "Chunks LMDataLoader",
-    "v2.loaders": "SortedDL WeightedDL",
+    "v2.loaders": "SortedDL",
+    "v2.model_tokens": "ModelTokens",
     "v2.new_texts": "NewItems",
-    "v2.numericalizing": "ModelTokens Numericalize",
+    "v2.numericalizing": "Numericalize",
     "v2.rows": "TokenRow",
     "v2.tok_and_rules": "BatchSplitter",
     "v2.tokenizing": "Tokenizer",
+    "v2.weights": "WeightedDL",
 }
 # The names in the pickles of release 0.1.0, by module. `old=new` marks one that has been renamed.
 RELEASED = {

@@ -13,6 +13,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -109,6 +110,18 @@ def dump_code(code: Any, owner: object = None, outside: Mapping[int, str] = {}) 
     file = io.BytesIO()
     Pickler(file).dump(code)
     return file.getvalue()
+
+
+class WithCode(NamedTuple):
+    """Pickles as `value`, with the code of any lambda or notebook function that it has."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (dump_code(self.value),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return deepcopy(self.value, memo)
 
 
 class Origin(NamedTuple):

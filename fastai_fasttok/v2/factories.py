@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas
 
 from fastai_fasttok import _pickles
@@ -20,10 +19,11 @@ from fastai_fasttok.v2.datablock import frame_datasets
 from fastai_fasttok.v2.factory_kwargs import refuse_unknown, take_block_kwargs, unused
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.lm_loader import LMDataLoader
-from fastai_fasttok.v2.loaders import SortedDL, WeightedDL
+from fastai_fasttok.v2.loaders import SortedDL
 from fastai_fasttok.v2.new_texts import use_new_items
 from fastai_fasttok.v2.text_io import listed
 from fastai_fasttok.v2.tokenizing import Tokenizer
+from fastai_fasttok.v2.weights import with_weighted_loader
 
 from fastai.callback import data as sampling
 from fastai.data import transforms
@@ -74,11 +74,8 @@ def text_loaders(datasets: Any, padding: Any, /, *args: Any, **kwargs: Any) -> A
     refuse_unknown(kwargs, datasets._dl_type)  # noqa: SLF001
     kind = kwargs.get("dl_type") or datasets._dl_type  # noqa: SLF001
     if getattr(kind, "func", kind) is sampling.WeightedDL and padding is not None:
-        bound = getattr(kind, "keywords", {})  # of a `partial`
-        kwargs = {"before_batch": padding, **bound, **kwargs, "dl_type": WeightedDL}
-        kwargs.setdefault("val_wgts", None)  # or the validation loader would get `wgts` too
-        if (weights := kwargs.get("wgts")) is not None:
-            kwargs["wgts"] = _training_weights(np.asarray(weights, float), datasets)
+        kwargs = {"before_batch": padding, **getattr(kind, "keywords", {}), **kwargs}
+        kwargs = with_weighted_loader(kwargs, datasets)
     return Datasets.dataloaders(datasets, *args, **kwargs)
 
 
@@ -250,18 +247,8 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         if step is None or step.mode != "df":
             return super().test_dl(test_items, rm_type_tfms, with_labels, **kwargs)
         dataset = test_set(self.valid_ds, as_frame(test_items), rm_type_tfms, with_labels)
-        use_new_items(dataset)  # fastai's own loaders wouldn't
+        use_new_items(dataset, isinstance(self.valid, data.LMDataLoader))  # fastai's wouldn't
         return self.valid.new(dataset, **kwargs)
-
-
-def _training_weights(weights: Any, datasets: Any) -> Any:
-    rows = np.arange(len(datasets))[datasets.splits[0]]
-    if len(weights) not in (len(rows), len(datasets)) or not (weights >= 0).all():
-        raise InputError(
-            f"wgts= needs a weight of 0 or more for each of the {len(datasets):,} rows, or for "
-            f"each of the {len(rows):,} training rows."
-        )
-    return weights[rows] if len(weights) == len(datasets) else weights
 
 
 def _splitter(valid_col: Any, valid_pct: float, seed: int | None) -> Any:

@@ -18,12 +18,7 @@ from fastai_fasttok.texts import Texts, check_column, is_missing, warn_of_missin
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v2 import token_files
 from fastai_fasttok.v2.rows import counter_of
-from fastai_fasttok.v2.text_io import (
-    column_names,
-    column_texts,
-    read_text,
-    relative_names,
-)
+from fastai_fasttok.v2.text_io import column_names, column_texts, read_text, relative_names
 from fastai_fasttok.v2.tok_and_rules import build_tokenizer, encode_counted, train_if_needed
 
 from fastai.data.transforms import get_files

@@ -10,7 +10,6 @@ import numpy as np
 import pandas
 import torch
 
-from fastai_fasttok import _pickles
 from fastai_fasttok.v2 import row_order
 from fastai_fasttok.v2.collating import ChunkPadding, label_batch, require_right_padding
 from fastai_fasttok.v2.lazy_lists import is_lazy
@@ -27,7 +26,6 @@ from fastai_fasttok.v2.plans import Element, Plan, texts_in
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer, tokenizer_in
 
-from fastai.callback import data as sampling
 from fastai.data.core import Datasets, TfmdDL
 from fastai.data.transforms import MultiCategory, ToTensor
 from fastai.text import data
@@ -243,22 +241,6 @@ class SortedDL(PlannedLoader, data.SortedDL):  # type: ignore[misc]
             rows.append(row)
         display_df(pandas.DataFrame(rows))
         return None
-
-
-@_pickles.named
-class WeightedDL(SortedDL, sampling.WeightedDL):  # type: ignore[misc]
-    """Draws the texts as fastai's `WeightedDL` does, and sorts each batch, as an LSTM needs."""
-
-    def get_idxs(self) -> Any:
-        if not self.shuffle:
-            return super().get_idxs()
-        drawn = np.array(sampling.WeightedDL.get_idxs(self), np.int64)
-        batch_numbers = np.arange(len(drawn)) // self.bs
-        return drawn[np.lexsort([-np.asarray(self.res)[drawn], batch_numbers])].tolist()
-
-    def new(self, dataset: Any = None, **kwargs: Any) -> Any:
-        weights = {"wgts": self.wgts} if dataset is None else {}
-        return super().new(dataset, **{**weights, **kwargs})
 
 
 def _finished(element: Element, values: Any, indices: Indices) -> list[Any]:

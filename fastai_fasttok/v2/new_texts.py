@@ -81,11 +81,27 @@ def use_new_items(dataset: Any, for_language_model: bool = False) -> Any:
             if type(lists.items) is pandas.DataFrame:
                 is_needed = not _has_tokens(lists.items, step)
             else:
+                if not for_language_model:
+                    _refuse_single_texts(lists.items, step)
                 is_prompt = for_language_model and step.markers.eos and len(lists) == 1
                 is_needed = is_prompt or not isinstance(next(iter(lists.items)), str | Path | L)
             if is_needed:
                 lists.__class__, lists.for_language_model = NewItems, for_language_model
     return parts[0]
+
+
+def _takes_pairs(step: Tokenizer) -> bool:
+    return len(step.text_columns) > 1 and step.fast_tokenizer.pipeline.vocabulary is not None
+
+
+def _refuse_single_texts(items: Any, step: Tokenizer) -> None:
+    """A model reads a pair differently from one text. For word tokens, stock takes either."""
+    for row, item in enumerate(items if _takes_pairs(step) else ()):
+        if isinstance(item, str | Path):
+            raise InputError(
+                f"Item {row} is one text, but the training rows have the text columns "
+                f"{step.text_columns}. Give each row as a list of its texts, in that order."
+            )
 
 
 def _are_rows(items: list[Any], step: Tokenizer) -> bool:
@@ -135,6 +151,6 @@ def _text_columns(frame: Any, step: Tokenizer) -> list[Any]:
         return wanted
     if present == list(range(len(wanted))):  # as from a Series of a row's texts
         return list(present)
-    if step.tok_text_col in present and absent == wanted:
+    if step.tok_text_col in present and absent == wanted and not _takes_pairs(step):
         return []  # stock accepts only this: the texts already joined, in the tokens' column
     raise InputError(f"There is no text column {absent[0]!r}. The columns are {present}.")

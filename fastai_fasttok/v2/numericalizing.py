@@ -16,6 +16,7 @@ from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native.itos import id_lookup
+from fastai_fasttok.v2.model_tokens import ModelTokens
 from fastai_fasttok.v2.overrides import adopt_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer
@@ -107,16 +108,6 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
         self.__dict__.update(_pickles.current_numericalize(self, state)["attributes"])
-
-
-@_pickles.named
-class ModelTokens(list[str]):
-    """A model's tokens. `index("xxunk")`, which `predict` calls, finds its unknown token."""
-
-    unknown_id = 0
-
-    def index(self, token: str, *bounds: Any) -> int:
-        return self.unknown_id if token == "xxunk" else super().index(token, *bounds)
 
 
 def unknown_id(o2i: Any) -> int | None:

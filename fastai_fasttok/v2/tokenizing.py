@@ -3,13 +3,10 @@
 The class has fastai's name, because learners find the transform as `dls.tokenizer`.
 """
 
-import pickle
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas
@@ -22,24 +19,19 @@ from fastai_fasttok.engines.rules import Rule
 from fastai_fasttok.engines.stock_rules import PRE_RULES
 from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputError, InputTypeError, require_version
-from fastai_fasttok.inspection.decode import decode_ids
 from fastai_fasttok.native.id_arrays import Ids
-from fastai_fasttok.recipe import dump_code
+from fastai_fasttok.recipe import WithCode
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v2.column_readers import columns_read_by
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.lazy_lists import is_lazy
+from fastai_fasttok.v2.model_tokens import ModelSeparator
 from fastai_fasttok.v2.overrides import adopt_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
 from fastai_fasttok.v2.subwords import record_rules
-from fastai_fasttok.v2.text_io import (
-    column_names,
-    column_texts,
-    read_text,
-    relative_names,
-)
+from fastai_fasttok.v2.text_io import column_names, column_texts, read_text, relative_names
 from fastai_fasttok.v2.tok_and_rules import build_tokenizer, encode_counted, settings_of, unwrapped
 
 from fastai.data.transforms import get_files
@@ -127,7 +119,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             tokenizer.n_cpus = self._n_workers
         self._built = settings_of(self), tokenizer
         record_rules(self.tok, self.rules)
-        self.sep = _ModelSeparator(tokenizer) if tokenizer.pipeline.vocabulary else f"{self.sep}"
+        self.sep = ModelSeparator(tokenizer) if tokenizer.pipeline.vocabulary else f"{self.sep}"
 
     @property
     def fast_tokenizer(self) -> FastTokenizer:
@@ -373,12 +365,14 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         if self.tok is tokenizer or is_hugging_face(self.tok) or is_spacy(self.tok):
             whole, attributes["tok"], attributes["rules"] = tokenizer, None, None
         else:
-            attributes["tok"] = self.tok if isinstance(self.tok, FastTokenizer) else _Code(self.tok)
+            attributes["tok"] = (
+                self.tok if isinstance(self.tok, FastTokenizer) else WithCode(self.tok)
+            )
             attributes["rules"] = [
-                rule if getattr(rule, "__self__", None) is self else _Code(rule)
+                rule if getattr(rule, "__self__", None) is self else WithCode(rule)
                 for rule in L(self.rules)
             ]
-        attributes["_post_rules"] = _Code(self._post_rules)
+        attributes["_post_rules"] = WithCode(self._post_rules)
         return {"version": PICKLE_VERSION, "attributes": attributes, "whole": whole}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -391,38 +385,6 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self._keep(self.fast_tokenizer)
         else:
             self._use(state["whole"])
-
-
-class _Code(NamedTuple):
-    """Pickles as `value`, with the code of any lambda or notebook function that it has."""
-
-    value: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (dump_code(self.value),)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return deepcopy(self.value, memo)
-
-
-class _ModelSeparator(str):
-    """A `sep` whose `join` runs the model's decoder, since fastai shows `sep.join(tokens)`."""
-
-    def __new__(cls, tokenizer: FastTokenizer) -> "_ModelSeparator":
-        return super().__new__(cls, " ")
-
-    def __init__(self, tokenizer: FastTokenizer) -> None:
-        self._pipeline: Any = tokenizer.pipeline
-
-    @cached_property
-    def _stoi(self) -> dict[str, int]:
-        return {token: i for i, token in enumerate(self._pipeline.vocabulary.itos)}
-
-    def __format__(self, spec: str) -> str:
-        return " "
-
-    def join(self, tokens: Iterable[str], /) -> str:
-        return decode_ids(self._pipeline, [self._stoi[token] for token in tokens])
 
 
 def tokenizer_in(lists: Any) -> Tokenizer | None:

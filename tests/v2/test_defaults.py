@@ -210,3 +210,16 @@ def test_a_list_is_a_row_or_tokens_by_the_text_columns_alone():
     assert tokens(two, ["xxbos", "film"]) == ["xxbos", "xxfld", "1", "xxbos", "xxfld", "2", "film"]
     with pytest.raises(FastTokError, match="a row has 1 text"):
         from_df(tok=released.small_model()).test_dl([["do", "it"]])
+
+
+def test_a_classifier_of_pairs_refuses_single_texts(gpt2):
+    frame, columns = FRAME.assign(title="a", body=FRAME.text), ["title", "body"]
+    dls = from_df(frame.drop(columns="text"), text_col=columns, tok=gpt2)
+    assert batches(dls.test_dl([["a", "a fine film"]])) == batches(dls.test_dl(frame[columns][:1]))
+    for items in (["a fine film"], [("a", "b"), "c"], FRAME.text):
+        with pytest.raises(FastTokError, match=r"is one text.*\['title', 'body'\]"):
+            dls.test_dl(items)
+    with pytest.raises(FastTokError, match="no text column 'title'"):
+        dls.test_dl(FRAME[["text"]])
+    prompted = from_df(frame.drop(columns="text"), text_col=columns, tok=gpt2, is_lm=True)
+    assert prompted.test_dl(["a fine film"]).dataset[0][0].tolist() == [64, 3734, 2646]

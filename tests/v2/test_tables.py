@@ -79,6 +79,8 @@ def test_weighted_batches_have_the_rows_that_stock_draws_when_it_is_told_to_pad(
 def test_weights_that_do_not_fit_the_rows(weights):
     with pytest.raises(FastTokError, match="each of the 80 rows"):
         block().dataloaders(TABLE, dl_type=stock.WeightedDL, wgts=weights)
+    with pytest.raises(FastTokError, match="each of the 80 rows"):
+        block().datasets(TABLE).weighted_dataloaders(weights)
 
 
 def test_only_the_training_loader_has_the_weights():
