@@ -76,6 +76,21 @@ def test_by_position_no_column_is_shifted_or_misnamed(tmp_path, route, content):
         route(save(tmp_path / "a.csv", content), BY_POSITION)
 
 
+@pytest.mark.parametrize(
+    ("content", "message", "header"),
+    [(BODY, "no header.*'a'.*header=None", None), ("Reviews,2024\n" + CSV, "title.*header=", 1)],
+)
+def test_by_position_the_labels_show_what_is_no_header(tmp_path, clean, content, message, header):
+    with pytest.raises(FastTokError, match=message):
+        loaders(path := save(tmp_path / "a.csv", content), BY_POSITION)
+    assert loaders(path, BY_POSITION, header=header) == clean
+
+
+def test_the_numbers_that_pandas_writes_are_a_header(tmp_path):
+    pd.DataFrame([("a", 0), ("b", 1)] * 2).to_csv(path := tmp_path / "a.csv", index=False)
+    assert loaders(path, BY_POSITION) == [("xxbos a", 0), ("xxbos b", 1)] * 2
+
+
 @pytest.mark.parametrize("name", csv_cases.REFUSED)
 def test_an_error_names_the_line_and_an_option_of_from_csv(tmp_path, route, name):
     with pytest.raises(FastTokError, match=csv_cases.error_of(name)) as caught:

@@ -30,6 +30,9 @@ class CsvFile:
         hint = f" If it has no header, pass {remedies.no_header}{remedies.other_quotes}"
         # The position of each wanted column.
         self.indices = [names.find(path, name, hint) for name in options.wanted]
+        # With columns given by position, nothing shows that the header holds names.
+        has_names = any(isinstance(name, str) for name in options.wanted)
+        self.is_header_assumed = options.header_line is None and not has_names
 
     def cutter(self) -> Cutter:
         no_quotes = self.options.remedies.no_quotes
@@ -97,16 +100,13 @@ class CsvFile:
             first, *others = records.row(record) or [""]
             if others == names[1:] and first.strip('\ufeff"') == names[0]:
                 found.append(record)
-        if any(isinstance(name, str) for name in options.wanted):
-            return found
-        # With columns given by position, nothing shows that the first line holds names.
-        if found and options.header_line is None:
+        if found and self.is_header_assumed:
             line = span.line + count_lines(span.data[: records.bounds[found[0]]])
             raise InputError(
                 f"{self.path}, line {line} repeats the header. To skip it, give the columns by "
                 f"name. If the file has no header, pass {options.remedies.no_header}"
             )
-        return []
+        return found
 
     def _refuse_joined_rows(self, span: Span, records: Records) -> None:
         """Many TSV files have no quoting, so quotes around whole rows may be text."""
