@@ -3,16 +3,12 @@
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastai_fasttok.errors import FastTokError, printable
+from fastai_fasttok.files.readers.common import DefaultSuffix, InputOptions
 from fastai_fasttok.texts import Texts
-
-Item = TypeVar("Item")
-# A compressed file is one part, however large. A block has about a megabyte.
-_BLOCKS_OF_A_PART = 32
 
 
 def positive(value: str) -> int:
@@ -82,31 +78,23 @@ def reading_options(arguments: argparse.Namespace, usual_suffix: str = ".txt") -
     of_csv = "delimiter", "quotes", "quote_char", "escape_char", "header_line"
     names = "format", "encoding", "skip_bad_rows", *of_csv
     options = {name: getattr(arguments, name) for name in names}
-    return {**options, "suffix": arguments.suffix or usual_suffix}
+    return {**options, "suffix": arguments.suffix or DefaultSuffix(usual_suffix)}
 
 
-def read_blocks(
-    inputs: Sequence[str], wanted: Sequence[str], reading: dict[str, Any], at_most: int = 0
-) -> Iterator[tuple[str, list[list[str]]]]:
-    """Each block's location and `wanted` columns. `at_most` samples that many parts evenly."""
+def read_rows(
+    inputs: Sequence[str], wanted: Sequence[str], reading: dict[str, Any]
+) -> Iterator[tuple[str, int, tuple[str, ...]]]:
+    """For each row: its block's location, its index in the block, and its `wanted` values."""
     # pyarrow is slow to import.
-    from fastai_fasttok.files.readers.common import InputOptions
     from fastai_fasttok.files.readers.formats import find_files, find_parts
     from fastai_fasttok.files.shard_inputs import FlaggedRows, checked_blocks
 
-    options = InputOptions(tuple(wanted), **reading, random_access=at_most > 0)
-    parts, flagged = list(find_parts(find_files(inputs, options), options)), FlaggedRows()
-    for part in evenly_spaced(parts, at_most) if at_most else parts:
-        for block in islice(
-            checked_blocks([part], flagged), _BLOCKS_OF_A_PART if at_most else None
-        ):
-            yield block.location, list(map(Texts(block.texts).strings, range(len(wanted))))
+    options, flagged = InputOptions(tuple(wanted), **reading), FlaggedRows()
+    for block in checked_blocks(find_parts(find_files(inputs, options), options), flagged):
+        columns = map(Texts(block.texts).strings, range(len(wanted)))
+        for row, values in enumerate(zip(*columns, strict=True)):
+            yield block.location, row, values
     flagged.report_skipped()
-
-
-def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
 
 
 def read_columns(name: str, wanted: Sequence[str], flags: argparse.Namespace) -> list[list[str]]:
@@ -115,7 +103,7 @@ def read_columns(name: str, wanted: Sequence[str], flags: argparse.Namespace) ->
     if flags.format is None and path.is_file() and path.suffix in ("", ".txt", ".dat", ".data"):
         reading["format"] = "csv"  # the example scripts ask for a CSV
     try:
-        blocks = [columns for _, columns in read_blocks([name], wanted, reading)]
+        rows = [values for _, _, values in read_rows([name], wanted, reading)]
     except (FastTokError, OSError) as error:
         sys.exit(printable(str(error)))
-    return [[text for block in blocks for text in block[i]] for i in range(len(wanted))]
+    return [[values[i] for values in rows] for i in range(len(wanted))]

@@ -13,6 +13,7 @@ from fastai_fasttok.engines.rules import STAGES, adds_bos
 from fastai_fasttok.engines.rules import of as rules_of
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.files.readers.common import InputOptions, Remedies
 from fastai_fasttok.inspection import display
 from fastai_fasttok.recipe import Recipe
 
@@ -33,11 +34,9 @@ _ARGUMENTS_SHOWN = (
 )
 # Pickles of protocol 2 and later, and the zip archives that torch writes them into.
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK\x03\x04")
-# word2vec's first line has the number of words and the number of dimensions.
-_WORD2VEC_HEADER = re.compile(rb"\d+ \d+[ \r]*\n")
-# A line of GloVe, word2vec or fastText: a word and its numbers.
-_VECTOR = re.compile(rb"\S+([ \t]-?\d+(\.\d*)?([eE][-+]?\d+)?){2,}")
-_LINES_SAMPLED = 5
+# How GloVe's, word2vec's and fastText's files start: perhaps with the numbers of words and of
+# dimensions, and then with a word and its numbers.
+_VECTORS = re.compile(rb"\d+ \d+[ \r]*\n\S+ |\S+([ \t]-?\d[-+.eE\d]*){2,}[ \r]*(\n|\Z)")
 _AS_JSON = "Write the tokens out as a JSON list: json.dump(list(itos), open('itos.json', 'w'))."
 
 
@@ -112,23 +111,19 @@ def _as_table(values: Mapping[str, Any]) -> display.Table:
 
 def _read_vocabulary(path: Path) -> list[str]:
     """The file's tokens. A file of word vectors, which may take gigabytes, gives an empty list."""
-    from fastai_fasttok.files.readers.common import InputOptions, Remedies
-    from fastai_fasttok.files.readers.cutting import read_head
-    from fastai_fasttok.files.readers.decoding import read_text
+    from fastai_fasttok.files.readers.decoding import read_bytes, read_text
 
-    with open(path, "rb") as raw:
-        if (start := raw.read(32)).startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):
-            raise InputError(f"{path} is a pickle, which could run code. {_AS_JSON}")
-    options = InputOptions(remedies=Remedies(encoding=""))
-    is_binary_word2vec = path.suffix == ".bin" and _WORD2VEC_HEADER.match(start)
-    if is_binary_word2vec or _starts_with_vectors(read_head(path, options)):
+    start = next(read_bytes(path), b"")
+    if start.startswith(_PICKLES) or path.suffix in (".pkl", ".pickle"):
+        raise InputError(f"{path} is a pickle, which could run code. {_AS_JSON}")
+    if _VECTORS.match(start):
         warn(
             f"{path} looks like word vectors: a word and its numbers on each line. Read as a token "
             "on each line, it would match nothing, so no coverage is shown. Pass a file of the "
             "words alone, such as `cut -d' ' -f1` makes, or use coverage(vectors) in Python."
         )
         return []
-    text = "".join(read_text(path, options))
+    text = "".join(read_text(path, InputOptions(remedies=Remedies(encoding=""))))
     if ".json" not in (suffix.lower() for suffix in path.suffixes):
         tokens = [token for line in re.split("[\r\n]", text) if (token := line.strip(" \t"))]
     else:
@@ -139,8 +134,3 @@ def _read_vocabulary(path: Path) -> list[str]:
     if not (tokens and isinstance(tokens, list) and all(type(token) is str for token in tokens)):
         raise InputError(f"{path} holds no list of tokens. {_AS_JSON}")
     return tokens
-
-
-def _starts_with_vectors(head: bytes) -> bool:
-    lines = head.strip().splitlines()[bool(_WORD2VEC_HEADER.match(head)) :][:_LINES_SAMPLED]
-    return bool(lines) and all(_VECTOR.fullmatch(line.strip()) for line in lines)

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import importlib.metadata
 import time
-from typing import Any
+from itertools import islice
 
 from fastai_fasttok.checks import installed_fastai
 from fastai_fasttok.cli import inputs
@@ -15,16 +15,17 @@ from fastai_fasttok.texts import Texts
 SUMMARY = "check on your own data that the tokens are the same as stock fastai's"
 USAGE = "%(prog)s INPUT... --text COLUMN [options]"
 DESCRIPTION = """\
-Tokenize a sample of INPUT with fastai_fasttok and with the installed fastai
-(1 or 2), and print both speeds. The exit status is 0 if all tokens are equal,
-1 if any differ, and 2 if they could not be compared.
+Tokenize a sample from the start of INPUT with fastai_fasttok and with the
+installed fastai (1 or 2), and print both speeds. The exit status is 0 if all
+tokens are equal, 1 if any differ, and 2 if they could not be compared.
 
 example:
   fasttok verify reviews.csv --text review
 """
 
 DIFFERENT = 1
-_PARTS_SAMPLED = 8
+# The input may be far too large to read, so at most this many rows are read for each one sampled.
+_ROWS_PER_SAMPLE = 10
 _ROWS_SHOWN = 5
 _CHARACTERS_SHOWN = 2000
 _TOKENS_AROUND = 5
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             'pip install ".[fastai1]" or pip install ".[fastai2]".'
         )
     version = importlib.metadata.version("fastai")
-    locations, rows = zip(*_sample(arguments), strict=True)
+    locations, indices, rows = zip(*_sample(arguments), strict=True)
     columns = [list(column) for column in zip(*rows, strict=True)]
     stock = importlib.import_module(f"fastai_fasttok.v{fastai}.stock")
     # Import spaCy's language before the timing starts, so that neither side pays for it.
@@ -73,7 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"  {name:<16}{taken:8.2f} s {megabytes / taken:8.2f} MB/s")
     different = [row for row in range(len(rows)) if ours[row] != theirs[row]]
     for row in different[:_ROWS_SHOWN]:
-        _show(locations[row], " ".join(rows[row]), theirs[row], ours[row])
+        location = f"Row {indices[row]}, where row 0 is at {locations[row]!r}"
+        _show(location, " ".join(rows[row]), theirs[row], ours[row])
     if different:
         print(f"\nThe tokens differ in {len(different):,} of {len(rows):,} rows.")
         return DIFFERENT
@@ -81,25 +83,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _sample(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
-    """The location and texts of rows from all over the input, without reading all of it."""
+def _sample(arguments: argparse.Namespace) -> list[tuple[str, int, tuple[str, ...]]]:
     wanted, reading = arguments.text or ["text"], inputs.reading_options(arguments)
-    blocks = inputs.read_blocks(arguments.inputs, wanted, reading, _PARTS_SAMPLED)
-    rows = (
-        (f"Row {row}, where row 0 is at {location!r}", texts)
-        for location, columns in blocks
-        for row, texts in enumerate(zip(*columns, strict=True))
-    )
-    sample: list[tuple[str, Any]] = []
-    step = 1
-    for number, item in enumerate(rows):
-        if number % step == 0:
-            sample.append(item)
-        if len(sample) == 4 * arguments.rows:
-            sample, step = sample[::2], 2 * step
-    if not sample:
+    found = inputs.read_rows(arguments.inputs, wanted, reading)
+    if not (rows := list(islice(found, _ROWS_PER_SAMPLE * arguments.rows))):
         raise InputError("The input has no rows to compare.")
-    return inputs.evenly_spaced(sample, arguments.rows)
+    count = min(arguments.rows, len(rows))
+    return [rows[index * len(rows) // count] for index in range(count)]
 
 
 def _show(location: str, text: str, theirs: list[str], ours: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -27,25 +28,20 @@ _TYPE_PATTERNS = {
 
 def inferred_types(table: Any, names: Sequence[str]) -> list[Any]:
     """The type of each column. For the text columns in `names`, it is inferred from the values."""
-    types = list(table.schema.types)
-    untyped = {i: table[i].unique() for i, name in enumerate(table.column_names) if name in names}
-    for index, distinct in list(untyped.items()):
-        if distinct.null_count == len(distinct):
-            types[index] = pa.null()
-            del untyped[index]
+    columns = zip(table.column_names, table.columns, strict=True)
+    return [_inferred_type(column) if name in names else column.type for name, column in columns]
+
+
+def _inferred_type(column: Any) -> Any:
+    if len(texts := column.unique().drop_null()) == 0:
+        return pa.null()
     for pattern, kind in _TYPE_PATTERNS.items():
-        if not untyped:
-            break
-        # All columns in one call, because each call compiles the pattern.
-        values = pa.concat_arrays(list(untyped.values()))
-        matched = compute.match_substring_regex(values, f"^(?:{pattern})$")
-        start = 0
-        for index, distinct in list(untyped.items()):
-            if matched[start : start + len(distinct)].false_count == 0 and _fits(distinct, kind):
-                types[index] = kind
-                del untyped[index]
-            start += len(distinct)
-    return types
+        # Try one value first, because Arrow compiles the pattern in each call.
+        if re.fullmatch(pattern, texts[0].as_py()):
+            matched = compute.match_substring_regex(texts, f"^(?:{pattern})$")
+            if matched.false_count == 0 and _fits(texts, kind):
+                return kind
+    return column.type
 
 
 def _fits(values: Any, kind: Any) -> bool:

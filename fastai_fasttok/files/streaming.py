@@ -49,7 +49,7 @@ def encode_files(
     escape_char: str | None = None,
     header_line: int | None = None,
     suffix: str = ".txt",
-    block_bytes: int = InputOptions.block_bytes,
+    block_bytes: int = 32 << 20,
     skip_bad_rows: bool = False,
 ) -> TokenizedCorpus:
     """Tokenize files into a stored corpus. The files may be larger than memory.

@@ -88,10 +88,10 @@ def test_only_its_contents_make_a_compressed_file_a_copy(tmp_path):
 )
 def test_an_empty_input_never_replaces_a_corpus(tmp_path, capsys, name, content):
     encode_files(save(tmp_path / "good.csv", CSV), output := tmp_path / "out", splitter())
-    source = save(tmp_path / name, content)
+    source, skipping = save(tmp_path / name, content), ["--skip-bad-rows"] * ("json" in name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FastTokWarning)
-        assert main(["encode", str(source), "-o", str(output), "--skip-bad-rows"]) == 2
+        assert main(["encode", str(source), "-o", str(output), *skipping]) == 2
     assert name in capsys.readouterr().err
     assert TokenizedCorpus.load(output).to_lists() == [["xxbos", "a"]]
 
@@ -162,7 +162,20 @@ def test_a_nan_in_json_is_a_missing_value(tmp_path, label):
         assert repr(corpus.columns["x"].to_pylist()) == repr([label, None])
 
 
-@pytest.mark.parametrize("option", [{"header_line": 2}, {"delimiter": ";"}, {"quotes": False}])
+@pytest.mark.parametrize(
+    "option", [{"header_line": 2}, {"delimiter": ";"}, {"quotes": False}, {"skip_bad_rows": True}]
+)
 def test_an_option_that_no_file_uses_is_refused(tmp_path, option):
     with pytest.raises(FastTokError, match=f"{next(iter(option))}=.* has no effect on text files"):
         read(save(tmp_path / "a.txt", "text;label\na;b\n"), **option)
+
+
+@pytest.mark.parametrize("suffix", [".md", ".py"])
+def test_a_suffix_that_no_file_has_is_refused(tmp_path, suffix):
+    table = save(tmp_path / "in/a.csv", CSV)
+    for source in (table, table.parent):
+        with pytest.raises(FastTokError, match=f"ends in {suffix}. Leave suffix="):
+            read(source, suffix=suffix)
+    text = save(tmp_path / f"in/b{suffix}.gz", gzip.compress(b"c"))
+    assert read([table, text], (), suffix=suffix, format="text")[1] == ("c",)
+    assert main(["encode", str(table), "--cubert", "-o", str(tmp_path / "out")]) == 0

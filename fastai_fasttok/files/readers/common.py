@@ -57,6 +57,10 @@ class Remedies(NamedTuple):
     skipping: str = " To skip and count such rows, pass skip_bad_rows=True (--skip-bad-rows)."
 
 
+class DefaultSuffix(str):
+    """A suffix that the user didn't ask for, so that it is no mistake if no file has it."""
+
+
 @dataclass(frozen=True)
 class InputOptions:
     """How to read the input. `encode_files` describes all the fields but the last two."""

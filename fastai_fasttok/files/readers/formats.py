@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fastai_fasttok.errors import InputError, warn
 from fastai_fasttok.files.readers import columnar, delimited, documents, folders, json_objects
-from fastai_fasttok.files.readers.common import InputOptions, InputPart, option
+from fastai_fasttok.files.readers.common import DefaultSuffix, InputOptions, InputPart, option
 from fastai_fasttok.files.readers.decoding import require_file, unpacked_name, without_compression
 
 _TABLE_READERS: dict[str, Callable[[Path, InputOptions], list[InputPart]]] = {
@@ -29,11 +29,10 @@ _SUFFIXES = {f".{name}": name for name in _TABLE_READERS} | {
     ".feather": "arrow",
     ".ipc": "arrow",
 }
-_FORMATS_OF_OPTIONS = {
-    **dict.fromkeys(
-        ("delimiter", "quotes", "quote_char", "escape_char", "header_line"), ("csv", "tsv")
-    ),
-    "encoding": set(_FORMATS) - {"parquet", "arrow"},
+_CSV_OPTIONS = "delimiter", "quotes", "quote_char", "escape_char", "header_line"
+_FORMATS_OF_OPTIONS = dict.fromkeys(_CSV_OPTIONS, ("csv", "tsv")) | {
+    "skip_bad_rows": ("csv", "tsv", "json", "jsonl"),
+    "encoding": ("csv", "tsv", "json", "jsonl", "text", "lines"),
 }
 
 
@@ -57,15 +56,22 @@ def find_files(inputs: Iterable[str | os.PathLike[str]], options: InputOptions) 
         else:
             folders.refuse_dataset_files(files := list(group), is_found=False)
             found.append(InputFiles(format, *documents.relative_to_parent(files)))
-    _refuse_unused(options, {each.format for each in found})
+    _refuse_unused(options, found)
     return found
 
 
-def _refuse_unused(options: InputOptions, formats: set[str]) -> None:
+def _refuse_unused(options: InputOptions, found: list[InputFiles]) -> None:
+    if options.suffix != InputOptions.suffix and not isinstance(options.suffix, DefaultSuffix):
+        names = (unpacked_name(each.root / name) for each in found for name in each.names)
+        if not any(name.lower().endswith(options.suffix.lower()) for name in names):
+            raise InputError(
+                f"None of the files to read ends in {options.suffix}. Leave {option('suffix')} "
+                "out, or pass the extension of the text files."
+            )
+    formats = {each.format for each in found}
     for name, its_formats in _FORMATS_OF_OPTIONS.items():
-        if formats.isdisjoint(its_formats) and getattr(options, name) != getattr(
-            InputOptions, name
-        ):
+        is_given = getattr(options, name) != getattr(InputOptions, name)
+        if is_given and formats.isdisjoint(its_formats):
             raise InputError(
                 f"{option(name)} has no effect on {' or '.join(sorted(formats))} files. Leave it "
                 f"out, or pass {option('format')} if the files have another format."
@@ -102,11 +108,12 @@ def _format_of_input(path: Path, options: InputOptions) -> str:
 
 
 def _files_in(folder: Path, options: InputOptions) -> InputFiles:
-    if (saved := folders.saved_dataset_files(folder)) is not None:
+    takes_arrow = options.format in (None, "arrow")
+    if takes_arrow and (saved := folders.saved_dataset_files(folder)) is not None:
         return InputFiles("arrow", *documents.relative_to_parent(saved))
     groups = _by_format(folder, options)
     unknown = groups.pop(None, [])
-    if "arrow" in groups and options.format in (None, "arrow"):
+    if takes_arrow and "arrow" in groups:
         folders.refuse_dataset_files([folder / name for name in groups["arrow"]], is_found=True)
     if not groups:
         raise InputError(
