@@ -10,7 +10,6 @@ import sentencepiece
 import torch
 
 from fastai_fasttok.v1 import FastTokenizer
-from fastai_fasttok.v1.wrapping import Amended
 from tests import samples
 from tests.v1.test_workflow import SENTENCE, classifier, language_model
 
@@ -277,7 +276,7 @@ def test_workers_that_are_not_forks_are_repaired_too():
 
 @pytest.mark.filterwarnings("ignore:You are labelling")
 def test_the_right_rows_are_dropped_on_windows_with_numpy_1(monkeypatch):
-    monkeypatch.setattr(core, "np", Amended(core.np, int_=np.int32))
+    monkeypatch.setattr(core.np, "int_", np.int32)
     items = fastai.ItemList(["a1", "b2", "c3", "a4", "b5"]).split_none()
     rows = items.label_from_func(lambda item: item[0], classes=["a", "b"]).train
     assert list(rows.x.items) == ["a1", "b2", "a4", "b5"]

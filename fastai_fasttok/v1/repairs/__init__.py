@@ -1,7 +1,7 @@
 """Makes fastai 1.0.61's text API run on today's numpy, pandas, torch, spaCy and sentencepiece.
 
-Each repair is made only if its fault is present, changes only names in fastai's own modules, and
-acts only where fastai would fail or garble its input. docs/reference/fastai-v1.md lists them.
+Each repair changes only what fastai's own code sees, and acts only where fastai would fail or
+garble its input. docs/reference/fastai-v1.md lists them.
 """
 
 import importlib.metadata
@@ -27,7 +27,6 @@ def import_repaired_fastai() -> None:
     )
 
     for_data.repair_numpy()
-    for_data.repair_numpy_load()
     for_data.name_missing_columns()
     for_data.repair_missing_fields()
     for_data.repair_single_rows()

@@ -1,7 +1,6 @@
 """Repairs to how fastai handles arrays and tables."""
 
 import functools
-import inspect
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from fastai_fasttok.v1.wrapping import Amended, Call, fastai_module, wrap
 
 
 def repair_numpy() -> None:
-    if np.lib.NumpyVersion(np.__version__) < "1.24.0":
-        return
     random = Amended(np.random, permutation=_ragged_permutation)
-    old_numpy = Amended(np, array=_ragged_array, random=random, int=int, object=object)
+    # `TextDataBunch.load` reads rows of unequal length, which numpy stores as a pickle.
+    load = functools.partial(np.load, allow_pickle=True)
+    old_numpy = Amended(np, array=_ragged_array, random=random, load=load, int=int, object=object)
     for module in ("core", "data_block", "text.data"):
         fastai_module(module).np = old_numpy
 
@@ -50,13 +49,6 @@ def repair_widening() -> None:
         return array(a, dtype, **options)
 
     core.array = fastai_module("data_block").array = widen_only_integers
-
-
-def repair_numpy_load() -> None:
-    if not inspect.signature(np.load).parameters["allow_pickle"].default:
-        # `TextDataBunch.load` reads rows of unequal length, which numpy stores as a pickle.
-        data = fastai_module("text.data")
-        data.np = Amended(data.np, load=functools.partial(np.load, allow_pickle=True))
 
 
 def name_missing_columns() -> None:

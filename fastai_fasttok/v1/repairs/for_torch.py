@@ -3,7 +3,6 @@
 import inspect
 import sys
 import types
-import warnings
 from typing import Any
 
 import torch
@@ -24,9 +23,6 @@ def repair_pinning() -> None:
 
 def repair_accumulation() -> None:
     """`AccumulateScheduler` divides every gradient, but torch 2's `zero_grad` sets them to None."""
-    option = inspect.signature(torch.optim.Optimizer.zero_grad).parameters.get("set_to_none")
-    if option is None or option.default is not True:
-        return
     scheduler = fastai_module("train").AccumulateScheduler
     wrap(scheduler, "on_backward_end", before=_fill_missing_gradients, when=_is_about_to_step)
     wrap(scheduler, "on_epoch_end", before=_fill_missing_gradients)
@@ -46,24 +42,12 @@ def _fill_missing_gradients(call: Call) -> None:
 
 
 def repair_byte_masks() -> None:
-    if _accepts_byte_masks():
-        return
     transformer, learner = fastai_module("text.models.transformer"), fastai_module("text.learner")
     for layer in (transformer.MultiHeadAttention, transformer.MultiHeadRelativeAttention):
         for name in ("_apply_attention", "_attention_einsum"):
             wrap(layer, name, before=_make_mask_boolean)
     wrap(transformer.DecoderLayer, "forward", instead=_retry_with_boolean_mask)
     wrap(learner, "masked_concat_pool", before=_make_mask_boolean)
-
-
-def _accepts_byte_masks() -> bool:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            torch.zeros(1).masked_fill(torch.zeros(1).byte(), 0)
-    except RuntimeError:
-        return False
-    return True
 
 
 def _make_mask_boolean(call: Call) -> None:
@@ -95,28 +79,16 @@ def repair_qrnn() -> None:
         if real:
             sys.modules[name] = real
     qrnn.dispatch_cuda = lambda kernel, in_torch, source: in_torch
-    wrap(qrnn.QRNNLayer, "forward", before=_separate_gates)
+    wrap(qrnn.QRNNLayer, "forward", instead=_with_separate_gates)
 
 
-def _separate_gates(call: Call) -> None:
-    call.arguments["self"] = _LayerWithSeparateGates(call.instance)
+def _with_separate_gates(call: Call) -> Any:
+    """fastai cuts a layer's output into gates and changes them in place, which torch refuses."""
 
-
-class _LayerWithSeparateGates:
-    """Stands in for a `QRNNLayer` during one call, so that the pickled model is unchanged."""
-
-    def __init__(self, layer: Any) -> None:
-        vars(self)["_layer"] = layer
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._layer, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._layer, name, value)
-
-    def linear(self, source: Any) -> Any:
-        gates = self._layer.linear(source)
-        # fastai only cuts the result into gates, which it then changes in place.
+    def copied_when_cut(_: Any, inputs: Any, gates: Any) -> Any:
         return types.SimpleNamespace(
             chunk=lambda count, dim: [gate.clone() for gate in gates.chunk(count, dim)]
         )
+
+    with call.instance.linear.register_forward_hook(copied_when_cut):
+        return call.run_original()
