@@ -331,7 +331,7 @@ class SortishSampler:
 
 
 def unpack_rows(version: int, ids: Any, lengths: Any) -> Any:
-    return find("unpickle_rows")(version, ids, lengths, False)
+    return find("unpickle_rows")(version, ids, lengths)
 
 
 def add_processor_defaults(processor: Any) -> None:

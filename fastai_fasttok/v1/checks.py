@@ -98,6 +98,17 @@ def check_pad_token(vocab: Any) -> None:
         )
 
 
+def checked_labels(texts: Any, indices: list[int]) -> Any:
+    """These columns of the list's DataFrame."""
+    if len(texts.inner_df) != len(texts.items):
+        raise InputError(
+            "This list has lost rows that its DataFrame still has, as after filter_by_func, so "
+            "its texts would get other rows' labels. Filter the DataFrame instead."
+        )
+    check_labels(labels := texts.inner_df.iloc[:, indices])
+    return labels
+
+
 def check_labels(labels: Any) -> None:
     """`labels` is a DataFrame or an array."""
     is_missing = pandas.DataFrame(pandas.isna(labels)).any(axis=1)

@@ -11,8 +11,8 @@ from fastai_fasttok.files.csv_frames import read_frame
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v1.checks import passes_fast_tokenizer, suits_stock_processors
-from fastai_fasttok.v1.frames import FrameTexts, fill_missing
-from fastai_fasttok.v1.processor import FastProcessor, are_fast, is_fast, processor_of
+from fastai_fasttok.v1.frames import FrameTexts, fill_missing, holds_strings
+from fastai_fasttok.v1.processor import FastProcessor, is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 from fastai.core import listify
@@ -23,12 +23,16 @@ _CSV_OPTIONS = ("header", "delimiter", "quoting", "encoding")
 
 def choose_processor(call: Call) -> Any:
     """Use a `FastProcessor`, unless the user has patched fastai's processors and those can run."""
-    kinds = data.TokenizeProcessor, data.NumericalizeProcessor
-    are_stock = all(has_stock_methods(kind, "__init__", "process", "process_one") for kind in kinds)
-    if not are_stock and suits_stock_processors(call.arguments["tokenizer"]):
+    if _is_patched() and suits_stock_processors(call.arguments["tokenizer"]):
         return call.run_original()
     call.apply_defaults()
     return [FastProcessor(**call.arguments)]
+
+
+def _is_patched() -> bool:
+    kinds = data.TokenizeProcessor, data.NumericalizeProcessor
+    are_stock = all(has_stock_methods(kind, "__init__", "process", "process_one") for kind in kinds)
+    return not (are_stock and has_stock_methods(data.TextList, "__init__", "from_df"))
 
 
 def from_df(call: Call) -> Any:
@@ -44,14 +48,14 @@ def from_df(call: Call) -> Any:
             missing[name] = rows
     for name, rows in list(missing.items())[:1]:
         warn_of_missing(rows, name, sum(map(len, missing.values())))
-    with progress_bar(sum(len(given[name]) for name in names)):
-        bunch = call.run_original()
-    # A model reads a pair differently from one text. For word tokens, stock takes either.
-    is_classifier = isinstance(bunch, data.TextClasDataBunch)
-    processor = processor_of(bunch.train_ds.x) if is_classifier else None
-    if processor and processor.tokenizer.pipeline.vocabulary:
-        processor.n_fields = len(listify(given["text_cols"]))
-    return bunch
+    count = sum(len(given[name]) for name in names)
+    # fastai only passes these frames to `TextList.from_df`, where the texts become the items.
+    for name in () if _is_patched() else ("train_df", "valid_df"):
+        texts = FrameTexts(given[name], given["text_cols"])
+        if any(map(holds_strings, texts.columns)):
+            given[name] = texts
+    with progress_bar(count):
+        return call.run_original()
 
 
 def from_folder(call: Call) -> Any:
@@ -88,13 +92,15 @@ def _csv_arguments(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def list_from_df(call: Call) -> Any:
-    call.arguments["df"] = as_frame(call.arguments["df"])
-    call.apply_defaults()
-    kind, frame, path, cols, processor = call.args
-    # A subclass gets real items, since its constructor may look at them.
-    if kind is data.TextList and are_fast(processor) and (texts := FrameTexts.of(frame, cols)):
-        return kind(texts, path=path, inner_df=frame, processor=processor, **call.kwargs)
-    return call.run_original()
+    given = call.arguments
+    if not isinstance(items := given["df"], FrameTexts):
+        given["df"] = as_frame(given["df"])
+        return call.run_original()
+    texts = data.TextList(
+        [], path=given["path"], inner_df=items.frame, processor=given["processor"]
+    )
+    texts.items = items
+    return texts
 
 
 def keep_vocab(call: Call) -> None:

@@ -1,69 +1,61 @@
-"""The text columns of the DataFrames that are passed to `from_df`."""
+"""A list's texts as columns, whether they are in its `items` or still in a DataFrame."""
 
 from typing import Any
 
 import numpy as np
 import pandas
-import pyarrow
 from numpy.typing import NDArray
 
 from fastai_fasttok.texts import as_text
-from fastai_fasttok.v1.lazy import LazyItems
+from fastai_fasttok.v1.rows import CompactItems
 
 from fastai.core import df_names_to_idx
 
 
-class FrameTexts(LazyItems):
+class FrameTexts(CompactItems):
     """Texts that stay in their pandas columns, so that no Python string is made for each row."""
 
-    def __init__(self, frame: Any, indices: list[int]) -> None:
-        # Later edits to the frame must not change the items. Copying Arrow's strings is free.
-        self._columns, self.indices = [frame.iloc[:, i].array.copy() for i in indices], indices
-
-    @classmethod
-    def of(cls, frame: Any, text_cols: Any) -> "FrameTexts | None":
-        """None if fastai would convert the values, as with missing values, floats or one row."""
-        indices = list(df_names_to_idx(text_cols, frame))
-        columns = [frame.iloc[:, index] for index in indices]
-        others = [column for column in columns if not _holds_strings(column.dtype)]
-        # Without a string column beside them, fastai converts numbers to a common type.
-        if len(frame) < 2 or len(others) == len(columns) or any(c.hasnans for c in columns):
-            return None
-        if not all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "iu" for c in others):
-            return None
-        return cls(frame, indices)
-
-    def are_in(self, frame: Any) -> bool:
-        """Whether `frame` still has these texts in the same columns."""
-        if not isinstance(frame, pandas.DataFrame) or frame.shape[1] <= max(self.indices):
-            return False
-        pairs = zip(self._columns, self.indices, strict=True)
-        return all(column.equals(frame.iloc[:, index].array) for column, index in pairs)
+    def __init__(self, frame: Any, text_cols: Any) -> None:
+        self.frame = frame
+        self.columns = [frame.iloc[:, index] for index in df_names_to_idx(text_cols, frame)]
 
     def __len__(self) -> int:
-        return len(self._columns[0])
-
-    def columns(self) -> list[Any]:
-        return list(map(_as_strings, self._columns))
+        return len(self.frame)
 
     def _make(self) -> NDArray[Any]:
-        columns = [np.array(column, object) for column in self._columns]
+        columns = [column.to_numpy(object) for column in self.columns]
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
 
-def _holds_strings(dtype: Any) -> bool:
-    if isinstance(dtype, pandas.CategoricalDtype):
-        return bool(dtype.categories.inferred_type == "string")
-    return not isinstance(dtype, np.dtype) and dtype.type is str
+def holds_strings(column: Any) -> bool:
+    """Whether this has one of pandas's types for strings, and so needn't hold Python objects."""
+    return not isinstance(column.dtype, np.dtype) and column.dtype.type is str
 
 
-def _as_strings(column: Any) -> Any:
-    if column.dtype.kind in "iu":
-        return pyarrow.array(np.asarray(column)).cast(pyarrow.large_string())
-    return column
+def columns_of(items: Any) -> list[Any]:
+    if isinstance(items, FrameTexts):
+        return [
+            c.array if holds_strings(c) else _as_strings(c.to_numpy(object)) for c in items.columns
+        ]
+    items = items if isinstance(items, np.ndarray) else np.array(items, object)
+    return [*map(_as_strings, items.T if items.ndim == 2 else [items])]
 
 
-def as_stock_strings(values: Any) -> Any:
+def one_row(item: Any) -> NDArray[Any]:
+    """The items of a list that has only this one, which is a text or a row of texts."""
+    fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
+    # As in fastai, numbers are converted to a common type only if no field is a string.
+    has_text = any(isinstance(field, str) for field in fields)
+    return np.array([list(fields)], object) if has_text else np.array([fields])
+
+
+def count_columns(items: Any) -> int:
+    if isinstance(items, FrameTexts):
+        return len(items.columns)
+    return int(items.shape[1]) if getattr(items, "ndim", 1) == 2 else 1
+
+
+def _as_strings(values: Any) -> Any:
     """A column of items as the strings that fastai makes of them, by way of a new DataFrame."""
     if len(values) == 0 or isinstance(values[0], str):
         return values

@@ -8,9 +8,7 @@ from fastai_fasttok.v1 import (
     checks,
     factories,
     labels,
-    lazy,
     learners,
-    lists,
     loaders,
     sampling,
     steps,
@@ -19,11 +17,11 @@ from fastai_fasttok.v1 import (
 )
 from fastai_fasttok.v1.checks import passes_fast_tokenizer
 from fastai_fasttok.v1.processor import is_fast
-from fastai_fasttok.v1.wrapping import Call, wrap, wrap_per_row
+from fastai_fasttok.v1.wrapping import Call, wrap
 
 from fastai import basic_data
-from fastai.basic_data import DataBunch, DeviceDataLoader
-from fastai.data_block import ItemList, ItemLists, LabelList
+from fastai.basic_data import DeviceDataLoader
+from fastai.data_block import ItemList, ItemLists, LabelLists
 from fastai.text import data
 from fastai.text.data import LanguageModelPreLoader, TextClasDataBunch, TextDataBunch, TextList
 from fastai.text.transform import Tokenizer
@@ -44,25 +42,16 @@ def install() -> None:
 
     # A tokenizer that is passed to the wrong argument gets an error that says what to write.
     wrap(Tokenizer, "__init__", before=checks.check_tok_func)
-    wrap(TextList, "__init__", before=checks.check_processor, instead=lists.init)
+    wrap(TextList, "__init__", before=checks.check_processor)
     wrap(data.TokenizeProcessor, "__init__", before=checks.check_bos, when=passes_fast_tokenizer)
 
-    # Texts and labels stay in flat arrays, so that no step makes a Python object for each row.
-    ItemList.items = lazy.ITEMS
-    wrap_per_row(ItemList, "__len__", lists.length)
-    wrap_per_row(ItemList, "get", lists.get)
-    wrap_per_row(ItemList, "__getitem__", lists.select)
-    wrap(ItemLists, "__init__", instead=lists.pair)
-    wrap(ItemList, "split_by_idx", instead=lists.split_by_idx, when=_is_fast_list)
+    # Labels are made and checked without a Python call for each row.
+    ItemLists.label_from_df = labels.label_from_df
     wrap(ItemList, "label_const", instead=labels.label_const, when=_is_fast_list)
-    wrap(ItemList, "label_from_df", instead=labels.label_from_df, when=_is_fast_list)
-    wrap(LabelList, "process", instead=labels.process)
-    wrap(DataBunch, "sanity_check", instead=loaders.sanity_check)
-    wrap(basic_data, "try_save", instead=lists.save)
+    wrap(LabelLists, "process", instead=labels.process)
 
     # With a FastTokenizer or SentencePiece, fastai's processors handle a whole list at once.
-    wrap(data.TokenizeProcessor, "process", instead=steps.tokenize_list)
-    wrap(data.NumericalizeProcessor, "process", instead=steps.numericalize_list)
+    wrap(ItemList, "process", instead=steps.process_list)
     wrap(data.SPProcessor, "process", instead=subwords.process)
     wrap(data.SPProcessor, "process_one", instead=subwords.process_one)
 
@@ -71,8 +60,8 @@ def install() -> None:
     wrap(data.SortishSampler, "__iter__", instead=sampling.sortish_order)
     wrap(DeviceDataLoader, "__iter__", instead=loaders.iterate, when=loaders.can_pad_directly)
     wrap(LanguageModelPreLoader, "__len__", before=streams.measure_rows)
-    wrap(LanguageModelPreLoader, "on_epoch_begin", instead=streams.bisect, when=streams.can_bisect)
-    wrap_per_row(LanguageModelPreLoader, "__getitem__", streams.next_line)
+    wrap(LanguageModelPreLoader, "on_epoch_begin", instead=streams.find_starts)
+    wrap(basic_data, "try_save", instead=loaders.save)
 
     learners.install()
 

@@ -14,8 +14,8 @@ from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.id_arrays import number_tokens
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.v1 import lazy, steps, subwords
-from fastai_fasttok.v1.frames import FrameTexts, as_stock_strings
+from fastai_fasttok.v1 import steps, subwords
+from fastai_fasttok.v1.frames import one_row
 from fastai_fasttok.v1.vocab import count_vocab, lookup_for, model_vocab, pieces_vocab
 
 from fastai.core import ifnone, listify
@@ -69,8 +69,8 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         self.vocab = model_vocab(self.tokenizer, vocab) if pipeline.vocabulary else vocab
         self.max_vocab, self.min_freq = max_vocab, min_freq
         self.made_pairs = False  # whether any row has had several texts
-        # The factories set these two: whether the user wrote `xxbos` into a corpus's texts, and so
-        # may write it into new ones too, and how many texts each new row must have.
+        # The training set decides these two: whether the user wrote `xxbos` into a corpus's texts,
+        # and so may write it into new ones too, and how many texts each new row must have.
         self.takes_written_bos = False
         self.n_fields: int | None = None
         markers = pipeline.markers(1, bool(include_bos), bool(include_eos), mark_fields)
@@ -86,9 +86,9 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         if self.include_eos is None and isinstance(ds, data.LMTextList):
             self._with_end_token(ds).process(ds)
             return
-        tokens = steps.tokenize(self, self._texts(lazy.peek(ds)))
-        self.prepare(ds, tokens.corpus, tokens.counts, ds.vocab)
-        lazy.assign(ds, steps.numericalize(tokens, self.vocab, as_stock=False))
+        corpus, counts = steps.tokenize(self, self._texts(ds.items))
+        self.prepare(ds, corpus, counts, ds.vocab)
+        ds.items = steps.numericalize(corpus, self.vocab, self.tokenizer.pipeline.cores)
 
     def _with_end_token(self, ds: Any) -> "FastProcessor":
         """Give a language model's list a copy, since a classifier may use this processor too."""
@@ -103,10 +103,7 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         return twin
 
     def process_one(self, item: Any) -> NDArray[np.int64]:
-        fields = item if isinstance(item, list | tuple) or np.ndim(item) else [item]
-        # As in fastai, numbers are converted to a common type only if no field is a string.
-        has_text = any(isinstance(field, str) for field in fields)
-        texts = self._texts(np.array([list(fields)], object) if has_text else np.array([fields]))
+        texts = self._texts(one_row(item))
         if steps.is_overridden(self.tokenizer):
             corpus = TokenizedCorpus(*number_tokens(self.tokenizer._process_all_1(texts.joined())))  # noqa: SLF001
         else:
@@ -116,27 +113,20 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         return np.array(self.vocab.numericalize(corpus.tokens(0)), np.int64)
 
     def _texts(self, items: Any) -> Texts:
-        if isinstance(items, FrameTexts):
-            columns = items.columns()
-        else:
-            items = items if isinstance(items, np.ndarray) else np.array(items, object)
-            if len(items) and isinstance(items.flat[0], Path):
-                items = np.array([data.open_text(path) for path in items.flat], object)
-            columns = [*map(as_stock_strings, items.T if items.ndim == 2 else [items])]
-        if len(items) and self.n_fields not in (None, len(columns)):
+        if isinstance(items, np.ndarray) and items.size and isinstance(items.flat[0], Path):
+            items = np.array([data.open_text(path) for path in items.flat], object)
+        pipeline = self.tokenizer.pipeline
+        texts = steps.texts_of(self, items, pipeline.cores)
+        if len(texts) and self.n_fields not in (None, len(texts.columns)):
             raise InputError(
                 f"The training data has {self.n_fields} text(s) in each row, but these rows have "
-                f"{len(columns)}. Give each row as a list of its texts, in the same order."
+                f"{len(texts.columns)}. Give each row as a list of its texts, in the same order."
             )
-        self.made_pairs = self.made_pairs or len(columns) > 1
-        texts = Texts.check(columns, steps.markers_of(self), self.tokenizer.pipeline.cores)
+        self.made_pairs = self.made_pairs or len(texts.columns) > 1
         if self.include_bos and self.takes_written_bos:
             first = [text.removeprefix("xxbos ") for text in texts.strings()]
             texts.columns = [first, *texts.columns[1:]]
-        if steps.joins_as_stock() or not self.tokenizer.pipeline.is_natural_language:
-            return texts
-        table = np.array([*map(texts.strings, range(len(columns)))], object).T
-        return steps.stock_texts(self, table if len(columns) > 1 else table[:, 0])
+        return steps.joined_if_patched(texts) if pipeline.is_natural_language else texts
 
     def prepare(
         self,
@@ -176,13 +166,10 @@ def has_fast_tokenizer(processors: Any) -> bool:
     return any(isinstance(tokenizer, FastTokenizer) for tokenizer in tokenizers)
 
 
-def are_fast(processors: Any) -> bool:
-    """Whether a list with these processors takes the fast path."""
-    return has_fast_tokenizer(processors) or any(map(subwords.is_stock, listify(processors)))
-
-
 def is_fast(texts: Any) -> bool:
-    return are_fast(getattr(texts, "processor", None))
+    """Whether this list's processors take the fast path."""
+    processors = listify(getattr(texts, "processor", None))
+    return has_fast_tokenizer(processors) or any(map(subwords.is_stock, processors))
 
 
 def processor_of(texts: Any) -> FastProcessor | None:

@@ -1,9 +1,10 @@
-"""The compact forms of a `TextList`'s items after tokenizing, and after numericalizing."""
+"""A `TextList`'s `items` in a compact form. fastai's array has a Python object for every row."""
 
+import operator
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,60 +15,89 @@ from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
-from fastai_fasttok.v1.lazy import LazyItems, peek
 
-PICKLE_VERSION = 1
-_INT32 = np.dtype(np.int32)
+PICKLE_VERSION = 2
 
 
-@dataclass(eq=False)
-class TokenLists(LazyItems):
-    """The tokenized rows, which a `TokenizeProcessor` leaves for the next processor."""
+class CompactItems(np.lib.mixins.NDArrayOperatorsMixin, ABC):
+    """Acts as fastai's array of items. It makes that array when it is first needed.
 
-    corpus: TokenizedCorpus
-    counts: NDArray[np.int64]
-    cores: int
+    The array is used from then on, since it may be edited.
+    """
 
-    def __len__(self) -> int:
-        return len(self.corpus)
+    made: Any = None
+    __array_ufunc__: Any  # there is none, so the operators use `__array__`
 
-    def _make(self) -> list[list[str]]:
-        return self.corpus.to_lists()
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _make(self) -> NDArray[Any]:
+        """The items as fastai would hold them."""
+
+    def _array(self) -> Any:
+        if self.made is None:
+            self.made = self._make()
+        return self.made
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._array(), dtype) if copy else np.asarray(self._array(), dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(self._array(), name)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array()[index] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return repr(self._array())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # This unpickles as the array, and names no class of this package.
+        return operator.getitem, ([self._array()], 0)
 
 
-class FlatRows(LazyItems):
-    """Rows of ids in one array. With `widens`, the real items are int64, as fastai's are."""
+class FlatRows(CompactItems):
+    """Rows of ids in one array. Each row is a view of it."""
 
-    def __init__(self, ids: Ids, offsets: Offsets, widens: bool = False) -> None:
-        self._ids, self._widens = ids, widens
-        self._starts, self._ends, self._offsets = offsets[:-1], offsets[1:], offsets
+    def __init__(self, ids: Ids, offsets: Offsets) -> None:
+        self._ids, self._offsets = ids, offsets
+        self._starts, self._ends = offsets[:-1], offsets[1:]
 
     def __len__(self) -> int:
         return len(self._starts)
 
-    def __getitem__(self, row: Any) -> Ids:
-        return self._ids[self._starts[row] : self._ends[row]]
+    def __getitem__(self, index: Any) -> Any:
+        if self.made is None and isinstance(index, (int, np.integer)):
+            return self._ids[self._starts[index] : self._ends[index]]
+        return super().__getitem__(index)
 
     @property
     def lengths(self) -> Offsets:
-        return self._ends - self._starts
+        return self._ends - self._starts if self.made is None else lengths_of(self.made)
 
     def _make(self) -> NDArray[Any]:
-        ids, lengths = self._ids.astype(np.int64) if self._widens else self._ids, self.lengths
-        if self._widens and len(self) and (lengths == lengths[0]).all():
-            return ids.reshape(len(self), lengths[0])  # fastai gets a 2-D array from equal rows
         rows = np.empty(len(self), object)
-        compiled.arrays.row_views(ids, self._offsets, rows)
+        compiled.arrays.row_views(self._ids, self._offsets, rows)
         return rows
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The rows in one array, even after an edit. fastai would pickle them one by one."""
         if (rows := self.made) is None:
-            return _pickled(self._ids, self.lengths, self._widens)
-        are_arrays = set(map(type, rows)) == {np.ndarray}
-        if not are_arrays or set(map(attrgetter("dtype", "ndim"), rows)) != {(_INT32, 1)}:
-            return super().__reduce__()
-        return _pickled(np.concatenate(rows.tolist()), _lengths_of(rows), False)
+            return _pickled(self._ids, self.lengths)
+        if set(map(type, rows)) == {np.ndarray} and {row.dtype for row in rows} == {
+            self._ids.dtype
+        }:
+            return _pickled(np.concatenate(rows.tolist()), self.lengths)
+        return super().__reduce__()
 
 
 @dataclass(eq=False)
@@ -87,7 +117,7 @@ class CorpusRows:
     def __getitem__(self, index: Any) -> Any:
         rows = self.rows[index]
         if np.ndim(rows):
-            return CorpusRows(self.corpus, self.lookup, rows)
+            return np.fromiter(CorpusRows(self.corpus, self.lookup, rows), object, len(rows))
         return self.lookup[self.corpus[int(rows)]]
 
     def __iter__(self) -> Iterator[Ids]:
@@ -104,31 +134,28 @@ class CorpusRows:
         """A pickle holds these rows' ids, and neither the corpus's path nor its other words."""
         ids = self.corpus[self.rows].ids
         translate(ids, self.lookup, ids)
-        return _pickled(ids, self.lengths, False)
+        return _pickled(ids, self.lengths)
 
 
 # A loader's workers open the corpus themselves.
 ForkingPickler.register(CorpusRows, lambda rows: (CorpusRows, tuple(vars(rows).values())))
 
 
-def _pickled(ids: Ids, lengths: Offsets, widens: bool) -> tuple[Any, ...]:
+def _pickled(ids: Ids, lengths: Offsets) -> tuple[Any, ...]:
     """A result for `__reduce__`. The ids are stored as uint16 if they all fit."""
     fits = ids.size and ids.view(np.uint32).max() < 1 << 16
-    return unpickle_rows, (PICKLE_VERSION, ids.astype(np.uint16) if fits else ids, lengths, widens)
+    return unpickle_rows, (PICKLE_VERSION, ids.astype(np.uint16) if fits else ids, lengths)
 
 
 @_pickles.named
 def unpickle_rows(version: int, *fields: Any) -> FlatRows:
     require_version("This saved data", version, PICKLE_VERSION)
-    ids, lengths, widens = fields
-    return FlatRows(ids.astype(np.int32), offsets_of(lengths), widens)
+    ids, lengths = fields[:2]
+    return FlatRows(ids.astype(np.int32), offsets_of(lengths))
 
 
-def row_lengths(texts: Any) -> Offsets:
-    """The current length of each item of a `TextList`."""
-    rows = peek(texts)
-    return rows.lengths if isinstance(rows, FlatRows | CorpusRows) else _lengths_of(rows)
-
-
-def _lengths_of(rows: Any) -> Offsets:
+def lengths_of(rows: Any) -> Offsets:
+    """The current length of each of a `TextList`'s items."""
+    if isinstance(rows, FlatRows | CorpusRows):
+        return rows.lengths
     return np.fromiter(map(len, rows), np.int64, len(rows))

@@ -7,8 +7,11 @@ import numpy as np
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.v1.rows import row_lengths
+from fastai_fasttok.v1.rows import lengths_of
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
+
+from fastai.data_block import LabelList
+from fastai.text.data import Text
 
 PICKLE_VERSION = 1
 _BATCHES_SORTED_TOGETHER = 50
@@ -39,7 +42,9 @@ class RowLength:
 def returns_rows_unchanged(dataset: Any) -> bool:
     """Whether `dataset[i]` gives row `i`'s stored ids, and runs none of the user's code."""
     return (
-        has_stock_methods(dataset, "__getitem__")
+        type(dataset) is LabelList
+        and has_stock_methods(dataset, "__getitem__")
+        and has_stock_methods(Text, "__init__")
         and not (dataset.tfms or dataset.tfmargs or dataset.tfm_y or dataset.item is not None)
         and all(has_stock_methods(each, "__getitem__", "get") for each in (dataset.x, dataset.y))
     )
@@ -54,7 +59,7 @@ def sortish_order(call: Call) -> Any:
     key, count, size = call.instance.key, len(call.instance), call.instance.bs
     if not (type(key) is RowLength and returns_rows_unchanged(key.dataset)):
         return call.run_original()
-    if not 0 < count == len(lengths := row_lengths(key.dataset.x)[:count]):
+    if not 0 < count == len(lengths := lengths_of(key.dataset.x.items)[:count]):
         return call.run_original()
     order, span = np.random.permutation(count), size * _BATCHES_SORTED_TOGETHER
     # The batch with the longest row goes first. Sorting puts that row at the start of its span.

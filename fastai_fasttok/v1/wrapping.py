@@ -59,18 +59,6 @@ def wrap(
     setattr(owner, name, classmethod(hooked) if isinstance(attribute, classmethod) else hooked)
 
 
-def wrap_per_row(owner: type, name: str, hook: Callable[..., Any]) -> None:
-    """A cheaper `wrap`, for a method that runs for each row. `hook` gets the original first."""
-    original = vars(owner)[name]
-
-    @functools.wraps(original)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        return original(*args, **kwargs) if kwargs else hook(original, *args)
-
-    if _is_stock(original):
-        setattr(owner, name, hooked)
-
-
 @contextlib.contextmanager
 def replaced(owner: Any, **values: Any) -> Iterator[None]:
     """Replace some of an instance's attributes within this block."""
@@ -98,7 +86,7 @@ def _is_stock(function: Any) -> bool:
 class Amended(ModuleType):
     """A stand-in for a library with a few names changed, which only fastai's modules are given."""
 
-    def __init__(self, library: ModuleType, **changes: Any) -> None:
+    def __init__(self, library: Any, **changes: Any) -> None:
         super().__init__(library.__name__)
         vars(self).update(changes, _library=library)
 

@@ -3,14 +3,13 @@
 import io
 
 import numpy as np
-import torch
 
 from fastai import text as fastai
 
 
 def plain(value):
     value = getattr(value, "data", value) if isinstance(value, fastai.ItemBase) else value
-    if isinstance(value, np.ndarray | np.generic | torch.Tensor):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     return list(map(plain, value)) if isinstance(value, list | tuple) else value
 

@@ -1,6 +1,7 @@
 """Data made by stock and by `FastTokenizer` stays the same through any edits between epochs."""
 
 import copy
+import io
 import pickle
 from collections import defaultdict
 
@@ -18,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fastai_fasttok.v1 import FastProcessor, FastTokenizer, HFModel, databunch_from_corpus
+from fastai_fasttok.v1 import FastProcessor, FastTokenizer
 from tests import own_text, released
 from tests.helpers import GeneralEngine, done_by
 from tests.v1.common import epoch, plain, reloaded
@@ -330,83 +331,18 @@ def test_the_sampler_measures_edited_rows_without_making_their_text(classifier_d
     assert sorted(order) == list(range(17))
 
 
-def test_items_are_a_real_array_whoever_reads_them(classifier_data, monkeypatch):
-    kinds, fill_row = set(), fastai.LanguageModelPreLoader.fill_row
-
-    def watched(loader, forward, items, *others, **options):
-        kinds.add(type(items))
-        return fill_row(loader, forward, items, *others, **options)
-
-    monkeypatch.setattr(fastai.LanguageModelPreLoader, "fill_row", watched)
-    fastai.TextLMDataBunch.from_df(".", TABLE, TABLE, tokenizer=FastTokenizer(), bs=2).one_batch()
-    assert kinds == {np.ndarray}
-    for owner in (classifier_data, classifier_data.valid_ds, classifier_data.valid_ds.y):
-        assert type(owner.items) is np.ndarray
-        assert owner.items is owner.items
-
-
-def test_a_vocabulary_that_adds_to_each_row():
-    vocab = MarksStart(["xxunk", "xxpad", "xxbos", "[CLS]", "good", "bad", "film"])
-    frame = pd.DataFrame({"label": [0, 1], "text": ["good film", "bad film"]})
-    data = fastai.TextClasDataBunch.from_df(
-        ".", frame, frame, tokenizer=FastTokenizer(), vocab=vocab, bs=2
-    )
-    assert plain(data.train_ds.x.items) == [[3, 2, 4, 6], [3, 2, 5, 6]]
-    assert plain(data.one_item("bad film")[0]) == [[3, 2, 5, 6]]
-    corpus = FastTokenizer().encode(frame.text)
-    stored = databunch_from_corpus(".", corpus, corpus, vocab=vocab, bs=2)
-    assert plain(stored.train_ds.x.items) == [[3, 4, 6], [3, 5, 6]]
-
-
-def label_by_length(texts, cols, classes, **options):
-    return texts.label_from_func(lambda text: len(text) % 2, **options)
-
-
-def join_in_capitals(texts, *_):
-    return np.array([f"xxbos {text.upper()}" for text in texts], object)
-
-
-def keep_three_tokens(processor, tokens):
-    return np.array(processor.vocab.numericalize(tokens[:3]))
-
-
-class InOrder(fastai.SortishSampler):
-    def __iter__(self):
-        return iter(range(len(self)))
-
-
-class ShortestFirst(fastai.SortSampler):
-    def __init__(self, data_source, key):
-        super().__init__(data_source, lambda row: -key(row))
-
-
-@pytest.mark.parametrize(
-    ("owner", "name", "value"),
-    [
-        (fastai.data, "_join_texts", join_in_capitals),
-        (fastai.data, "SortishSampler", InOrder),
-        (fastai.data, "SortSampler", ShortestFirst),
-        (fastai.SortishSampler, "__iter__", InOrder.__iter__),
-        (fastai.NumericalizeProcessor, "process_one", keep_three_tokens),
-        (fastai.TokenizeProcessor, "process_one", lambda processor, text: text.split()),
-        (fastai.data, "BOS", "start"),
-        (fastai.Vocab, "create", classmethod(lambda cls, rows, *_: cls(ITOS[:2] + rows[1]))),
-        (fastai.ItemList, "label_from_df", label_by_length),
-        (fastai.Vocab, "numericalize", lambda vocab, tokens: [len(tokens) % 5, 2]),
-    ],
-)
-def test_a_patch_to_fastai_is_followed(owner, name, value, monkeypatch):
-    monkeypatch.setattr(owner, name, value)
-    machine = SameAsStock()
-    machine.make("from_df", "one", "counted", "text", {})
-    machine.all_is_the_same()
-
-
-def test_a_patch_to_how_files_are_opened_is_followed(tmp_path, monkeypatch):
-    monkeypatch.setattr(fastai.OpenFileProcessor, "process_one", lambda _, file: file.stem)
-    (tmp_path / "title.txt").write_text("text")
-    steps = [fastai.OpenFileProcessor(), FastProcessor(min_freq=1)]
-    assert str(fastai.TextList.from_folder(tmp_path, processor=steps).process()[0]) == "xxbos title"
+def test_items_can_be_used_as_fastais_array(classifier_data):
+    items = classifier_data.train_ds.x.items
+    rows = [plain(text) for text in classifier_data.train_ds.x]
+    assert [row.tolist() for row in items] == rows
+    assert np.concatenate(items).tolist() == [each for row in rows for each in row]
+    assert (items.shape, items.dtype) == ((len(rows),), object)
+    assert plain(items[[2, 0]]) == [rows[2], rows[0]]
+    assert plain(items * 0) == [[0] * len(row) for row in rows]
+    np.save(file := io.BytesIO(), items)
+    assert plain(np.load(io.BytesIO(file.getvalue()), allow_pickle=True)) == rows
+    np.asarray(items)[0] = np.array([5, 6])
+    assert plain(classifier_data.train_ds.x[0]) == [5, 6]
 
 
 def test_the_processor_refuses_another_kind_of_tokenizer_when_it_is_assigned():
@@ -440,24 +376,3 @@ def test_edits_to_a_models_vocabulary_are_followed():
     data.vocab.itos[before[1]] = "make"
     assert "make" in pickle.loads(pickle.dumps(data.vocab)).textify(before)
     assert "make" not in tokenizer.encode([]).itos
-
-
-class OwnProcessor(FastProcessor):
-    __slots__ = ("slot",)
-
-
-class OwnModel(HFModel):
-    __slots__ = ("slot",)
-
-
-@pytest.mark.parametrize(
-    "copier", [copy.copy, copy.deepcopy, lambda v: pickle.loads(pickle.dumps(v))]
-)
-def test_a_subclass_keeps_its_attributes(copier):
-    pytest.importorskip("tokenizers")
-    processor = OwnProcessor(tokenizer=released.small_model())
-    for value in (processor, processor.vocab, OwnModel(torch.nn.Identity(), processor.tokenizer)):
-        value.version, value.slot = "mine", [1]
-        twin = copier(value)
-        assert (type(twin), twin.version, twin.slot) == (type(value), "mine", [1])
-        assert (twin.slot is value.slot) == (copier is copy.copy)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fastai_fasttok import FastTokError
-from fastai_fasttok.v1 import HFModel
+from fastai_fasttok.v1 import FastProcessor, HFModel
 from tests import transformers_models as models
 from tests.transformers_models import BERT, END, GPT2, TABLE
 
@@ -65,9 +65,15 @@ def test_rows_too_long_for_the_model_are_refused():
         fastai.Learner(data, HFModel(models.small(BERT), tok))
 
 
-def test_a_classifier_of_pairs_refuses_single_texts():
+@pytest.mark.parametrize("route", ["from_df", "label_from_df", "label_from_func"])
+def test_a_classifier_of_pairs_refuses_single_texts(route):
     tok, columns = models.tokenizers_of(BERT)[1], ["passage", "passage"]
-    data = data_for(fastai.TextClasDataBunch, tok, columns=columns)
+    if route == "from_df":
+        data = data_for(fastai.TextClasDataBunch, tok, columns=columns)
+    else:
+        texts = fastai.TextList.from_df(TABLE, cols=columns, processor=FastProcessor(None, tok))
+        label = getattr(texts.split_by_idx([0, 1]), route)
+        data = label("label" if route == "label_from_df" else len).databunch(bs=2)
     assert data.one_item(["a", "b"])[0][0].tolist().count(tok.sep_token_id) == 2
     with pytest.raises(FastTokError, match=r"has 2 text\(s\) in each row, but these rows have 1"):
         data.one_item("a")
