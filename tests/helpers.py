@@ -7,7 +7,6 @@ from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import tokenizer_for
 from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.general import GeneralEngine
-from fastai_fasttok.engines.words.protect import ProtectingEngine
 from fastai_fasttok.native import compiled, fallbacks
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Markers, Texts
@@ -21,9 +20,7 @@ def from_recipe(recipe):
 
 def general_engine(tokenizer):
     recipe, splitter = tokenizer.pipeline.recipe, tokenizer.pipeline.engine.splitter
-    engine = GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
-    protected = recipe.settings["protect"]
-    return ProtectingEngine(engine, protected) if protected else engine
+    return GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
 
 
 @contextlib.contextmanager

@@ -183,55 +183,41 @@ def to_strings(parts, list rows not None):
     The rows are hidden from the garbage collector until the last is made. The collector would walk
     through them again and again, and pausing it would affect other threads and forks.
     """
-    cdef TokenTable table = None
-    cdef list strings = []
     try:
         for ids, offsets, itos in parts:
-            if type(itos) is not TokenTable:
-                listed = itos.as_list() if hasattr(itos, "as_list") else itos
-                add_hidden_rows(ids, offsets, listed, None, rows)
-                continue
-            if itos is not table:
-                table, strings = itos, []
-            # The rows share their strings, unless they have too few ids to pay for this list.
-            if 8 * len(ids) > (missing := len(table) - len(strings)):
-                strings += [None] * missing
-            add_hidden_rows(ids, offsets, strings, table, rows)
+            add_hidden_rows(ids, offsets, itos.as_list() if hasattr(itos, "as_list") else itos, rows)
     finally:
         for row in rows:
             PyObject_GC_Track(<void*>row)
 
 
-cdef add_hidden_rows(
-    const int32_t[::1] ids, const int64_t[::1] offsets, list itos, TokenTable table, list rows
-):
-    """The tokens that `itos` lacks, or has None for, come from `table`."""
-    cdef Py_ssize_t row, i, start, stop
-    cdef list tokens
-    if itos is None:
-        raise TypeError("Expected a list of tokens, got None")
+cdef add_hidden_rows(const int32_t[::1] ids, const int64_t[::1] offsets, itos, list rows):
+    cdef Py_ssize_t row, start, stop
     for row in range(offsets.shape[0] - 1):
         start, stop = offsets[row], offsets[row + 1]
         if not 0 <= start <= stop <= ids.shape[0]:
             raise IndexError(OUT_OF_RANGE)
-        tokens = PyList_New(stop - start)
-        PyObject_GC_UnTrack(<void*>tokens)
-        for i in range(start, stop):
-            if i & 0xFFFFF == 0xFFFFF:
-                PyErr_CheckSignals()
-            if i + AHEAD < ids.shape[0] and <uint32_t>ids[i + AHEAD] < len(itos):
-                prefetch(PyList_GET_ITEM(itos, ids[i + AHEAD]))
-            if <uint32_t>ids[i] < len(itos):
-                token = <object>PyList_GET_ITEM(itos, ids[i])
-                if token is None and table is not None:
-                    token = itos[ids[i]] = table.to_string(ids[i])
-            elif table is not None:
-                token = table.to_string(<uint32_t>ids[i])
-            else:
-                raise IndexError(OUT_OF_RANGE)
-            Py_INCREF(token)
-            PyList_SET_ITEM(tokens, i - start, token)
+        PyErr_CheckSignals()
+        if type(itos) is TokenTable:
+            tokens = (<TokenTable>itos).to_strings(&ids[0] + start, stop - start)
+        else:
+            tokens = listed_strings(<list?>itos, &ids[0] + start, stop - start)
         rows.append(tokens)
+        PyObject_GC_UnTrack(<void*>tokens)
+
+
+cdef list listed_strings(list itos, const int32_t* ids, Py_ssize_t count):
+    cdef Py_ssize_t i
+    cdef list tokens = PyList_New(count)
+    for i in range(count):
+        if <uint32_t>ids[i] >= len(itos):
+            raise IndexError(OUT_OF_RANGE)
+        prefetch(PyList_GET_ITEM(itos, ids[i]))
+    for i in range(count):
+        token = itos[ids[i]]
+        Py_INCREF(token)
+        PyList_SET_ITEM(tokens, i, token)
+    return tokens
 
 
 def row_views(ids, const int64_t[::1] offsets, object[::1] out):

@@ -1,8 +1,7 @@
 from cpython.list cimport PyList_GET_ITEM
-from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastai_fasttok.native.support cimport Arena, Array, SpinLock
+from fastai_fasttok.native.support cimport Arena, Array, Bytes, SpinLock, load_acquire
 
 cdef enum:
     RECENT_STRINGS = 1 << 17
@@ -31,7 +30,6 @@ cdef class TokenTable:
     cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
     cdef int intern_all(self, const uint8_t* text, size_t start, const int64_t* ends, size_t count, Array[int32_t]* out) except -1 nogil
-    cdef int find_records(self, const int32_t* ids, size_t count, Array[Record]* out) except -1 nogil
     cdef str to_string(self, size_t number)
     cdef list to_strings(self, const int32_t* ids, size_t count)
 
@@ -44,7 +42,19 @@ cdef inline const uint8_t* bytes_in(Record record) noexcept nogil:
     return record + 4
 
 
-cdef inline bint is_string_of(TokenTable table, int32_t number, PyObject* string) noexcept:
+cdef inline Record record_of(TokenTable table, size_t number) except NULL nogil:
+    if number >= load_acquire(&table.count):
+        raise IndexError(number)
+    return load_acquire(&table.index).records[number]
+
+
+cdef inline int copy_token(TokenTable table, size_t number, Bytes* out) except -1 nogil:
+    cdef Record record = record_of(table, number)
+    out.size = 0
+    return out.append(bytes_in(record), size_of(record))
+
+
+cdef inline bint is_string_of(TokenTable table, int32_t number, object string) noexcept:
     """Whether this very object is a string that `to_strings` gave for the token, and still keeps."""
     cdef size_t index = number & RECENT_STRINGS - 1
-    return PyList_GET_ITEM(table.strings, index) == string and table.string_ids[index] == number + 1
+    return PyList_GET_ITEM(table.strings, index) == <void*>string and table.string_ids[index] == number + 1

@@ -10,9 +10,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.row_buffers cimport IdRows, append_str, tick, to_str
-from fastai_fasttok.native.support cimport (
-    Bytes, load_acquire, prefer_huge_pages, prefetch, store_release, touch,
-)
+from fastai_fasttok.native.support cimport prefer_huge_pages, prefetch, store_release, touch
 from fastai_fasttok.native.tables cimport IdMap, Key, Slot, find_bytes, make_key, out_of_memory
 
 from functools import partial
@@ -35,6 +33,7 @@ cdef class TokenTable:
     """A sequence of tokens that gives each new token the next id. Threads share it as an `IdMap`."""
 
     def __cinit__(self):
+        self.strings = []
         if not grow(self, 0):
             raise MemoryError()
 
@@ -155,25 +154,19 @@ cdef class TokenTable:
             count -= size
         return 0
 
-    cdef int find_records(self, const int32_t* ids, size_t count, Array[Record]* out) except -1 nogil:
-        """Set `out` to these tokens' records."""
-        cdef size_t i
-        out.size = 0
-        for i in range(count):
-            out.push(record_of(self, ids[i]))
-        return 0
-
     cdef str to_string(self, size_t number):
         cdef Record record = record_of(self, number)
         return to_str(bytes_in(record), size_of(record))
 
     cdef list to_strings(self, const int32_t* ids, size_t count):
         """These tokens as a new list. The strings of recent tokens are kept, and used again."""
-        cdef size_t i, index
-        if self.strings is None:
-            self.string_ids.extend_to(RECENT_STRINGS)
-            self.strings = [None] * RECENT_STRINGS
+        cdef size_t i, index, known = load_acquire(&self.count)
+        self.string_ids.extend_to(min(known, <size_t>RECENT_STRINGS))
+        while <size_t>len(self.strings) < self.string_ids.size:
+            self.strings.append(None)
         for i in range(count):
+            if <uint32_t>ids[i] >= known:
+                raise IndexError(ids[i])
             prefetch(PyList_GET_ITEM(self.strings, ids[i] & RECENT_STRINGS - 1))
         cdef list tokens = PyList_New(count)
         for i in range(count):
@@ -189,12 +182,6 @@ cdef class TokenTable:
             Py_INCREF(token)
             PyList_SET_ITEM(tokens, i, token)
         return tokens
-
-
-cdef inline Record record_of(TokenTable self, size_t number) except NULL nogil:
-    if number >= load_acquire(&self.count):
-        raise IndexError(number)
-    return load_acquire(&self.index).records[number]
 
 
 cdef inline uint32_t hash_of(const uint8_t* token, size_t size) noexcept nogil:

@@ -1,9 +1,9 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from fastai_fasttok.engines.words.patterns import Program
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.row_buffers import Utf8Rows
-from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable
 
 class PreRules:
@@ -21,16 +21,10 @@ class LanguageRules:
     ) -> None: ...
 
 class RowEncoder:
-    def __init__(
-        self,
-        language: LanguageRules,
-        pre_rules: PreRules,
-        case_rules: PreRules,
-        post_rules: Sequence[str],
-        cache: IdMap,
-        tokens: TokenTable,
-    ) -> None: ...
     def encode(self, rows: Utf8Rows) -> tuple[Ids, Offsets]: ...
+
+class SpacyEncoder(RowEncoder):
+    def __init__(self, language: LanguageRules, *arguments: Any) -> None: ...
 
 class PieceModel:
     def __init__(
@@ -42,19 +36,20 @@ class PieceEncoder(RowEncoder):
         self,
         model: PieceModel | None,
         library: object,
-        pre_rules: PreRules,
-        case_rules: PreRules,
         word_rules: Sequence[str] | None,
-        post_rules: Sequence[str],
-        cache: IdMap,
-        tokens: TokenTable,
+        *arguments: Any,
     ) -> None: ...
 
-def strip_spaces(rows: Utf8Rows) -> Utf8Rows: ...
-
-class TokenRewriter:
-    def __init__(self, post_rules: Sequence[str], cache: IdMap, tokens: TokenTable) -> None: ...
-    def rewrite(self, ids: Ids, offsets: Offsets) -> tuple[Ids, Offsets]: ...
+class TokenRows:
+    def __init__(self, table: TokenTable) -> None: ...
+    def add_results(
+        self,
+        function: Callable[[list[str], int], list[str]],
+        ids: Ids,
+        offsets: Offsets,
+        row_numbers: Iterable[int],
+    ) -> int | None: ...
+    def encode(self, post_rules: Sequence[str]) -> tuple[Ids, Offsets]: ...
 
 class ProtectedStrings:
     def __init__(self, strings: Sequence[str]) -> None: ...
@@ -67,11 +62,4 @@ class Pieces:
         self, ids: Ids, offsets: Offsets, table: TokenTable, adds_bos: int, adds_eos: int
     ) -> tuple[Ids, Offsets]: ...
 
-def call_on_rows(
-    ids: Ids,
-    offsets: Offsets,
-    table: TokenTable,
-    function: Callable[[list[str], int], list[str]],
-    refuse: Callable[[int], Exception],
-) -> tuple[Ids, Offsets]: ...
 def category_ranges(name: str) -> tuple[tuple[int, int], ...]: ...

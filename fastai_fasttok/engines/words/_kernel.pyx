@@ -5,9 +5,8 @@ each step's code and tables stay in the CPU's cache.
 """
 
 cimport cython
-from cpython.list cimport PyList_GET_ITEM
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
-from libc.string cimport memcmp, memcpy, memmove, memset, strlen
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strlen
 
 from fastai_fasttok.native.lookup cimport (
     BLOCK_WORDS, Miss, WordLookup, append_words, make_room, put_ids, start_of,
@@ -23,7 +22,7 @@ from fastai_fasttok.native.support cimport (
 from fastai_fasttok.native.tables cimport (
     SHORT_KEY, IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
 )
-from fastai_fasttok.native.tokens cimport Record, TokenTable, bytes_in, is_string_of, size_of
+from fastai_fasttok.native.tokens cimport TokenTable, copy_token, is_string_of
 from fastai_fasttok.native.trie cimport ROOT, Trie, longest_match
 
 # One module, so that the steps are inlined, and because each module adds seconds to the build.
@@ -37,41 +36,32 @@ include "kernel/matcher.pxi"
 include "kernel/splitting.pxi"
 include "kernel/protect.pxi"
 include "kernel/later_rules.pxi"
-include "kernel/sentencepiece.pxi"
 
 
-@cython.final
 cdef class RowEncoder(WordLookup):
-    """Encodes one chunk on one thread.
+    """Encodes one chunk on one thread. Each subclass splits words in its own way.
 
     `case_rules` are the pre-rules that run last and change each word on its own. Like the
     post-rules they run only for a cache miss, and the cache's key is the word before them.
     """
 
-    cdef LanguageRules language
-    cdef WordSplitter splitter
     cdef PreRules pre_rules, case_rules
     cdef PostRules post_rules
     cdef TokenTable tokens
     cdef TextBuffer buffer
     cdef TokenBytes token_bytes
-    cdef Array[size_t] row_ends  # for each row, the index in the block after its last word
+    cdef Array[size_t] row_bounds  # among the block's words
     cdef char _apart_from_the_next[64]
 
     def __init__(
-        self,
-        LanguageRules language not None,
-        PreRules pre_rules not None,
-        PreRules case_rules not None,
-        post_rules,
-        IdMap cache,
-        TokenTable tokens not None,
+        self, PreRules pre_rules not None, PreRules case_rules not None, post_rules,
+        IdMap cache, TokenTable tokens not None,
     ):
         super().__init__(cache)
-        self.drops_space = True
-        self.language, self.splitter, self.tokens = language, WordSplitter(language), tokens
+        self.drops_space, self.tokens = True, tokens
         self.pre_rules, self.case_rules = pre_rules, case_rules
         self.post_rules, self.buffer = PostRules(post_rules), TextBuffer()
+        self.row_bounds.push(0)
 
     def encode(self, Utf8Rows rows not None):
         """The `ids` and `offsets` of `rows`. The ids are those of `tokens`."""
@@ -85,6 +75,7 @@ cdef class RowEncoder(WordLookup):
                 if self.bounds.size > BLOCK_WORDS or row + 1 == rows.spans.size:
                     self.look_up()
                     self.write_rows(out)
+                    self.text.size, self.bounds.size, self.row_bounds.size = 0, 1, 1
         return out.arrays()
 
     cdef int add_row(self) except -1 nogil:
@@ -92,17 +83,42 @@ cdef class RowEncoder(WordLookup):
         self.text.push(b" ")
         cdef size_t start = self.text.size
         self.pre_rules.apply(self.buffer, &self.text)
-        find_word_ends(&self.text, start, &self.bounds)
+        self.find_words(start)
         self.text.size = self.bounds[self.bounds.size - 1]
-        self.row_ends.push(self.bounds.size - 1)
+        self.row_bounds.push(self.bounds.size - 1)
         return 0
+
+    cdef int find_words(self, size_t start) except -1 nogil:
+        return find_word_ends(&self.text, start, &self.bounds)
+
+    cdef int write_rows(self, IdRows out) except -1 nogil:
+        """Append the block's rows, whose words have been looked up."""
+        raise NotImplementedError
+
+    cdef bint apply_case_rules(self, size_t start, size_t stop) except -1 nogil:
+        """Put these words in `buffer`, after the case rules. False if the rules would change nothing."""
+        if not (self.case_rules.rules.size and may_have_capitals(self.text.data + start, stop - start)):
+            return False
+        self.buffer.text.size = 0
+        self.buffer.text.append_padded(self.text.data + start, stop - start)
+        self.case_rules.apply_in_place(self.buffer, EVERY_TRAIT)
+        return True
+
+
+@cython.final
+cdef class SpacyEncoder(RowEncoder):
+    cdef LanguageRules language
+    cdef WordSplitter splitter
+
+    def __init__(self, LanguageRules language not None, *arguments):
+        super().__init__(*arguments)
+        self.language, self.splitter = language, WordSplitter(language)
 
     cdef int write_rows(self, IdRows out) except -1 nogil:
         cdef size_t row
-        for row in range(self.row_ends.size):
-            self.write_row(self.row_ends[row - 1] if row else 0, self.row_ends[row], &out.ids)
+        for row in range(self.row_bounds.size - 1):
+            self.write_row(self.row_bounds[row], self.row_bounds[row + 1], &out.ids)
             out.end_row()
-        self.text.size, self.bounds.size, self.row_ends.size = 0, 1, 0
         return 0
 
     cdef int write_row(self, size_t word, size_t stop, Array[int32_t]* ids) except -1 nogil:
@@ -159,10 +175,7 @@ cdef class RowEncoder(WordLookup):
         cdef const uint8_t* text = self.text.data
         cdef size_t i
         cdef Range token
-        if self.case_rules.rules.size and may_have_capitals(text + start, stop - start):
-            self.buffer.text.size = 0
-            self.buffer.text.append_padded(text + start, stop - start)
-            self.case_rules.apply_in_place(self.buffer, EVERY_TRAIT)
+        if self.apply_case_rules(start, stop):
             is_one_word = False  # the rules may have added `xxup` or `xxmaj`
             text, start, stop = self.buffer.text.data, 0, self.buffer.text.size
         if is_one_word:
@@ -176,7 +189,4 @@ cdef class RowEncoder(WordLookup):
         return 0
 
 
-cdef inline int move_to_ids(TokenBytes* tokens, TokenTable table, Array[int32_t]* ids) except -1 nogil:
-    table.intern_all(tokens.text.data, 0, tokens.ends.data, tokens.ends.size, ids)
-    tokens.text.size = tokens.ends.size = 0
-    return 0
+include "kernel/sentencepiece.pxi"

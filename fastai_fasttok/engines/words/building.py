@@ -7,7 +7,7 @@ from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.engines.rules import Rule, describe_rules, resolve_rules
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.pattern_syntax import Unsupported
-from fastai_fasttok.engines.words.protect import ProtectingEngine, check_lengths
+from fastai_fasttok.engines.words.protect import check_lengths
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer, SubclassEngine
@@ -88,13 +88,13 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
     obstacle = splitter.obstacle() or (None if compiled.available() else compiled.MISSING)
     word_rules: list[Any] | None = None
     if splitter.settings.get("post_rules_first"):
-        post_rules, settings = settings["post_rules"], {**settings, "post_rules": []}
+        post_rules, pre_rules = settings["post_rules"], ["sp.strip_spaces", *settings["pre_rules"]]
+        settings = {**settings, "pre_rules": pre_rules, "post_rules": []}
         if obstacle is None and all(isinstance(rule, str) for rule in post_rules):
             word_rules = post_rules
         else:
-            # Two more pre-rules do in Python what `SPProcessor` does around the pre-rules.
-            settings["pre_rules"] = [len(code), *settings["pre_rules"], len(code) + 1]
-            code = (*code, lambda text: text.strip(" "), on_words(resolve_rules(post_rules, code)))
+            pre_rules.append(len(code))
+            code = (*code, on_words(resolve_rules(post_rules, code)))
     if obstacle is None:
         from fastai_fasttok.engines.words.engine import WordEngine
         from fastai_fasttok.engines.words.subword_engine import SubwordEngine
@@ -105,8 +105,7 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
             return WordEngine(settings, code, splitter)
         except Unsupported as error:
             obstacle = f"one of spaCy's patterns uses {error}"
-    engine = GeneralEngine(settings, code, splitter, obstacle)
-    return ProtectingEngine(engine, settings["protect"]) if settings["protect"] else engine
+    return GeneralEngine(settings, code, splitter, obstacle)
 
 
 def on_words(post_rules: Sequence[Rule]) -> Rule:

@@ -1,6 +1,6 @@
 """The word engine: fastai's stock rules and spaCy's splitting, compiled, with a cache of words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count, groupby, repeat, takewhile
@@ -16,7 +16,6 @@ from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.row_buffers import Utf8Rows
-from fastai_fasttok.native.tables import IdMap
 from fastai_fasttok.native.tokens import TokenTable
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
@@ -27,18 +26,23 @@ class _Chunk:
 
     # The rows as text, until they are tokenized.
     rows: Texts | Utf8Rows
-    # Once they are tokenized: their ids, and the word cache's tables that the ids come from.
+    # Once they are tokenized: their ids, and the word cache's table that the ids come from.
     arrays: tuple[Ids, Offsets]
-    words: IdMap
     tokens: TokenTable
+    # What the user's last post-rule returned.
+    returned: _kernel.TokenRows
 
     def __init__(self, texts: Texts) -> None:
         self.rows, self.first_row = texts, texts.first_row
         self.pieces: _kernel.Pieces | None = None
 
-    def row_number(self, index: int) -> int:
-        """The index in the user's whole input of the chunk's row or piece `index`."""
-        return self.first_row + (index if self.pieces is None else self.pieces.row_of(index))
+    def row_numbers(self) -> Iterable[int]:
+        """For each of the chunk's rows or pieces, its row's index in the user's whole input."""
+        if self.pieces is None:
+            return count(self.first_row)
+        return (
+            self.first_row + self.pieces.row_of(index) for index in range(len(self.pieces.texts))
+        )
 
     def utf8(self) -> Utf8Rows:
         if isinstance(self.rows, Utf8Rows):
@@ -96,9 +100,8 @@ class WordEngine(Engine):
             every_phrase=not splitter.settings["faster_heuristics"],
         )
 
-    def _row_encoder(self, chunk: _Chunk) -> _kernel.RowEncoder:
-        rules = self._pre_rules, self._case_rules, self._post_rules
-        return _kernel.RowEncoder(self._language, *rules, chunk.words, chunk.tokens)
+    def _row_encoder(self, *arguments: Any) -> _kernel.RowEncoder:
+        return _kernel.SpacyEncoder(self._language, *arguments)
 
     def _plan(self, earlier_rules: Sequence[Any], code: Sequence[Any]) -> list[_Step]:
         steps: list[_Step] = []
@@ -110,9 +113,7 @@ class WordEngine(Engine):
                 steps.append((partial(WordEngine._call, rules=resolve_rules(entries, code)), False))
         steps.append((WordEngine._tokenize, True))
         if self._later_rules:
-            steps.append((WordEngine._call_later_rules, False))
-        if self._last_post_rules:
-            steps.append((WordEngine._apply_last_rules, True))
+            steps += (WordEngine._call_later_rules, False), (WordEngine._apply_last_rules, True)
         if self._protected:
             # The first join passes an empty text through the rules, which may be the user's.
             steps = [(WordEngine._cut, True), *steps, (WordEngine._join, not code)]
@@ -150,35 +151,34 @@ class WordEngine(Engine):
         return chunk
 
     def _call(self, chunk: _Chunk, rules: Sequence[Rule]) -> _Chunk:
-        numbers = map(chunk.row_number, count()) if chunk.pieces else count(chunk.first_row)
-        rows = map(apply_to_row, repeat(rules), chunk.strings(), numbers, repeat(str))
+        rows = map(apply_to_row, repeat(rules), chunk.strings(), chunk.row_numbers(), repeat(str))
         chunk.rows = Utf8Rows(list(map(str, rows)))
         return chunk
 
     def _tokenize(self, chunk: _Chunk) -> _Chunk:
-        with self.cache.use() as (chunk.words, chunk.tokens):
-            chunk.arrays = self._row_encoder(chunk).encode(chunk.utf8())
+        rules = self._pre_rules, self._case_rules, self._post_rules
+        with self.cache.use() as (words, chunk.tokens):
+            chunk.arrays = self._row_encoder(*rules, words, chunk.tokens).encode(chunk.utf8())
         return chunk
 
     def _call_later_rules(self, chunk: _Chunk) -> _Chunk:
-        rules, row_number = self._later_rules, chunk.row_number
         # Stock rules take a string too, as its characters.
         gives: Any = (list, str) if self._last_post_rules else list
+        rules, chunk.returned = self._later_rules, _kernel.TokenRows(chunk.tokens)
 
-        def call(tokens: list[str], index: int) -> list[str]:
-            result = apply_to_row(rules, tokens, row_number(index), gives)
+        def call(tokens: list[str], row: int) -> list[str]:
+            result = apply_to_row(rules, tokens, row, gives)
             return result if type(result) is list else list(result)
 
         with chunk.tokens:
-            chunk.arrays = _kernel.call_on_rows(
-                *chunk.arrays, chunk.tokens, call, lambda index: not_strings(row_number(index))
-            )
+            row = chunk.returned.add_results(call, *chunk.arrays, chunk.row_numbers())
+        if row is not None:
+            raise not_strings(row)
         return chunk
 
     def _apply_last_rules(self, chunk: _Chunk) -> _Chunk:
-        with chunk.words, chunk.tokens:
-            rewriter = _kernel.TokenRewriter(self._last_post_rules, chunk.words, chunk.tokens)
-            chunk.arrays = rewriter.rewrite(*chunk.arrays)
+        with chunk.tokens:
+            chunk.arrays = chunk.returned.encode(self._last_post_rules)
         return chunk
 
     def _join(self, chunk: _Chunk) -> _Chunk:

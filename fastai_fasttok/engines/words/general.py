@@ -8,10 +8,11 @@ from itertools import chain
 from typing import Any
 
 from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.engines.rules import Rule, apply_rules, resolve_rules
+from fastai_fasttok.engines.rules import apply_to_row, resolve_rules
 from fastai_fasttok.engines.words import sentencepiece_model
+from fastai_fasttok.engines.words.protect import StringFinder, count_added_tokens, join_pieces
 from fastai_fasttok.engines.words.settings import WordSettings
-from fastai_fasttok.engines.words.splitters import Splitter
+from fastai_fasttok.engines.words.splitters import Split, Splitter
 from fastai_fasttok.errors import RuleError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import offsets_of
@@ -27,6 +28,8 @@ class GeneralEngine(Engine):
         self.reason = reason
         self._pre_rules = resolve_rules(settings["pre_rules"], code)
         self._post_rules = resolve_rules(settings["post_rules"], code)
+        self._finder = StringFinder(settings["protect"]) if settings["protect"] else None
+        self._added: tuple[int, int] | None = None
         self._make_splitter = functools.partial(splitter.build, settings["special_cases"])
         self._runs_a_class = splitter.settings["type"] == "class"
         if "spacy_version" in splitter.settings:
@@ -45,14 +48,23 @@ class GeneralEngine(Engine):
         local = self._local
         if not hasattr(local, "split"):
             local.split = self._make_splitter()
-        rows = apply_rules(self._pre_rules, texts.joined(), texts.first_row, str)
-        rows = apply_rules([local.split], rows, texts.first_row, list)
-        return finish_rows(self._post_rules, rows, texts.first_row)
+        rows = enumerate(texts.joined(), texts.first_row)
+        return encode_rows(
+            [self._tokenize(text, row, local.split) for row, text in rows], texts.first_row
+        )
+
+    def _tokenize(self, text: str, row: int, split: Split) -> list[str]:
+        parts, pieces = self._finder.cut(text) if self._finder else [text], []
+        for piece in parts[::2]:
+            words = apply_to_row([split], apply_to_row(self._pre_rules, piece, row, str), row, list)
+            pieces.append(apply_to_row(self._post_rules, words, row, list))
+        if len(pieces) > 1:
+            self._added = self._added or count_added_tokens(self)
+            return join_pieces(pieces, parts[1::2], *self._added)
+        return pieces[0]  # type: ignore[no-any-return]
 
 
-def finish_rows(post_rules: Sequence[Rule], rows: list[list[str]], first_row: int) -> Encoded:
-    """Apply `post_rules` to rows of tokens, and turn the resulting tokens into ids."""
-    rows = apply_rules(post_rules, rows, first_row, list)
+def encode_rows(rows: list[list[str]], first_row: int) -> Encoded:
     table = compiled.token_table()
     try:
         ids = table.add_all(chain.from_iterable(rows))

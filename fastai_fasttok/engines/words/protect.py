@@ -5,14 +5,9 @@ The word engine does the same in `kernel/protect.pxi`, and is tested against thi
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, cast
 
-import numpy as np
-
-from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native.id_arrays import offsets_of
+from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.texts import Texts
 
 # fastai writes these into texts, sometimes before it calls the tokenizer.
@@ -86,59 +81,15 @@ def count_added_tokens(engine: Engine) -> tuple[int, int]:
     return bos, eos
 
 
-class ProtectingEngine(Engine):
-    """The text between protected strings is tokenized as if a word stood on either side."""
-
-    def __init__(self, inner: Engine, protected: Sequence[str]) -> None:
-        self.name, self.reason, self.versions = inner.name, inner.reason, inner.versions
-        self._inner = inner
-        self._cut = StringFinder(protected).cut
-        self._added: tuple[int, int] | None = None
-
-    def renew(self) -> None:
-        self._inner.renew()
-
-    def encode(self, texts: Texts) -> Encoded:
-        rows = [self._cut(text) for text in texts.joined()]
-        pieces = [piece for row in rows for piece in row[::2]]
-        if len(pieces) == len(rows):
-            return self._inner.encode(texts)
-        try:
-            encoded = self._inner.encode(Texts([pieces]))
-        except RuleError:
-            # The error has a piece's index. Encoding row by row raises it with the row's index.
-            for row, parts in enumerate(rows, texts.first_row):
-                for piece in parts[::2]:
-                    self._inner.encode(Texts([[piece]], first_row=row))
-            raise
-        return self._reassemble(rows, encoded)
-
-    def _reassemble(self, rows: list[list[str]], encoded: Encoded) -> Encoded:
-        adds_bos, adds_eos = self._added = self._added or count_added_tokens(self._inner)
-        ids, itos = encoded.ids, cast(Any, encoded.itos)
-        pieces = pairwise(encoded.offsets.tolist())
-        keep = np.zeros(len(ids), bool)
-        positions: list[int] = []
-        inserted: list[str] = []
-        lengths = []
-        for parts in rows:
-            length = 0
-            for index in range(0, len(parts), 2):
-                start, stop = first, _ = next(pieces)
-                if index + 1 < len(parts):
-                    stop -= adds_eos
-                if index:
-                    start += adds_bos
-                    new_tokens = [parts[index - 1]]
-                    if start < stop and (token := itos[ids[start]]).startswith(" "):
-                        # One space after a word is no token, but at the start of a text it is.
-                        start += 1
-                        new_tokens += [token[1:]] if token[1:] else []
-                    positions += [first] * len(new_tokens)
-                    inserted += new_tokens
-                    length += len(new_tokens)
-                keep[start:stop] = True
-                length += stop - start
-            lengths.append(length)
-        ids = np.insert(ids, positions, itos.add_all(inserted))[np.insert(keep, positions, True)]
-        return Encoded(ids, offsets_of(lengths), itos)
+def join_pieces(
+    pieces: list[list[str]], protected: list[str], adds_bos: int, adds_eos: int
+) -> list[str]:
+    """One row of the pieces' tokens, as if a word stood where each protected string stands."""
+    first, *later = [piece[: -adds_eos or None] for piece in pieces[:-1]] + pieces[-1:]
+    for string, piece in zip(protected, later, strict=True):
+        tokens = piece[adds_bos:]
+        if tokens and str(tokens[0]).startswith(" "):
+            # One space after a word is no token, but at the start of a text it is.
+            tokens[:1] = filter(None, [tokens[0][1:]])
+        first += [string, *tokens]
+    return first

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.rules import apply_rules
-from fastai_fasttok.engines.words.general import finish_rows
+from fastai_fasttok.engines.words.general import encode_rows
 from fastai_fasttok.engines.words.splitters import Splitter, takes_arguments
 from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.texts import Texts
@@ -35,7 +35,7 @@ class SubclassEngine(Engine):
             return self._process_text(text, *local.arguments)
 
         rows = apply_rules([process], texts.joined(), texts.first_row, list)
-        return finish_rows([], rows, texts.first_row)
+        return encode_rows(rows, texts.first_row)
 
 
 class LazyBaseTokenizer:

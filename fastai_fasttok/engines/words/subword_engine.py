@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastai_fasttok.engines.words import _kernel, sentencepiece_model
-from fastai_fasttok.engines.words.engine import WordEngine, _Chunk, _Step
+from fastai_fasttok.engines.words.engine import WordEngine
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
 
@@ -36,17 +36,5 @@ class SubwordEngine(WordEngine):
         by_word = self._library.by_word
         self._model = None if isinstance(by_word, str) else _kernel.PieceModel(**by_word)
 
-    def _plan(self, earlier_rules: Sequence[Any], code: Sequence[Any]) -> list[_Step]:
-        steps = super()._plan(earlier_rules, code)
-        if self._word_rules is not None:
-            steps.insert(1 if self._protected else 0, (_strip_spaces, True))
-        return steps
-
-    def _row_encoder(self, chunk: _Chunk) -> _kernel.PieceEncoder:
-        rules = self._pre_rules, self._case_rules, self._word_rules, self._post_rules
-        return _kernel.PieceEncoder(self._model, self._library, *rules, chunk.words, chunk.tokens)
-
-
-def _strip_spaces(engine: WordEngine, chunk: _Chunk) -> _Chunk:
-    chunk.rows = _kernel.strip_spaces(chunk.utf8())
-    return chunk
+    def _row_encoder(self, *arguments: Any) -> _kernel.PieceEncoder:
+        return _kernel.PieceEncoder(self._model, self._library, self._word_rules, *arguments)

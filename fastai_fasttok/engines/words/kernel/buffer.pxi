@@ -65,7 +65,8 @@ cdef uint32_t traits_of(Bytes* text) noexcept nogil:
         triples = triples | thrice
         quadruples = quadruples | thrice & lanes_alike(p, p + 3)
         spaces = spaces | twice & lanes_equal(p, b" ")
-        markup = markup | markup_in(p)
+        markup = markup | lanes_between(p, b";", b"<") | lanes_equal(p, b"\\")
+        markup = markup | lanes_equal(p, b"@") | lanes_equal(p, b"&")
         wide = wide | lanes_not_ascii(p)
         p += 16
     return (
@@ -75,8 +76,14 @@ cdef uint32_t traits_of(Bytes* text) noexcept nogil:
     )
 
 
-cdef inline Lanes markup_in(const uint8_t* p) noexcept nogil:
-    return lanes_between(p, b";", b"<") | lanes_equal(p, b"\\") | lanes_equal(p, b"@") | lanes_equal(p, b"&")
+cdef int replace(TextBuffer buffer, const char* before, const char* after) except -1 nogil:
+    """Replace each `before`, as `str.replace` does, and commit."""
+    cdef size_t size = strlen(before), position = locate(buffer, 0, before, size)
+    while position < buffer.text.size:
+        cut(buffer, position, position + size)
+        write(buffer, after)
+        position = locate(buffer, position + size, before, size)
+    return commit(buffer)
 
 
 cdef inline size_t locate(TextBuffer buffer, size_t start, const char* needle, size_t size) noexcept nogil:

@@ -20,6 +20,17 @@ POST_RULES = {
 }
 
 
+cdef inline Span token_at(TokenBytes* tokens, size_t index) noexcept nogil:
+    cdef size_t start = tokens.ends[index - 1] if index else 0
+    return Span(tokens.text.data + start, tokens.ends[index] - start)
+
+
+cdef inline int move_to_ids(TokenBytes* tokens, TokenTable table, Array[int32_t]* ids) except -1 nogil:
+    table.intern_all(tokens.text.data, 0, tokens.ends.data, tokens.ends.size, ids)
+    tokens.text.size = tokens.ends.size = 0
+    return 0
+
+
 @cython.final
 cdef class PostRules:
     """A linked list of post-rules, for one thread. Each passes its tokens on to the next."""

@@ -5,7 +5,7 @@ from fastai_fasttok.engines.stock_rules import V1_REPLACEMENTS, V2_REPLACEMENTS
 cdef enum:
     V1_FIX_HTML, V1_REPLACE_REP, V1_REPLACE_WREP, V1_SPEC_ADD_SPACES, RM_USELESS_SPACES,
     V2_FIX_HTML, V2_REPLACE_REP, V2_REPLACE_WREP, V2_SPEC_ADD_SPACES, V2_REPLACE_ALL_CAPS,
-    V2_REPLACE_MAJ, V2_LOWERCASE_LETTERS, V2_LOWERCASE_ADD_BOS
+    V2_REPLACE_MAJ, V2_LOWERCASE_LETTERS, V2_LOWERCASE_ADD_BOS, STRIP_SPACES
 
 # Each rule's steps. fastai 2's `lowercase` has two: one changes words, and one the whole text.
 PRE_RULES = {
@@ -22,6 +22,7 @@ PRE_RULES = {
     "v2.replace_all_caps": [V2_REPLACE_ALL_CAPS],
     "v2.replace_maj": [V2_REPLACE_MAJ],
     "v2.lowercase": [V2_LOWERCASE_LETTERS, V2_LOWERCASE_ADD_BOS],
+    "sp.strip_spaces": [STRIP_SPACES],
 }
 
 
@@ -96,7 +97,7 @@ cdef class PreRules:
         else:
             out.append(buffer.text.data, buffer.text.size)
         if self.adds_bos:
-            strip(out, start)
+            strip(out, start, True)
         return 0
 
     cdef int apply_in_place(self, TextBuffer buffer, uint32_t traits) except -1 nogil:
@@ -128,7 +129,12 @@ cdef class PreRules:
             elif rule == V2_REPLACE_WREP:
                 v2_replace_wrep(buffer)
             elif rule == V1_SPEC_ADD_SPACES or rule == V2_SPEC_ADD_SPACES:
-                spec_add_spaces(buffer, b"\n" if rule == V1_SPEC_ADD_SPACES else b"\\")
+                replace(buffer, "/", " / ")
+                replace(buffer, "#", " # ")
+                if rule == V1_SPEC_ADD_SPACES:
+                    replace(buffer, "\n", " \n ")
+                else:
+                    replace(buffer, "\\", " \\ ")
             elif rule == V2_REPLACE_ALL_CAPS:
                 replace_all_caps_or_maj(buffer, "xxup ", b"a")
             elif rule == V2_REPLACE_MAJ:
@@ -136,8 +142,10 @@ cdef class PreRules:
             elif rule == V2_LOWERCASE_LETTERS:
                 cut(buffer, 0, buffer.text.size)
                 append_lowered(&buffer.revised, buffer.text.data, buffer.text.size)
+            elif rule == STRIP_SPACES:
+                strip(&buffer.text, 0, False)
             else:
-                strip(&buffer.text, 0)
+                strip(&buffer.text, 0, True)
                 write(buffer, "xxbos ")
             commit(buffer)
         return 0
@@ -198,28 +206,6 @@ cdef int spec_add_and_rm_useless_spaces(Bytes* out, TextBuffer buffer, uint8_t t
             copied = bit + 1
             memcpy(end, block + copied, 64)
         out.size = end - out.data + min(size - base, <size_t>64) - copied
-    return 0
-
-
-cdef int spec_add_spaces(TextBuffer buffer, uint8_t third) except -1 nogil:
-    """Put spaces around each / and #, and around `third`."""
-    cdef const uint8_t* text = buffer.text.data
-    cdef size_t base, position
-    cdef uint32_t found
-    cdef Bytes* out = &buffer.revised
-    for base in range(0, buffer.text.size, 16):
-        found = bits_of(
-            lanes_equal(text + base, b"/") | lanes_equal(text + base, b"#")
-            | lanes_equal(text + base, third)
-        )
-        while found:
-            position = base + lowest_bit(found)
-            if position >= buffer.text.size:
-                break
-            cut(buffer, position, position + 1)
-            write(buffer, " / ")
-            out.data[out.size - 2] = text[position]
-            found &= found - 1
     return 0
 
 
@@ -342,13 +328,16 @@ cdef inline int replace_all_caps_or_maj(TextBuffer buffer, const char* marker, u
     return 0
 
 
-cdef inline void strip(Bytes* text, size_t first) noexcept nogil:
-    """Remove the whitespace at both ends of text[first:]."""
-    cdef size_t start = first, stop = text.size
-    while start < stop and is_space(char_at(text.data + start)):
+cdef inline void strip(Bytes* text, size_t first, bint all_whitespace) noexcept nogil:
+    """Remove the spaces, or all whitespace, at both ends of text[first:]."""
+    cdef size_t last, start = first, stop = text.size
+    while start < stop and (text.data[start] == b" " or all_whitespace and is_space(char_at(text.data + start))):
         start += char_size(text.data[start])
-    while start < stop and is_space(char_at(text.data + previous_char(text.data, stop))):
-        stop = previous_char(text.data, stop)
+    while start < stop:
+        last = previous_char(text.data, stop)
+        if not (text.data[last] == b" " or all_whitespace and is_space(char_at(text.data + last))):
+            break
+        stop = last
     if start > first:
         memmove(text.data + first, text.data + start, stop - start)
     text.size = first + stop - start

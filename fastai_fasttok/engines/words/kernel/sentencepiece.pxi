@@ -153,87 +153,48 @@ cdef inline void offer_piece(BestPath* paths, size_t start, size_t stop, double 
 
 
 @cython.final
-cdef class PieceEncoder(WordLookup):
-    """Encodes one chunk on one thread, as `RowEncoder` does. Without a `model`, `library` splits
-    every row. `word_rules` are the post-rules that fastai 1 applies before the model, or None.
+cdef class PieceEncoder(RowEncoder):
+    """Without a `model`, `library` splits every row.
+
+    `word_rules` are the post-rules that fastai 1 applies before the model, or None.
     """
 
     cdef PieceModel model
     cdef object library
-    cdef PreRules pre_rules, case_rules
-    cdef PostRules word_rules, post_rules
-    cdef TokenTable tokens
-    cdef TextBuffer buffer
-    cdef TokenBytes inputs, normalized, words, token_bytes
-    cdef Array[size_t] row_ends  # for each row, the index in the block after its last word
-    # The block's rows that go to the library, their ids, and where each one's ids end.
-    cdef Array[size_t] asked_rows, asked_ends
-    cdef Array[int32_t] asked_ids
-    cdef char _apart_from_the_next[64]
+    cdef PostRules word_rules
+    cdef TokenBytes inputs, normalized, words
+    # The block's rows that go to the library, and their pieces.
+    cdef Array[size_t] asked_rows
+    cdef TokenRows answers
 
-    def __init__(
-        self,
-        PieceModel model,
-        library,
-        PreRules pre_rules not None,
-        PreRules case_rules not None,
-        word_rules,
-        post_rules,
-        IdMap cache,
-        TokenTable tokens not None,
-    ):
-        super().__init__(cache)
-        self.drops_space, self.model, self.library, self.tokens = True, model, library, tokens
-        self.pre_rules, self.case_rules, self.buffer = pre_rules, case_rules, TextBuffer()
+    def __init__(self, PieceModel model, library, word_rules, *arguments):
+        super().__init__(*arguments)
+        self.model, self.library = model, library
         self.word_rules = None if word_rules is None else PostRules(word_rules)
-        self.post_rules = PostRules(post_rules)
-        self.row_ends.push(0)
-
-    def encode(self, Utf8Rows rows not None):
-        cdef IdRows out = IdRows()
-        cdef size_t row, start
-        with nogil:
-            out.ids.reserve(rows.total_size // 3)
-            for row in range(rows.spans.size):
-                rows.load(row, &self.buffer.text)
-                self.text.push(b" ")
-                start = self.text.size
-                self.pre_rules.apply(self.buffer, &self.text)
-                if self.model is None:
-                    self.bounds.push(self.text.size)
-                else:
-                    self.find_words(start)
-                self.row_ends.push(self.bounds.size - 1)
-                if self.text.size > 16 * BLOCK_WORDS or row + 1 == rows.spans.size:
-                    self.write_rows(out)
-        return out.arrays()
 
     cdef int find_words(self, size_t start) except -1 nogil:
-        find_word_ends(&self.text, start, &self.bounds)
-        self.text.size = self.bounds[self.bounds.size - 1]
-        return 0
+        if self.model is None:  # the row is one word, which gets the tag ASK_LIBRARY
+            return self.bounds.push(self.text.size)
+        return RowEncoder.find_words(self, start)
 
     cdef int write_rows(self, IdRows out) except -1 nogil:
-        cdef size_t row, first, stop, asked = 0, start = 0
-        if self.model is not None:
-            self.look_up()
+        cdef size_t row, first, stop, asked = 0
         self.asked_rows.size = self.inputs.text.size = self.inputs.ends.size = 0
-        for row in range(self.row_ends.size - 1):
-            first, stop = self.row_ends[row], self.row_ends[row + 1]
-            if self.model is None or needs_library(self.slots.data + first, stop - first):
+        for row in range(self.row_bounds.size - 1):
+            first, stop = self.row_bounds[row], self.row_bounds[row + 1]
+            if needs_library(self.slots.data + first, stop - first):
                 self.asked_rows.push(row)
                 self.add_input(self.bounds[first] + 1, self.bounds[stop])
         if self.asked_rows.size:
             self.ask_library()
-        for row in range(self.row_ends.size - 1):
+        for row in range(self.row_bounds.size - 1):
             if asked < self.asked_rows.size and row == self.asked_rows[asked]:
-                out.ids.append(self.asked_ids.data + start, self.asked_ends[asked] - start)
-                start, asked = self.asked_ends[asked], asked + 1
+                self.answers.write_row(asked, self.post_rules, &out.ids)
+                asked += 1
             else:
-                first, stop = self.row_ends[row], self.row_ends[row + 1]
+                first, stop = self.row_bounds[row], self.row_bounds[row + 1]
                 append_words(&out.ids, self.slots.data + first, stop - first)
             out.end_row()
-        self.text.size, self.bounds.size, self.row_ends.size = 0, 1, 1
         return 0
 
     cdef int add_input(self, size_t start, size_t stop) except -1 nogil:
@@ -241,10 +202,7 @@ cdef class PieceEncoder(WordLookup):
         cdef const uint8_t* text = self.text.data
         cdef Bytes* out = &self.inputs.text
         cdef size_t i, end
-        if self.case_rules.rules.size and may_have_capitals(text + start, stop - start):
-            self.buffer.text.size = 0
-            self.buffer.text.append_padded(text + start, stop - start)
-            self.case_rules.apply_in_place(self.buffer, EVERY_TRAIT)
+        if self.apply_case_rules(start, stop):
             text, start, stop = self.buffer.text.data, 0, self.buffer.text.size
         if self.word_rules is None:
             out.append_padded(text + start, stop - start)
@@ -265,30 +223,22 @@ cdef class PieceEncoder(WordLookup):
         self.inputs.ends.push(out.size)
         return 0
 
-    cdef int ask_library(self) except -1 nogil:
-        cdef size_t i
-        self.asked_ids.size = self.asked_ends.size = self.words.text.size = self.words.ends.size = 0
-        cdef Array[size_t] counts
-        with gil:
-            for pieces in self.library.split([as_str(token_at(&self.inputs, i)) for i in range(self.inputs.ends.size)]):
-                for piece in <list?>pieces:
-                    append_str(&self.words.text, piece)
-                    self.words.ends.push(self.words.text.size)
-                counts.push(self.words.ends.size)
-        cdef size_t row, first = 0
-        for row in range(counts.size):
-            for i in range(first, counts[row]):
-                tick(&self.steps, 1)
-                self.post_rules.apply(token_at(&self.words, i).data, token_at(&self.words, i).size, &self.token_bytes)
-            self.asked_ends.push(self.token_bytes.ends.size)
-            first = counts[row]
-        return move_to_ids(&self.token_bytes, self.tokens, &self.asked_ids)
+    cdef int ask_library(self) except -1 with gil:
+        self.answers = TokenRows(self.tokens)
+        texts = [as_str(token_at(&self.inputs, i)) for i in range(self.inputs.ends.size)]
+        for pieces in self.library.split(texts):
+            self.answers.add(pieces, NULL, 0)
+        return 0
 
     cdef int encode_misses(self) except -1 nogil:
         cdef Miss* miss
         cdef Span word
         cdef size_t i, done = 0
         cdef bint all_are_plain = True
+        if self.model is None:
+            for i in range(self.misses.size):
+                self.misses[i].is_worth_caching, self.misses[i].ids_end = False, 0
+            return 0
         self.inputs.text.size = self.inputs.ends.size = 0
         for i in range(self.misses.size):
             miss = self.misses.data + i
@@ -340,11 +290,6 @@ cdef inline bint needs_library(const Slot** slots, size_t count) noexcept nogil:
     return too_much != 0
 
 
-cdef inline Span token_at(TokenBytes* tokens, size_t index) noexcept nogil:
-    cdef size_t start = tokens.ends[index - 1] if index else 0
-    return Span(tokens.text.data + start, tokens.ends[index] - start)
-
-
 cdef str as_str(Span text):
     """The library refuses a lone surrogate."""
     return (<const char*>text.data)[:text.size].decode("utf-8", "replace")
@@ -360,22 +305,3 @@ cdef int mark_words(Span text, Bytes* out) except -1 nogil:
                 push_char(out, WORD_MARK)
             out.push(text.data[i])
     return 0
-
-
-def strip_spaces(Utf8Rows rows not None):
-    """Each row without the spaces at its ends."""
-    cdef Utf8Rows out = Utf8Rows([])
-    cdef size_t row, start, stop
-    with nogil:
-        out.text.reserve(rows.total_size)
-        for row in range(rows.spans.size):
-            start = out.text.size
-            rows.append_row(row, &out.text)
-            stop = out.text.size
-            while start < stop and out.text[start] == b" ":
-                start += 1
-            while start < stop and out.text[stop - 1] == b" ":
-                stop -= 1
-            out.add_written(start, stop)
-        out.finish_writing()
-    return out
