@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from fastai_fasttok.engines.cubert.engine import CubertEngine
 from fastai_fasttok.engines.cubert.settings import KINDS, check_settings
-from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.cubert import reference
 
@@ -97,8 +96,8 @@ def check_one(rng: random.Random) -> None:
         if any(reference.lex(source) is reference.FAILURE for source in row)
     ]
 
-    cache = WordCache(rng.choice([0, 1 << 17, 1 << 24]))
-    engine = CubertEngine(check_settings(entries, **options), cache)
+    engine = CubertEngine(check_settings(entries, **options))
+    engine.limit_cache(rng.choice([0, 1 << 17, 1 << 24]))
     for _ in ("cold", "warm"):
         chunk = engine.encode(texts)
         found = chunk.ids.tolist() if entries else [chunk.itos[i] for i in chunk.ids]

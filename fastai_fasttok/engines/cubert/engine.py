@@ -18,10 +18,10 @@ class CubertEngine(Engine):
     reason = "the texts are Python source code"
     concurrency = "threads"
 
-    def __init__(self, settings: CubertSettings, cache: WordCache | None = None) -> None:
+    def __init__(self, settings: CubertSettings) -> None:
         self._settings = settings
         self._options = NativeSettings(settings)
-        self.cache = cache or WordCache()
+        self.cache = WordCache()
         if settings.vocabulary is not None:
             self.takes_markers = False
             self.vocabulary = model_vocabulary(settings.vocabulary)
@@ -72,9 +72,6 @@ class CubertModelEngine(ModelEngine):
         if columns == 1:
             return Template([SPECIAL, 0, SPECIAL], [cls, 0, sep], [0, 0, 0])
         return Template([SPECIAL, 0, SPECIAL, 1, SPECIAL], [cls, 0, sep, 0, sep], [0, 0, 0, 1, 1])
-
-    def limit_cache(self, max_bytes: int) -> None:
-        self.cache = WordCache(max_bytes)
 
     def encode(self, texts: Texts) -> Encoded:
         return self.encoder.encode(texts) if self.max_length is None else super().encode(texts)
