@@ -68,10 +68,6 @@ cdef inline Slot* first_bucket(const Slots* table, uint32_t hash) noexcept nogil
     return table.slots + (hash & table.mask - 1)
 
 
-cdef inline void prefetch_key(IdMap table, const Key* key) noexcept nogil:
-    prefetch(first_bucket(load_acquire(&table.current), key.hash))
-
-
 cdef inline bint same_long_key(const Slot* slot, const Key* key) noexcept nogil:
     cdef const uint32_t* stored = <const uint32_t*>slot.low
     return stored[0] == key.size and memcmp(stored + 1, <const void*>key.low, key.size) == 0

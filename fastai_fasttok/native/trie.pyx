@@ -43,17 +43,14 @@ cdef class Trie:
         builder.build()
         self.nodes.swap(builder.nodes)
 
-    def ids_within(self, str text not None, str prefix not None=""):
-        """The ids of the tokens that are `prefix` followed by any part of `text`."""
+    def ids_within(self, str text not None):
+        """The ids of the tokens that are any part of `text`."""
         cdef Bytes data
         cdef size_t start, end, node
-        append_str(&data, prefix)
-        cdef size_t first = descend(self, ROOT, data.data, data.size)
-        data.size = 0
         append_str(&data, text)
         found = set()
         for start in range(data.size):
-            node = first
+            node = ROOT
             for end in range(start, data.size):
                 node = child_of(self.nodes.data, node, data[end])
                 if node == NO_NODE:

@@ -13,7 +13,7 @@ from tests.huggingface.reference import (
     IS_V1,
     LIKE_SMOL,
     MBERT,
-    UNCASED,
+    T5,
     XLMR,
     file_of,
     from_config,
@@ -45,11 +45,13 @@ RARE_WORDS = [
 
 @pytest.mark.filterwarnings("ignore:The longest row")
 @pytest.mark.parametrize("name", [*MODELS, LIKE_SMOL])
-def test_plain_text_and_rare_words_are_encoded_without_it(name, loads):
+def test_plain_text_and_unigrams_rare_words_are_encoded_without_it(name, loads):
     tokenizer = FastTokenizer.from_hf(file_of(name))
-    for text in ["A naïve film, снова 中文", *RARE_WORDS]:
+    texts = ["A naïve film, снова 中文", "a</s>b [SEP] <|endoftext|>", *RARE_WORDS]
+    for row, text in enumerate(texts):
         assert rows_of(tokenizer.encode([text])) == [real(name).encode(text).ids]
-    assert json_of(name) not in loads
+        if row < 2 or name in (T5, XLMR):
+            assert json_of(name) not in loads
 
 
 @pytest.mark.filterwarnings("ignore:The longest row")
@@ -68,22 +70,21 @@ def test_other_scripts_are_encoded_without_it(name, loads):
 @pytest.mark.skipif(IS_V1, reason="tokenizers 1.x has no offsets")
 def test_offsets_that_only_tokenizers_knows_are_found_without_it(loads):
     text = "so \U00013000\u0378 rare"
-    tokenizer = FastTokenizer.from_hf(file_of(UNCASED))
+    tokenizer = FastTokenizer.from_hf(file_of(T5))
     spans = tokenizer.encode_padded([text], return_offsets_mapping=True)["offset_mapping"]
-    assert list(map(tuple, spans[0].tolist())) == real(UNCASED).encode(text).offsets
-    assert json_of(UNCASED) not in loads
-    assert "rare" in json.loads(loads[-1])["model"]["vocab"]  # so `tokenizers` did find them
+    assert list(map(tuple, spans[0].tolist())) == real(T5).encode(text).offsets
+    assert json_of(T5) not in loads
+    assert "▁rare" in dict(json.loads(loads[-1])["model"]["vocab"])  # so `tokenizers` did find them
 
 
 @pytest.mark.parametrize("rows_in_a_call", [1, 5000])
 def test_many_rare_words_load_it(rows_in_a_call, loads):
-    texts = [f"it{i}[SEP]" for i in range(30 * rows_in_a_call)][:5000]
-    text = json.dumps(small_config())
-    tokenizer, reference, rows = from_config(small_config()), load(text), []
+    texts = [f"it{i}<unk>" for i in range(40 * rows_in_a_call)][:5000]
+    tokenizer, rows = FastTokenizer.from_hf(file_of(T5)), []
     for start in range(0, len(texts), rows_in_a_call):
         rows += rows_of(tokenizer.encode(texts[start : start + rows_in_a_call]))
-    assert rows == [reference.encode(row).ids for row in texts]
-    assert text in loads
+    assert rows == [real(T5).encode(row).ids for row in texts]
+    assert json_of(T5) in loads
 
 
 def test_a_vocabulary_in_any_order_is_read_without_it(loads):
@@ -112,7 +113,8 @@ def changed_model(name, **changes):
 @pytest.mark.parametrize(
     "changes",
     [
-        lambda: {"decoder": {"type": "Unheard of"}},
+        lambda: {"normalizer": {"type": "Unheard of"}},
+        lambda: {"normalizer": {"type": "Sequence"}},
         lambda: {"added_tokens": [{"content": "x"}]},
         lambda: {"model": small_config()["model"] | {"max_input_chars_per_word": "many"}},
         lambda: {"model": small_config()["model"] | {"vocab": {"[UNK]": 0, "a": -1}}},

@@ -53,7 +53,6 @@ def test_most_of_a_long_row_is_never_encoded(side):
     }
     config["truncation"]["direction"] = side.title()
     tokenizer, texts = from_config(config), ["a " * 200 + "b" + " a" * 200]
-    tokenizer.encode(["a a a"])  # a word counts only once it is in the cache
     assert tokenizer.encode_padded(texts, max_length=16)["input_ids"].tolist() == [[0] * 16]
     with pytest.raises(FastTokError, match="can't encode row 0"):
         tokenizer.encode(texts)

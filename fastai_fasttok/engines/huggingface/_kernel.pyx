@@ -6,9 +6,7 @@ The ids come from the cache, from a compiled model, or else from `tokenizers`.
 cimport cython
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_READ_CHAR
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport (
-    INT32_MAX, UINT16_MAX, int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t,
-)
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memchr, memcmp, memcpy, memmove
 
 from fastai_fasttok.native.lookup cimport (
@@ -22,10 +20,7 @@ from fastai_fasttok.native.support cimport (
     lanes64_between, lanes64_equal, lanes64_letters, load_acquire, lowest_bit, previous_char,
     push_char, store_release, valid_bits,
 )
-from fastai_fasttok.native.tables cimport (
-    IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, prefetch_key,
-    tag_of,
-)
+from fastai_fasttok.native.tables cimport IdMap, Key, Slot, count_of, find_bytes, ids_of, make_key, tag_of
 from fastai_fasttok.native.trie cimport (
     NO_NODE, ROOT, Trie, TrieNode, child_of, descend, longest_match,
 )
@@ -46,10 +41,8 @@ include "kernel/aligner.pxi"
 cdef enum:
     # Whitespace before Unicode 6.3, which the regular expressions of `tokenizers` may still follow.
     MONGOLIAN_VOWEL_SEPARATOR = 0x180E
-    # A row that will be truncated is read in parts. A part has this many bytes for every two ids
-    # that the row still lacks, and some spare bytes so that it holds a whole word.
-    BYTES_FOR_TWO_IDS = 9
-    SPARE_BYTES = 24
+    # In bytes. A longer word, such as a Chinese sentence, is unlikely to come again.
+    LONGEST_RECURRING_WORD = 64
 
 START_MARK = chr(TEXT_START)
 
@@ -65,13 +58,13 @@ cdef class WordScanner(WordLookup):
     cdef WordModel model
     cdef bint at_breaks, after_ascii, marks_start
     cdef Bytes never_after
-    cdef const uint8_t* row_start
     cdef PunctuationCuts punctuation
-    cdef bint cuts_row_at_punctuation
+    cdef size_t most_words
+    cdef bint from_end
     cdef Scratch work
     cdef Array[size_t] row_ends  # for each row, the index in the block after its last word
     cdef IdRows out
-    cdef Array[int32_t] moved_ids
+    cdef Bytes is_shortened  # by row
     cdef Bytes declined_bytes
     cdef Array[size_t] declined_ends
 
@@ -83,62 +76,61 @@ cdef class WordScanner(WordLookup):
         for byte in cuts.never_after:
             self.never_after.push(byte)
         self.work, self.out = Scratch(), IdRows()
-        self.work.cache = cache
         self.declined_ends.push(0)
 
     def run(self, column, fallback, size_t enough=0, bint from_end=False):
         """The rows' ids and offsets. `fallback` returns the ids and offsets of a list of words.
 
-        If `enough` is set, only a row's first `enough` ids are sure to be there, or with
-        `from_end` its last.
+        If `enough` is set, only that many of a row's first words are encoded, or with `from_end`
+        of its last. Nearly every word has an id, but if a row then lacks some, this returns None.
         """
         cdef Utf8Rows rows = Utf8Rows(column)
         cdef size_t i
+        self.most_words, self.from_end = enough, from_end
         with nogil:
             self.out.ids.reserve(rows.total_size // 3)
             for i in range(rows.spans.size):
                 rows.prefetch_after(i)
-                self.row_start = rows.spans[i].data
-                if self.punctuation is not None:
-                    self.cuts_row_at_punctuation = self.punctuation.are_safe_in(
-                        rows.spans[i].data, rows.spans[i].size
-                    )
-                if enough and rows.spans[i].size > part_size(enough):
-                    self._write_words()
-                    self._add_truncated_row(rows.spans[i], enough, from_end)
-                    continue
-                self._add_words(rows.spans[i], True)
+                self._add_words(rows.spans[i])
                 self.row_ends.push(self.bounds.size - 1)
                 if self.bounds.size > BLOCK_WORDS:
                     self._write_words()
             self._write_words()
-        if self.declined_ends.size == 1:
-            return self.out.arrays()
+        if self.declined_ends.size > 1:
+            self._ask(fallback)
+        for i in range(rows.spans.size):
+            if self.is_shortened[i] and <size_t>(self.out.offsets[i + 1] - self.out.offsets[i]) < enough:
+                return None
+        return self.out.arrays()
+
+    cdef int _ask(self, fallback) except -1:
         cdef size_t* ends = self.declined_ends.data
         # Not a comprehension: Cython 3.3 frees its item twice if the list can't grow.
         words = []
         for i in range(self.declined_ends.size - 1):
             words.append(to_str(self.declined_bytes.data + ends[i], ends[i + 1] - ends[i]))
         ids, offsets = fallback(words)
-        return self._with_declined_words(ids, offsets).arrays()
+        self.out = self._with_declined_words(ids, offsets)
+        return 0
 
-    cdef int _add_words(self, Span part, bint may_write) except -1 nogil:
-        """Append the text and its words' ends. With `may_write`, a long text is written as it goes."""
-        cdef size_t i, base, start = self.text.size
+    cdef int _add_words(self, Span row) except -1 nogil:
+        """Append the row's text and its words' ends. A long row is written as it goes."""
+        cdef size_t i, base, start = self.text.size, first = self.bounds.size
+        cdef bint at_punctuation = self.punctuation is not None and self.punctuation.are_safe_in(row.data, row.size)
         cdef uint64_t cuts, blank, wide, doubtful, last_blank = 1, last_wide = 0
         cdef bint is_doubtful, was_doubtful = False
         cdef LastByte last = LastByte(0, 0)
         cdef const uint8_t* block
-        if self._is_marked(part):
+        if self.marks_start and row.size:
             self.text.push(TEXT_START)
-        self.text.append(part.data, part.size)
+        self.text.append(row.data, row.size)
         for base in range(start, self.text.size, 64):
             block = self.text.data + base
             if self.at_breaks:
                 cuts = bits64_of(lanes64_equal(block, 32) | lanes64_between(block, 9, 10) | lanes64_equal(block, 13))
             else:
                 cuts = bits64_of(lanes64_equal(block, 32))
-            if self.cuts_row_at_punctuation:
+            if at_punctuation:
                 cuts |= cuts_at_punctuation(self.punctuation, block, &last)
             blank, wide = bits64_of(lanes64_between(block, 0, 32)), bits64_of(lanes64_between(block, 0x7F, 0xFF))
             for i in range(self.never_after.size):
@@ -155,14 +147,28 @@ cdef class WordScanner(WordLookup):
                     cuts ^= doubtful & -doubtful
                 doubtful &= doubtful - 1
             append_positions(&self.bounds, base, cuts)
-            if self.bounds.size > 4 * BLOCK_WORDS and may_write:
+            if not self.most_words and self.bounds.size > 4 * BLOCK_WORDS:
                 self._write_words(True)
-        if part.size:
+            elif 0 < self.most_words <= self.bounds.size - first and not self.from_end:
+                break
+        if row.size:
             self.bounds.push(<uint32_t>self.text.size)
+        self.is_shortened.push(0 < self.most_words < self.bounds.size - first)
+        if self.is_shortened[self.is_shortened.size - 1]:
+            self._drop_extra_words(first)
         return 0
 
-    cdef inline bint _is_marked(self, Span part) noexcept nogil:
-        return self.marks_start and part.size != 0 and part.data == self.row_start
+    cdef void _drop_extra_words(self, size_t first) noexcept nogil:
+        """Keep `most_words` words of the last row, whose first word ends at `bounds[first]`."""
+        cdef size_t i, dropped, start = self.bounds[first - 1]
+        cdef size_t extra = self.bounds.size - first - self.most_words
+        self.bounds.size -= extra
+        if self.from_end:
+            dropped = self.bounds[first + extra - 1] - start
+            memmove(self.text.data + start, self.text.data + start + dropped, self.text.size - start - dropped)
+            for i in range(first, self.bounds.size):
+                self.bounds[i] = self.bounds[i + extra] - dropped
+        self.text.size = self.bounds[self.bounds.size - 1]
 
     cdef inline bint _can_cut_after(self, size_t character) noexcept nogil:
         cdef uint32_t code = char_at(self.text.data + character)
@@ -183,45 +189,6 @@ cdef class WordScanner(WordLookup):
             self.text.size = self.bounds[0] = 0
         return 0
 
-    cdef int _add_truncated_row(self, Span rest, size_t enough, bint from_end) except -1 nogil:
-        """Encode the row part by part, from one end, until it has enough ids."""
-        cdef Array[int32_t]* ids = &self.out.ids
-        cdef size_t i, before, done, size = 0, found = 0, row_start = ids.size
-        while found < enough and rest.size:
-            size = max(size, part_size(enough - found))
-            done = self._add_whole_words(rest, size, from_end)
-            size = 0 if done else 2 * size
-            rest.data += 0 if from_end else done
-            rest.size -= done
-            before = ids.size
-            self._write_words()
-            # A declined word may turn out to have no id, so it doesn't count.
-            for i in range(before, ids.size):
-                found += ids.data[i] >= 0
-            if from_end and row_start < before:
-                self.moved_ids.size = 0
-                self.moved_ids.append(ids.data + before, ids.size - before)
-                memmove(ids.data + row_start + self.moved_ids.size, ids.data + row_start, 4 * (before - row_start))
-                memcpy(ids.data + row_start, self.moved_ids.data, 4 * self.moved_ids.size)
-        return self.out.end_row()
-
-    cdef Py_ssize_t _add_whole_words(self, Span text, size_t size, bint from_end) except -1 nogil:
-        """Add the whole words within about `size` bytes of one end. Returns their size in bytes."""
-        if size >= text.size:
-            self._add_words(text, False)
-            return text.size
-        cdef size_t edge = previous_char(text.data, (text.size - size if from_end else size) + 1)
-        cdef Span part = Span(text.data + edge, text.size - edge) if from_end else Span(text.data, edge)
-        self._add_words(part, False)
-        # The word at the edge may be part of a longer one, so it is left for the next part.
-        self.bounds.size -= 1
-        if from_end:
-            memmove(self.bounds.data, self.bounds.data + 1, 4 * self.bounds.size)
-        size = self.bounds[self.bounds.size - 1] - self.bounds[0]
-        if size and not from_end and self._is_marked(part):
-            size -= 1
-        return size
-
     cdef int encode_misses(self) except -1 nogil:
         cdef Miss* miss
         cdef const uint8_t* word
@@ -232,7 +199,7 @@ cdef class WordScanner(WordLookup):
             word = self.text.data + miss.start
             if self.model is not None and self.model.encode(word, miss.key.size, self.work):
                 self.new_ids.append(self.work.ids.data, self.work.ids.size)
-                miss.is_worth_caching = self.work.worth_caching
+                miss.is_worth_caching = miss.key.size <= LONGEST_RECURRING_WORD
             else:
                 self.new_ids.push(~<int32_t>(self.declined_ends.size - 1))
                 self.declined_bytes.append(word, miss.key.size)
@@ -267,7 +234,3 @@ cdef class WordScanner(WordLookup):
                 copied = stop
                 filled.end_row()
         return filled
-
-
-cdef inline size_t part_size(size_t ids) noexcept nogil:
-    return ids * BYTES_FOR_TWO_IDS // 2 + SPARE_BYTES

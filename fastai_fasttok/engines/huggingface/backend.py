@@ -71,10 +71,12 @@ class Backend:
     ) -> None:
         """`exact_scores` is for the JSON of a live tokenizer, whose scores must not change."""
         self.splits_special_tokens, self.exact_scores = split_special_tokens, exact_scores
-        self._text, self._post_processes = text, post_processes
+        self.text, self._post_processes = text, post_processes
         self._choose_decoder = choose_decoder
         self._options = {} if has_offsets() else {"encode_special_tokens": split_special_tokens}
         self._tokenizer: Any = None
+        # Until this one is loaded, it may give a smaller one for some texts, and a map of its ids.
+        self.stand_in: Callable[[Sequence[str]], tuple[Backend, Ids] | None] = lambda texts: None
 
     def load(self) -> Any:
         # There is no lock, since a fork could inherit it. At worst, two threads both load.
@@ -84,7 +86,7 @@ class Backend:
 
     def _read(self) -> Any:
         try:
-            tokenizer = require("tokenizers").Tokenizer.from_str(self._text)
+            tokenizer = require("tokenizers").Tokenizer.from_str(self.text)
             if self._choose_decoder and tokenizer.decoder is None:
                 tokenizer.decoder = self._choose_decoder()
             if not self._post_processes:
@@ -93,14 +95,14 @@ class Backend:
                 tokenizer.padding = tokenizer.truncation = None
                 return tokenizer.compile()
             if self.exact_scores and type(tokenizer.model).__name__ == "Unigram":
-                tokenizer.model = _exact_unigram(self._text)
+                tokenizer.model = _exact_unigram(self.text)
             tokenizer.no_padding()
             tokenizer.no_truncation()
             tokenizer.encode_special_tokens = self.splits_special_tokens
         except MemoryError:
             raise
         except Exception as error:  # 0.2x raises nothing narrower
-            newer = has_offsets() and json.loads(self._text).get("version") == "2.0"
+            newer = has_offsets() and json.loads(self.text).get("version") == "2.0"
             remedy = (
                 "It was saved by tokenizers 1.x: install that, or use the model's original file."
                 if newer
@@ -124,6 +126,10 @@ class Backend:
 
     def ids(self, texts: Sequence[str]) -> tuple[Ids, Offsets]:
         """Each text's ids, without special tokens."""
+        if self._tokenizer is None and (found := self.stand_in(texts)):
+            smaller, own_ids = found
+            ids, offsets = smaller.ids(texts)
+            return own_ids[ids], offsets
         self.load()  # outside the `try`, since no text is to blame if loading fails
         try:
             encodings = self.encode(without_surrogates(texts), add_special_tokens=False)
@@ -152,7 +158,12 @@ class Backend:
             raise
 
     def with_offsets(self, texts: Sequence[str]) -> list[Any]:
-        """Encodings with untrimmed offsets and no special tokens. Only tokenizers 0.2x has them."""
+        """Encodings with untrimmed offsets and no special tokens. Only tokenizers 0.2x has them.
+
+        Their ids may be those of a stand-in.
+        """
+        if self._tokenizer is None and (found := self.stand_in(texts)):
+            return found[0].with_offsets(texts)
         return self.encode(without_surrogates(texts), add_special_tokens=False, offsets=True)
 
     def encode(

@@ -8,7 +8,6 @@ from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface.backend import Backend, require, version
 from fastai_fasttok.engines.huggingface.files import parse_tokenizer
 from fastai_fasttok.engines.huggingface.locator import Locator
-from fastai_fasttok.engines.huggingface.partial_backend import PartialBackend
 from fastai_fasttok.engines.huggingface.probes import BYTE_CHARACTERS, read_templates
 from fastai_fasttok.engines.huggingface.sources import (
     FILE_SOURCE,
@@ -36,18 +35,19 @@ class HuggingFaceEngine(ModelEngine):
         text = settings["tokenizer_json"]
         config = parse_tokenizer(text, "This tokenizer.json")
         split_special_tokens = bool(settings.get("split_special_tokens"))
-        self.backend = PartialBackend(
+        self.backend = Backend(
             text,
             split_special_tokens,
             partial(_usual_decoder, config),
             exact_scores=settings["source"] != FILE_SOURCE,
         )
-        self._tokens = read_tokens(config, self.backend)
-        stages = Stages(config)
-        encoder = _choose_encoder(stages, self._tokens, self.backend)
-        self._word_model = getattr(encoder, "model", None)
-        if self._word_model is not None and not stages.is_unsplit_bpe:
-            self.backend.find_tokens_with(self._word_model, stages, self._tokens)
+        try:
+            self._stages = Stages(config)
+            self._tokens = read_tokens(self._stages, self.backend)
+            encoder = _choose_encoder(self._stages, self._tokens, self.backend)
+        except (LookupError, TypeError):
+            self.backend.load()  # for the error that says what is wrong with the file
+            raise
         options = cast(ModelSettings, {**options_in(config), **settings})
         self._templates = templates = read_templates(config)
         # Without special tokens, as in GPT-2, the type ids are only the default of `tokenizers`.
@@ -59,7 +59,6 @@ class HuggingFaceEngine(ModelEngine):
             options["max_length"],
             options.get("truncation_side", "right"),
         )
-        self._stages = stages
         self._locator: Locator | None = None
         self.versions = (version(),)
         self._source = settings["source"]
@@ -83,7 +82,8 @@ class HuggingFaceEngine(ModelEngine):
                 "Offsets and word ids don't work with BPE dropout. Turn the dropout off."
             )
         if self._locator is None:
-            alphabet = self._word_model.alphabet if self._word_model else None
+            model = getattr(self.encoder, "model", None)
+            alphabet = model.alphabet if model else None
             self._locator = Locator(
                 self._stages, self.backend, self._tokens, self.vocabulary.unk_id, alphabet
             )
@@ -146,7 +146,7 @@ def _choose_encoder(stages: Stages, tokens: Tokens, backend: Backend) -> Engine:
         cuts = stages.cuts()
     except NotSplittable as reason:
         return BatchEncoder(backend, str(reason))
-    return WordEncoder(compile_model(stages), cuts, backend)
+    return WordEncoder(compile_model(stages, tokens, backend), cuts, backend)
 
 
 def _usual_decoder(config: dict[str, Any]) -> Any:

@@ -1,14 +1,12 @@
 """Finds each token's offsets and word id, with a compiled aligner or else with `tokenizers`."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.engines.huggingface.backend import Backend, has_offsets, version
-from fastai_fasttok.engines.huggingface.characters import Characters
 from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.huggingface.vocabulary import Tokens
 from fastai_fasttok.engines.model_rows import Located
@@ -16,6 +14,9 @@ from fastai_fasttok.errors import InputError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.texts import Texts
+
+if TYPE_CHECKING:
+    from fastai_fasttok.engines.huggingface._kernel import Aligner
 
 # An `Encoding` takes about a hundred bytes a token, so `tokenizers` gets few rows at a time.
 _ROWS_AT_ONCE = 256
@@ -27,10 +28,19 @@ class Locator:
     ) -> None:
         """`alphabet` is the compiled model's, if there is one, so that its table is reused."""
         self._stages, self._backend = stages, backend
-        self._make_aligner = _choose_aligner(
-            stages, backend, tokens, -1 if unk_id is None else unk_id, alphabet
-        )
-        is_bytes = stages.pre_tokenizers and stages.pre_tokenizers[-1]["type"] == "ByteLevel"
+        self._make_aligner = None
+        if aligner := _choose_aligner(stages, tokens):
+            from fastai_fasttok.engines.huggingface._kernel import Alphabet
+
+            alphabet = alphabet or Alphabet(stages)
+            added = {
+                number: (token, alphabet.characters.normalize(token.content))
+                for number, token in tokens.added.items()
+                if not (token.special and backend.splits_special_tokens)
+            }
+            unk_id = -1 if unk_id is None else unk_id
+            self._make_aligner = partial(aligner, stages, alphabet, tokens.itos, added, unk_id)
+        is_bytes = stages.last_pre_tokenizer.get("type") == "ByteLevel"
         self._knows_words = not is_bytes or stages.splits_as_gpt2
 
     def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
@@ -76,38 +86,25 @@ def _trim(spans: Ids, found: Ids, keeps_leading: NDArray[np.bool_]) -> Ids:
     return np.stack([starts, ends], axis=1)
 
 
-def _choose_aligner(
-    stages: Stages, backend: Backend, tokens: Tokens, unk_id: int, alphabet: Any
-) -> Callable[[], Any] | None:
+def _choose_aligner(stages: Stages, tokens: Tokens) -> "type[Aligner] | None":
     if not (stages.pre_tokenizers and stages.normalizes_locally and compiled.available()):
         return None
     if any(stage["type"] == "Replace" for stage in stages.normalizers[:-1]):
         return None  # a later stage may make new runs of spaces
-    if any(stage["type"] == "Replace" for stage in stages.normalizers) and any(
+    if stages.joins_spaces and any(
         token.normalized and any(map(str.isspace, token.content)) for token in tokens.added.values()
     ):
         return None  # such a token may stand for a longer run of spaces than its own
     from fastai_fasttok.engines.huggingface import _kernel
 
-    alphabet = alphabet or _kernel.Alphabet(Characters(stages))
-    added = {
-        number: (token, alphabet.characters.normalize(token.content))
-        for number, token in tokens.added.items()
-        if not (token.special and backend.splits_special_tokens)
-    }
-    common = alphabet, tokens.itos, added
-    kinds = [stage["type"] for stage in stages.pre_tokenizers]
-    match stages.model_type, *kinds:
+    match stages.model_type, *(stage["type"] for stage in stages.pre_tokenizers):
         case "BPE", *_, "ByteLevel" if stages.keeps_every_character:
-            return partial(_kernel.ByteAligner, *common, kinds[0] == "Digits")
+            return _kernel.ByteAligner
         case _ if stages.trimmers:
             return None
         case "WordPiece", "BertPreTokenizer" if stages.model["continuing_subword_prefix"] == "##":
-            return partial(_kernel.WordPieceAligner, *common, unk_id)
+            return _kernel.WordPieceAligner
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
-            last, drops = stages.pre_tokenizers[-1], stages.drops_whitespace
-            joins = any(stage["type"] == "Replace" for stage in stages.normalizers)
-            if last.get("split", True):
-                metaspace = last["replacement"]
-                return partial(_kernel.MetaspaceAligner, *common, unk_id, metaspace, drops, joins)
+            if stages.last_pre_tokenizer.get("split", True):
+                return _kernel.MetaspaceAligner
     return None

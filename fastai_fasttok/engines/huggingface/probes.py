@@ -48,7 +48,7 @@ def with_model(stages: Stages, model: Stage, **changes: Any) -> Backend:
     return of_parts(stages, model=model, **kept | changes)
 
 
-def byte_level(stages: Stages, merges: Sequence[tuple[str, str]] = ()) -> Stage:
+def byte_level(stages: Stages, merges: Sequence[tuple[str, str]]) -> Stage:
     """A model to replace a byte-level one. Its first 256 ids are the bytes."""
     tokens = [*BYTE_CHARACTERS, *map("".join, merges)]
     vocab = {token: i for i, token in enumerate(tokens)}

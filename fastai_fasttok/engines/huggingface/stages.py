@@ -77,6 +77,7 @@ class Stages:
         self.added_tokens: list[Stage] = config.get("added_tokens") or []
         self.normalizers = _flatten(config.get("normalizer"), "normalizers")
         self.pre_tokenizers = _pre_tokenizers(config)
+        self.last_pre_tokenizer = self.pre_tokenizers[-1] if self.pre_tokenizers else {}
         # The post-processors that take the spaces off tokens' offsets.
         self.trimmers = [
             stage
@@ -104,6 +105,15 @@ class Stages:
     @property
     def drops_whitespace(self) -> bool:
         return bool(self.pre_tokenizers) and self.pre_tokenizers[0]["type"] in _DROP_WHITESPACE
+
+    @property
+    def isolates_digits(self) -> bool:
+        return bool(self.pre_tokenizers) and self.pre_tokenizers[0]["type"] == "Digits"
+
+    @property
+    def joins_spaces(self) -> bool:
+        """Whether a tokenizer that `normalizes_locally` makes one space of a run of them."""
+        return any(stage["type"] == "Replace" for stage in self.normalizers)
 
     @property
     def normalizes_locally(self) -> bool:
@@ -174,7 +184,7 @@ class Stages:
     def _punctuation_rule(self) -> PunctuationRule | None:
         """None unless the pre-tokenizer splits at every such cut."""
         if self.splits_as_gpt2 or self.llama_digits:
-            splits = not self.pre_tokenizers[-1].get("add_prefix_space", True)
+            splits = not self.last_pre_tokenizer.get("add_prefix_space", True)
         else:
             # These may join punctuation and a combining mark into a character that BERT keeps in
             # its word, as "=" and U+0338 become "≠".

@@ -22,7 +22,7 @@ from fastai_fasttok.engines.huggingface.stages import (
     is_fragile,
 )
 from fastai_fasttok.engines.huggingface.vocabulary import Tokens
-from fastai_fasttok.engines.huggingface.word_encoder import WordEncoder
+from fastai_fasttok.engines.huggingface.word_encoder import SoughtTexts, WordEncoder, sought_texts
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of
 
 # A noncharacter. It has no token, so nothing merges with it.
@@ -45,11 +45,7 @@ class UnsplitEncoder(WordEncoder):
     def __init__(self, stages: Stages, tokens: Tokens, backend: Backend) -> None:
         spaces = _added_spaces(stages)
         added = [token | {"content": _sought_text(token, stages)} for token in stages.added_tokens]
-        ids = {token.content: number for number, token in tokens.added.items()}
-        flags = ["normalized", "lstrip", "rstrip", *["special"] * backend.splits_special_tokens]
-        others = {token["content"] for token in added if any(map(token.get, flags))}
-        plain = {t["content"]: ids[t["content"]] for t in added if t["content"] not in others}
-        model = _compile(stages.model, plain, others, spaces)
+        model = _compile(stages, sought_texts(added, stages, tokens, backend), spaces)
         # Gemma has one token that spans a space, ">▁</".
         joined = model.joins(bytes(range(33, 256)), b" ")
         if not set(joined) <= set(_PUNCTUATION):
@@ -76,9 +72,9 @@ class UnsplitEncoder(WordEncoder):
         return np.delete(ids, dropped.ravel()), offsets - extra * offsets_of(is_later)
 
 
-def _compile(
-    model: Stage, plain_tokens: dict[str, int], other_tokens: set[str], spaces: AddedSpaces
-) -> _kernel.CharacterBPE:
+def _compile(stages: Stages, sought: SoughtTexts, spaces: AddedSpaces) -> _kernel.CharacterBPE:
+    model = stages.model
+    sought.declined.append(METASPACE)
     options = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
     for option in filter(model.get, options):
         raise NotSplittable(f"it doesn't split texts into words, and its BPE has {option}")
@@ -86,7 +82,7 @@ def _compile(
     if not model.get("byte_fallback") or _EARLIER_TEXT in model["vocab"]:
         raise NotSplittable("it doesn't split texts into words, and has no byte fallback")
     try:
-        return _kernel.CharacterBPE(model, plain_tokens, other_tokens, spaces)
+        return _kernel.CharacterBPE(stages, sought, spaces)
     except (OverflowError, LookupError, ValueError) as error:
         raise NotSplittable(f"its vocabulary or merges are unusual ({error})") from error
 

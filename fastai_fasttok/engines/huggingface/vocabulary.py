@@ -4,16 +4,15 @@ They are read without loading the whole model into `tokenizers`. Loading it take
 encoding a few megabytes, and most texts never need it.
 """
 
-import contextlib
-import json
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from fastai_fasttok.engines.base import ModelVocabulary
 from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.sources import ModelSettings
+from fastai_fasttok.engines.huggingface.stages import Stages
 from fastai_fasttok.engines.model_rows import SPECIAL, Template
-from fastai_fasttok.errors import InputError
 
 # Guesses for a tokenizer.json without configuration. transformers has these names in its classes.
 _USUAL = {
@@ -25,23 +24,22 @@ _USUAL = {
     "sep": ("[SEP]", "<sep>"),
     "mask": ("[MASK]", "<mask>"),
 }
+_FLAGS = {"special", "single_word", "lstrip", "rstrip", "normalized"}
 
 
 class Tokens(NamedTuple):
     itos: list[str]
-    # The `AddedToken` objects of `tokenizers`, by id.
+    # By id: an object with the content and the flags of an `AddedToken` of `tokenizers`.
     added: dict[int, Any]
 
 
-def read_tokens(config: dict[str, Any], backend: Backend) -> Tokens:
-    """The tokens, once `tokenizers` has checked the file. Only an unusual file loads `backend`."""
-    vocab = config["model"].get("vocab") or {}
-    added = None
+def read_tokens(stages: Stages, backend: Backend) -> Tokens:
+    """Only an unusual file loads `backend`."""
+    vocab = stages.model.get("vocab") or {}
     tokens = list(map(itemgetter(0), vocab)) if isinstance(vocab, list) else _in_id_order(vocab)
-    # If the shrunk model fails to load, `tokenizers` loads the whole file and reports any error.
-    with contextlib.suppress(InputError, LookupError, TypeError):
-        added = _added_tokens_of_shrunk_model(config, tokens) if tokens else None
-    if added is None:
+    if tokens and _lists_added_tokens_truly(stages, tokens):
+        added = {token["id"]: SimpleNamespace(**token) for token in stages.added_tokens}
+    else:
         added = backend.added_tokens()
     placed = {} if tokens else dict(zip(vocab.values(), vocab, strict=True))
     placed |= {i: token.content for i, token in added.items()}
@@ -59,38 +57,20 @@ def _in_id_order(vocab: dict[str, int]) -> list[str]:
     return sorted(vocab, key=vocab.__getitem__) if sorted(ids) == counted else []
 
 
-def _added_tokens_of_shrunk_model(
-    config: dict[str, Any], tokens: list[str]
-) -> dict[int, Any] | None:
-    """`tokenizers` numbers added tokens itself, so this is None unless it agrees with the file."""
-    listed = {token["content"]: token["id"] for token in config["added_tokens"]}
-    added = Backend(json.dumps({**config, "model": _shrunk(config["model"])})).added_tokens()
+def _lists_added_tokens_truly(stages: Stages, tokens: list[str]) -> bool:
+    """Whether the file has the ids and flags that `tokenizers` gives the added tokens.
+
+    It numbers them itself: each has its id in the model, or else the next id after the model's.
+    """
+    added = stages.added_tokens
+    listed = {token["content"]: token["id"] for token in added}
     later = [i for content, i in listed.items() if tokens[i : i + 1] != [content]]
-    vocab = config["model"]["vocab"]
-    in_vocab = (
-        listed.keys() & vocab.keys()
-        if isinstance(vocab, dict)
-        else filter(listed.__contains__, tokens)
-    )
-    if (
-        len(added) == len(listed) == len(config["added_tokens"])
+    return (
+        len(listed) == len(added)
+        and all(token["content"] and token.keys() >= _FLAGS for token in added)
         and later == list(range(len(tokens), len(tokens) + len(later)))
-        and len(list(in_vocab)) == len(listed) - len(later)
-    ):
-        return {listed[token.content]: token for token in added.values()}
-    return None
-
-
-def _shrunk(model: dict[str, Any]) -> dict[str, Any]:
-    """The model with only the tokens that `tokenizers` needs in order to load it."""
-    vocab = model["vocab"]
-    if isinstance(vocab, list):
-        return {**model, "vocab": vocab[: 1 + (model.get("unk_id") or 0)]}
-    kept = [model["unk_token"]] if model.get("unk_token") in vocab else []
-    if "merges" in model:
-        kept += (byte for byte in map(chr, range(0x144)) if byte in vocab)
-        model = {**model, "merges": []}
-    return {**model, "vocab": {token: i for i, token in enumerate(dict.fromkeys(kept))}}
+        and len(list(filter(listed.__contains__, tokens))) == len(listed) - len(later)
+    )
 
 
 def read_vocabulary(

@@ -2,18 +2,26 @@
 
 import copy
 from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
 
 from fastai_fasttok.engines.base import Encoded, Engine
 from fastai_fasttok.engines.huggingface import _kernel
-from fastai_fasttok.engines.huggingface.backend import Backend, version
-from fastai_fasttok.engines.huggingface.characters import Characters
-from fastai_fasttok.engines.huggingface.stages import Cuts, Stages
+from fastai_fasttok.engines.huggingface.backend import Backend
+from fastai_fasttok.engines.huggingface.partial_models import PartialModels
+from fastai_fasttok.engines.huggingface.stages import Cuts, Stage, Stages
+from fastai_fasttok.engines.huggingface.vocabulary import Tokens
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Texts
 
-# Safe bounds on the error in a sum of Unigram's scores, which tokenizers 0.2x keeps as doubles.
-_SINGLE_PRECISION, _DOUBLE_PRECISION = 4e-6, 1e-10
+
+class SoughtTexts(NamedTuple):
+    """What a compiled model looks for in a word before it encodes the word."""
+
+    # The ids of the added tokens that are found just as they are written.
+    plain_tokens: dict[str, int]
+    # A word that holds one of these, such as any other added token, is left to `tokenizers`.
+    declined: list[str]
 
 
 class WordEncoder(Engine):
@@ -43,12 +51,14 @@ class WordEncoder(Engine):
         return encoder
 
     def encode(self, texts: Texts) -> Encoded:
-        with self.cache.use() as (words, _), self._backend.naming_the_row(texts):
-            scan = _kernel.WordScanner(words, self.model, self._punctuation, self._cuts)
-            arrays = scan.run(
-                texts.columns[0], self._declined_ids, self._enough_ids, self._from_end
-            )
+        arrays = self._scan(texts, self._enough_ids) or self._scan(texts, 0)
+        assert arrays is not None
         return Encoded(*arrays, [])
+
+    def _scan(self, texts: Texts, enough: int) -> tuple[Ids, Offsets] | None:
+        with self.cache.use() as (words, _), self._backend.naming_the_row(texts):
+            scanner = _kernel.WordScanner(words, self.model, self._punctuation, self._cuts)
+            return scanner.run(texts.columns[0], self._declined_ids, enough, self._from_end)
 
     def _declined_ids(self, words: list[str]) -> tuple[Ids, Offsets]:
         return self._backend.ids(words)
@@ -58,45 +68,48 @@ class WordEncoder(Engine):
         return [("new words", f"{model}tokenizers")]
 
 
-def compile_model(stages: Stages) -> _kernel.WordModel | None:
+def sought_texts(
+    added: list[Stage], stages: Stages, tokens: Tokens, backend: Backend
+) -> SoughtTexts:
+    """Sort the `added` tokens into those that a compiled model finds, and those it declines."""
+    flags = ["lstrip", "rstrip", "single_word", "control"]
+    flags += ["special"] if backend.splits_special_tokens else []
+    # `tokenizers` seeks "normalized" tokens in a second pass, which may be its only one.
+    has_one_pass = not stages.normalizers and all(token.get("normalized") for token in added)
+    declined = [
+        token["content"]
+        for token in added
+        if any(map(token.get, flags))
+        or (token.get("normalized", True) and not has_one_pass)
+        # In a word, these may stand for a lone surrogate and for the start of the text.
+        or any(character in token["content"] for character in ("\ufffd", _kernel.START_MARK))
+    ]
+    ids = {token.content: number for number, token in tokens.added.items()}
+    plain = {token["content"] for token in added}.difference(declined).intersection(ids)
+    return SoughtTexts({text: ids[text] for text in plain}, [*declined, *stages.replaced_strings])
+
+
+def compile_model(stages: Stages, tokens: Tokens, backend: Backend) -> _kernel.WordModel | None:
     """The compiled model that encodes this tokenizer's new words, if there is one."""
-    model, lowercases = stages.model, stages.lowercases
-    vocab, last = model["vocab"], stages.pre_tokenizers[-1]
-    # A word that holds one of these is left to `tokenizers`.
-    added = [*(token["content"] for token in stages.added_tokens), *stages.replaced_strings]
-    alphabet = _kernel.Alphabet(Characters(stages))
+    model, last = stages.model, stages.last_pre_tokenizer
+    sought = sought_texts(stages.added_tokens, stages, tokens, backend)
     match stages.model_type, *(stage["type"] for stage in stages.pre_tokenizers):
-        case "WordPiece", "BertPreTokenizer" if model["unk_token"] in vocab:
-            prefix, longest = model["continuing_subword_prefix"], model["max_input_chars_per_word"]
-            unk_id = vocab[model["unk_token"]]
-            return _kernel.WordPiece(alphabet, added, lowercases, vocab, prefix, unk_id, longest)
+        case "WordPiece", "BertPreTokenizer" if model["unk_token"] in model["vocab"]:
+            return _kernel.WordPiece(stages, sought)
         case "BPE", *_ if stages.splits_as_gpt2 or stages.llama_digits:
             if not any(map(model.get, ("continuing_subword_prefix", "end_of_word_suffix"))):
-                adds_space, isolates = (
-                    last.get("add_prefix_space", True),
-                    len(stages.pre_tokenizers) > 1,
-                )
                 # `tokenizers` also accepts vocabularies too large to pack, and a "#version" line.
                 with suppress(OverflowError, LookupError, ValueError):
-                    return _kernel.ByteLevelBPE(
-                        alphabet, added, model, adds_space, isolates, stages.llama_digits
-                    )
+                    return _kernel.ByteLevelBPE(stages, sought)
         case ("Unigram", "Metaspace") | ("Unigram", "WhitespaceSplit", "Metaspace"):
-            metaspace, drops = last["replacement"], stages.drops_whitespace
             scheme = last.get("prepend_scheme", "always")
-            marks_all = scheme == "always" or (scheme == "first" and not drops)
-            # `tokenizers` has special rules for a word that contains the unknown token's text.
-            added += [vocab[model["unk_id"]][0]] if model.get("unk_id") is not None else []
-            if marks_all and last.get("add_prefix_space", True) and not metaspace.isascii():
-                precision = _DOUBLE_PRECISION if version().startswith("0.") else _SINGLE_PRECISION
-                return _kernel.Unigram(
-                    alphabet,
-                    added,
-                    lowercases,
-                    model,
-                    metaspace,
-                    drops,
-                    scheme == "first",
-                    precision,
-                )
+            marks_all = scheme == "always" or (scheme == "first" and not stages.drops_whitespace)
+            if model.get("unk_id") is not None:
+                # `tokenizers` has special rules for a word that contains the unknown token's text.
+                sought.declined.append(model["vocab"][model["unk_id"]][0])
+            adds_mark = marks_all and last.get("add_prefix_space", True)
+            if adds_mark and not last["replacement"].isascii():
+                unigram = _kernel.Unigram(stages, sought)
+                backend.stand_in = PartialModels(backend, unigram, stages, tokens).for_texts
+                return unigram
     return None

@@ -25,7 +25,7 @@ cdef class Aligner:
     cdef TokenOffsets* results
     cdef size_t count
 
-    def __init__(self, Alphabet alphabet not None, list itos, dict added, int32_t unk_id):
+    def __init__(self, stages, Alphabet alphabet not None, list itos, dict added, int32_t unk_id):
         self.alphabet, self.itos, self.added, self.unk_id = alphabet, itos, added, unk_id
         self.is_added.extend_to(len(itos))
         for number in added:
@@ -175,9 +175,10 @@ cdef class MetaspaceAligner(Aligner):
     cdef str mark
     cdef bint drops_whitespace, joins_spaces
 
-    def __init__(self, alphabet, itos, added, unk_id, mark, drops_whitespace, joins_spaces):
-        Aligner.__init__(self, alphabet, itos, added, unk_id)
-        self.mark, self.drops_whitespace, self.joins_spaces = mark, drops_whitespace, joins_spaces
+    def __init__(self, stages, alphabet, itos, added, unk_id):
+        Aligner.__init__(self, stages, alphabet, itos, added, unk_id)
+        self.mark = stages.last_pre_tokenizer["replacement"]
+        self.drops_whitespace, self.joins_spaces = stages.drops_whitespace, stages.joins_spaces
 
     cdef bint _read(self, size_t i, bint opens) except -1:
         cdef bint marked = self._is_marked(i)
@@ -238,9 +239,9 @@ cdef class ByteAligner(Aligner):
     cdef Bytes part  # the bytes of the tokens since the last added token
     cdef Array[size_t] starts  # of those tokens, in `part`
 
-    def __init__(self, alphabet, itos, added, isolates_digits):
-        Aligner.__init__(self, alphabet, itos, added, -1)
-        self.isolates_digits = isolates_digits
+    def __init__(self, stages, alphabet, itos, added, unk_id):
+        Aligner.__init__(self, stages, alphabet, itos, added, -1)
+        self.isolates_digits = stages.isolates_digits
 
     cdef bint _read(self, size_t i, bint opens) except -1:
         cdef str token = self.itos[self.ids[i]]

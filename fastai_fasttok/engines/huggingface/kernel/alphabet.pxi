@@ -1,6 +1,6 @@
 # Normalizes and splits UTF-8 by a table, which learns each character when it first occurs.
 
-from fastai_fasttok.engines.huggingface.characters import KINDS
+from fastai_fasttok.engines.huggingface.characters import KINDS, Characters
 
 # A character's traits: one of these kinds, and the flags below. 0 until they are learned.
 cdef enum:
@@ -27,20 +27,17 @@ cdef class Alphabet:
     cdef readonly object characters
     cdef Bytes table  # by code point
     cdef IdMap replacements
-    cdef uint8_t plain[256]  # the normalized form of printable ASCII, where that is one ASCII character
     cdef bint reads_graphemes, maps_first
 
-    def __init__(self, characters):
+    def __init__(self, stages):
         cdef uint32_t code
         cdef uint8_t traits
-        self.characters, self.reads_graphemes = characters, characters.reads_graphemes
-        self.maps_first = characters.maps_first
+        self.characters = characters = Characters(stages)
+        self.reads_graphemes, self.maps_first = characters.reads_graphemes, characters.maps_first
         self.replacements = IdMap()
         self.table.extend_to(CODE_POINTS)
         for code in range(128):
-            result = characters.normalize(chr(code)) if self._learn(code) & (REPLACED | PADDED) else chr(code)
-            if 32 <= code < 127 and len(result) == 1 and result.isascii():
-                self.plain[code] = ord(result)
+            self._learn(code)
         # Any Chinese text has thousands of these. Learning each would take longer than encoding.
         traits = self._learn(FIRST_IDEOGRAPH)
         if not traits & REPLACED and characters.treats_ideographs_alike():
@@ -82,9 +79,7 @@ cdef class Alphabet:
         cdef const Slot* slot
         out.size = 0
         while start < size:
-            end = append_plain(self, text + start, min(size - start, <size_t>64), out, sources, number)
-            start, number = start + end, number + end
-            tick(ticks, 1 + end)
+            tick(ticks, 1)
             traits = traits_at(self, text + start)
             end, count = start + char_size(text[start]), 1
             if self.reads_graphemes and start >= long_until:
@@ -163,27 +158,6 @@ cdef inline uint8_t byte_of(uint32_t character) noexcept nogil:
     if character < 0x100:
         return character
     return character - 0x100 if character <= 0x120 else character - 0xA2 if character < 0x143 else 0xAD
-
-
-cdef inline Py_ssize_t append_plain(
-    Alphabet alphabet, const uint8_t* text, size_t size, Bytes* out, Array[int32_t]* sources, int32_t number
-) except -1 nogil:
-    """Normalize plain characters but for the last, which may get an accent. Returns their count."""
-    cdef size_t i, count = 0
-    if not alphabet.plain[text[0]]:
-        return 0
-    out.reserve(size)
-    cdef uint8_t* target = out.data + out.size
-    while count + 1 < size and alphabet.plain[text[count + 1]]:
-        target[count] = alphabet.plain[text[count]]
-        count += 1
-    out.size += count
-    if sources != NULL:
-        sources.reserve(count)
-        for i in range(count):
-            sources.data[sources.size + i] = number + i
-        sources.size += count
-    return count
 
 
 cdef inline bint extends_grapheme(

@@ -1,10 +1,5 @@
 # Byte-level BPE, as in GPT-2.
 
-cdef enum:
-    # In bytes. Shorter pieces are quicker to merge than to look up, and longer ones seldom recur.
-    SHORTEST_CACHED = 3
-    LONGEST_CACHED_PIECE = 128
-
 # The character that stands for each byte in a token.
 cdef uint32_t BYTE_CHARACTERS[256]
 for _character in range(0x144):
@@ -21,15 +16,13 @@ cdef class ByteLevelBPE(BPE):
     cdef bint adds_space, isolates_digits
     cdef size_t most_digits
 
-    def __init__(
-        self, alphabet, added_tokens, dict model, bint adds_space, bint isolates_digits, most_digits
-    ):
+    def __init__(self, stages, sought):
         cdef size_t first, second
-        cdef dict vocab = model["vocab"]
-        BPE.__init__(self, alphabet, added_tokens, model)
-        self.adds_space, self.isolates_digits = adds_space, isolates_digits
-        self.most_digits = most_digits
-        self.ignores_merges = bool(model.get("ignore_merges"))
+        cdef dict vocab = stages.model["vocab"]
+        BPE.__init__(self, stages, sought, Alphabet(stages))
+        self.adds_space = stages.last_pre_tokenizer.get("add_prefix_space", True)
+        self.isolates_digits, self.most_digits = stages.isolates_digits, stages.llama_digits
+        self.ignores_merges = bool(stages.model.get("ignore_merges"))
         for first in range(256):
             self.byte_ids[first] = vocab.get(chr(BYTE_CHARACTERS[first]), -1)
         for first in range(256):
@@ -46,59 +39,23 @@ cdef class ByteLevelBPE(BPE):
         return 0
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        cdef size_t i, end, before, start = 0
-        cdef Key* key
-        cdef const Slot* slot
+        cdef size_t end, start = 0
         if self.adds_space and word[0] != SPACE_BYTE:
             word = with_first_character(SPACE_BYTE, word, size, &work.piece)
             size += 1
-        work.keys.size = 0
         while start < size:
             tick(&work.ticks, 1)
             if self.most_digits:
                 end = end_of_llama_piece(self.alphabet, word, start, size, self.most_digits)
             else:
                 end = end_of_gpt2_piece(self.alphabet, word, start, size, self.isolates_digits)
-            if end - start == size:
-                return self._add_piece(word, size, work)
-            work.keys.reserve(1)
-            key = work.keys.data + work.keys.size
-            work.keys.size += 1
-            key.size, key.high = end - start, 0
-            if self._is_worth_caching(word + start, end - start):
-                make_key(key, word + start, end - start)
-                prefetch_key(work.cache, key)
-            start = end
-        work.worth_caching = not is_longer(word, size, USUAL_WORD_LENGTH)
-        for i in range(work.keys.size):
-            tick(&work.ticks, 1)
-            key = work.keys.data + i
-            slot = find(work.cache, key) if key.high else NULL
-            before = work.ids.size
-            if slot != NULL:
-                append_ids(&work.ids, slot)
-            elif not self._add_piece(word, key.size, work):
+            if not self._add_piece(word + start, end - start, work):
                 return False
-            elif key.high:
-                work.cache.add(key, work.ids.data + before, work.ids.size - before, 0)
-            word += key.size
+            start = end
         return True
 
-    cdef inline bint _is_worth_caching(self, const uint8_t* piece, size_t size) noexcept nogil:
-        # A piece has the ids that it would have as a word, unless a word would gain a space.
-        if not SHORTEST_CACHED <= size <= LONGEST_CACHED_PIECE or (self.adds_space and piece[0] != SPACE_BYTE):
-            return False
-        # In a script that the vocabulary hardly knows, merging takes a few bytes at a time.
-        return piece[size - 1] < 0x80 or self._end_of_joinable(piece, 0, size) == size
-
-    cdef inline size_t _end_of_joinable(self, const uint8_t* piece, size_t start, size_t size) noexcept nogil:
-        """The first position after `start` that no merge reaches across."""
-        start += 1
-        while start < size and self.may_join[piece[start - 1]][piece[start]]:
-            start += 1
-        return start
-
     cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
+        """Merge each run of bytes that merges can join."""
         cdef size_t end, start = 0
         cdef int32_t whole = self._id_of(piece, size) if self.ignores_merges else -1
         if whole >= 0:
@@ -106,7 +63,9 @@ cdef class ByteLevelBPE(BPE):
             return True
         work.ids.reserve(size)
         while start < size:
-            end = self._end_of_joinable(piece, start, size)
+            end = start + 1
+            while end < size and self.may_join[piece[end - 1]][piece[end]]:
+                end += 1
             tick(&work.ticks, 4 * (end - start))
             if end - start == 1 and self.byte_ids[piece[start]] >= 0:
                 work.ids.data[work.ids.size] = self.byte_ids[piece[start]]

@@ -10,20 +10,16 @@ cdef enum:
 cdef class CharacterBPE(BPE):
     """For tokenizers that split a text only at added tokens. `spaces` is an `unsplit.AddedSpaces`.
 
-    `plain_tokens` has the ids of the added tokens that are found as they are written. A word with
-    one of `other_tokens` is declined.
+    `sought` must decline the character that stands for a space, so that a space can stand for it.
     """
 
     cdef int32_t byte_ids[256]
     cdef int32_t ascii_ids[128]
-    cdef Trie plain_tokens
     cdef bint spaces_at_start, spaces_after_tokens, spaces_before_spaces
 
-    def __init__(self, dict model, dict plain_tokens, other_tokens, spaces):
-        cdef dict vocab = model["vocab"]
-        # A word that has the character itself is declined, so a space can stand for it here.
-        BPE.__init__(self, None, [*other_tokens, chr(METASPACE)], model)
-        self.plain_tokens = Trie(plain_tokens, plain_tokens.values())
+    def __init__(self, stages, sought, spaces):
+        cdef dict vocab = stages.model["vocab"]
+        BPE.__init__(self, stages, sought, None)
         self.spaces_at_start, self.spaces_after_tokens, self.spaces_before_spaces = spaces
         for byte in range(128):
             self.ascii_ids[byte] = vocab[chr(METASPACE)] if byte == SPACE_BYTE else vocab.get(chr(byte), -1)
@@ -43,29 +39,15 @@ cdef class CharacterBPE(BPE):
         self.may_join[SPACE_BYTE if ends_in_space else merged[middle - 1]][first] = True
         return 0
 
-    cdef bint encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
-        cdef size_t matched, end, start = word[0] == TEXT_START
-        cdef bint gains_space = start == 1 and self.spaces_at_start
-        cdef int32_t token = 0
-        if self._may_hold_added(word, size):
-            return False
-        work.ids.size = 0
-        work.worth_caching = not is_longer(word, size, 2 * USUAL_WORD_LENGTH)
-        while start < size:
-            end, matched = start, 0
-            while end < size and not matched:
-                matched = longest_match(self.plain_tokens, ROOT, word + end, size - end, &token)
-                end += not matched
-            if start < end and gains_space and (self.spaces_before_spaces or word[start] != SPACE_BYTE):
-                with_first_character(SPACE_BYTE, word + start, end - start, &work.piece)
-                if not self._encode(work.piece.data, work.piece.size, work):
-                    return False
-            elif not self._encode(word + start, end - start, work):
-                return False
-            if matched:
-                work.ids.push(token)
-            start, gains_space = end + matched, self.spaces_after_tokens
-        return True
+    cdef bint _encode_text(
+        self, const uint8_t* text, size_t size, uint8_t steps, bint follows_token, Scratch work
+    ) except -1 nogil:
+        cdef bint gains_space = follows_token and self.spaces_after_tokens
+        if not follows_token and text[0] == TEXT_START:
+            text, size, gains_space = text + 1, size - 1, self.spaces_at_start
+        if size and gains_space and (self.spaces_before_spaces or text[0] != SPACE_BYTE):
+            text, size = with_first_character(SPACE_BYTE, text, size, &work.piece), size + 1
+        return self._encode(text, size, work)
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         """Merge each run of characters that merges can join."""

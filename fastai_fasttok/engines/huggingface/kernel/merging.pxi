@@ -17,26 +17,25 @@ cdef class BPE(WordModel):
     # Whether any merge joins a token that ends in one byte to a token that starts with another.
     cdef uint8_t may_join[256][256]
 
-    def __init__(self, alphabet, added_tokens, dict model):
+    def __init__(self, stages, sought, Alphabet alphabet):
         cdef size_t middle
         cdef Array[uint64_t] pairs
         cdef Bytes token_bytes
-        cdef dict vocab = model["vocab"]
-        cdef list merges = model["merges"]
+        cdef dict vocab = stages.model["vocab"]
+        cdef list merges = stages.model["merges"]
         if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
             raise OverflowError("too many tokens to pack")
-        WordModel.__init__(self, alphabet, Trie(vocab, vocab.values()), added_tokens, False)
+        WordModel.__init__(self, stages, sought, Trie(vocab, vocab.values()), alphabet)
         self.ids_follow_ranks = True
         for merge in merges:
             token_bytes.size = 0
-            middle = join_merge(merge, &token_bytes)
+            left, right = merge.split(" ") if isinstance(merge, str) else merge
+            append_str(&token_bytes, left)
+            middle = token_bytes.size
+            append_str(&token_bytes, right)
             pairs.push(self._add_merge(token_bytes.data, middle, token_bytes.size))
         self.merges = MergeTable()
         self.merges.fill(pairs.data, pairs.size)
-
-    def ids_by_rank(self):
-        """The id of each merge's result, as the bytes of int32."""
-        return (<char*>self.merged_ids.data)[: self.merged_ids.size * sizeof(int32_t)]
 
     cdef uint64_t _add_merge(self, const uint8_t* merged, size_t middle, size_t size) except? 0:
         """Note the merge of the tokens before and after `middle`, and return their packed ids."""
@@ -85,25 +84,3 @@ cdef inline void merge_symbols(BPE model, Symbol* symbols, size_t count, Array[i
     for i in range(count):
         out.data[out.size + i] = symbols[i + 1].id
     out.size += count
-
-
-cdef size_t join_merge(merge, Bytes* out) except? 0:
-    """Put a merge's two tokens end to end into `out`, and return the size of the first."""
-    cdef size_t middle
-    cdef uint8_t* space
-    if not isinstance(merge, str):
-        left, right = merge
-        append_str(out, left)
-        middle = out.size
-        append_str(out, right)
-        return middle
-    append_str(out, merge)
-    space = <uint8_t*>memchr(out.data, b" ", out.size)
-    if space == NULL:
-        raise ValueError("a merge of one token")
-    out.size -= 1
-    middle = space - out.data
-    if memchr(space + 1, b" ", out.size - middle):
-        raise ValueError("a merge of more than two tokens")
-    memmove(space, space + 1, out.size - middle)
-    return middle

@@ -1,5 +1,7 @@
 # Unigram, as in SentencePiece.
 
+from fastai_fasttok.engines.huggingface.backend import version
+
 cdef extern from "<algorithm>" namespace "std" nogil:
     void reverse(int32_t* first, int32_t* last)
 
@@ -20,9 +22,8 @@ cdef class Unigram(WordModel):
     # `tokenizers` rounds its sums differently, so it gets any word whose best paths are this close.
     cdef double precision
 
-    def __init__(
-        self, alphabet, added_tokens, lowercases, dict model, mark, drops_whitespace, only_at_start, precision
-    ):
+    def __init__(self, stages, sought):
+        cdef dict model = stages.model, metaspace = stages.last_pre_tokenizer
         cdef double score, lowest = INFINITY
         pieces = []
         for piece, score in <list>model["vocab"]:
@@ -30,10 +31,12 @@ cdef class Unigram(WordModel):
                 lowest, self.rarest_id = score, self.scores.size
             pieces.append(piece)
             self.scores.push(score)
-        WordModel.__init__(self, alphabet, Trie(pieces, range(len(pieces))), added_tokens, lowercases)
+        WordModel.__init__(self, stages, sought, Trie(pieces, range(len(pieces))), Alphabet(stages))
         # Such a Metaspace adds its mark only where the original text starts.
-        self.minds_first_character = only_at_start
-        self.mark, self.drops_whitespace, self.precision = ord(mark), drops_whitespace, precision
+        self.minds_first_character = metaspace.get("prepend_scheme") == "first"
+        self.mark, self.drops_whitespace = ord(metaspace["replacement"]), stages.drops_whitespace
+        # A safe bound on the error in a sum of scores: doubles in tokenizers 0.2x, and else floats.
+        self.precision = 1e-10 if version().startswith("0.") else 4e-6
         self.unk_id, self.unk_score = -1, lowest - UNKNOWN_PENALTY
         if model.get("unk_id") is not None and not model.get("byte_fallback") and lowest <= 0:
             self.unk_id = model["unk_id"]

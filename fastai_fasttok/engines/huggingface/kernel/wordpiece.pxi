@@ -1,8 +1,5 @@
 # WordPiece, as in BERT.
 
-# Encoding a longer word again costs little more than looking it up would.
-cdef size_t LONGEST_CACHED_WORDPIECE_WORD = 64
-
 
 @cython.final
 cdef class WordPiece(WordModel):
@@ -10,18 +7,18 @@ cdef class WordPiece(WordModel):
 
     cdef size_t after_prefix  # the node from which a word's later tokens are found
     cdef int32_t unk_id
-    cdef size_t longest
+    cdef size_t longest  # in characters
 
-    def __init__(self, alphabet, added_tokens, lowercases, dict vocab, str prefix, unk_id, longest):
-        cdef bytes encoded = prefix.encode()
-        WordModel.__init__(self, alphabet, Trie(vocab, vocab.values()), added_tokens, lowercases)
-        self.after_prefix = descend(self.tokens, ROOT, encoded, len(encoded))
-        self.unk_id, self.longest = unk_id, longest
+    def __init__(self, stages, sought):
+        cdef dict vocab = stages.model["vocab"]
+        cdef bytes prefix = stages.model["continuing_subword_prefix"].encode()
+        WordModel.__init__(self, stages, sought, Trie(vocab, vocab.values()), Alphabet(stages))
+        self.after_prefix = descend(self.tokens, ROOT, prefix, len(prefix))
+        self.unk_id, self.longest = vocab[stages.model["unk_token"]], stages.model["max_input_chars_per_word"]
         self.changing_traits &= ~PADDED  # such characters are isolated as punctuation is
 
     cdef bint _encode(self, const uint8_t* word, size_t size, Scratch work) except -1 nogil:
         cdef size_t end, start = 0
-        work.worth_caching = size <= LONGEST_CACHED_WORDPIECE_WORD
         while start < size:
             tick(&work.ticks, 1)
             if kind_at(self.alphabet, word + start) == SPACE:
@@ -35,10 +32,11 @@ cdef class WordPiece(WordModel):
     cdef inline int _add_piece(
         self, const uint8_t* piece, size_t size, Array[int32_t]* ids
     ) except -1 nogil:
-        cdef size_t length, done = 0, before = ids.size, node = ROOT
+        cdef size_t i, length, characters = 0, done = 0, before = ids.size, node = ROOT
         cdef int32_t number
-        cdef bint fits = not is_longer(piece, size, self.longest)
-        while fits and done < size:
+        for i in range(size if size > self.longest else 0):
+            characters += piece[i] & 0xC0 != 0x80
+        while characters <= self.longest and done < size:
             length = longest_match(self.tokens, node, piece + done, size - done, &number)
             if length == 0:
                 break
