@@ -20,6 +20,9 @@ from fastai.data.core import L, TfmdLists
 from fastai.imports import noop
 
 _ROWS_AT_ONCE = 4096
+_FEW_ROWS = 16
+# Making one row alone takes about as long as making this many as part of `items`.
+_COST_OF_ONE_ROW = 2000
 
 
 @_pickles.named  # fastai 2.7 pickles the types that its transforms have dispatched on
@@ -27,6 +30,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     """Turns into a plain `TfmdLists` as soon as anything needs its `items`."""
 
     view: FrameView
+    _rows_read: int
 
     @classmethod
     def of(
@@ -35,6 +39,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         lists = TfmdLists([], steps, do_setup=False, split_idx=split_idx)
         del lists.items
         lists.__class__, lists.view, lists.splits = cls, view, LazyIndices(splits)
+        lists._rows_read = 0
         return lists
 
     def split_arrays(self) -> list[Indices]:
@@ -52,14 +57,17 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     def items(self, items: Any) -> None:
         self.__class__ = TfmdLists
         self.items = items
-        del self.view
+        del self.view, self._rows_read
 
     def __len__(self) -> int:
         return len(self.view)
 
     def __getitem__(self, idx: Any) -> Any:
+        # fastai reads a few rows to learn their types. For many, making `items` costs less.
         if isinstance(idx, int | np.integer) and not overridden(TfmdLists, "__getitem__"):
-            return self._after_item(self.view.at(np.array([idx])).lazy_rows()[0])
+            self._rows_read += 1
+            if self._rows_read <= _FEW_ROWS + len(self) // _COST_OF_ONE_ROW:
+                return self._after_item(self.view.at(np.array([idx])).table().iloc[0])
         if isinstance(idx, str):  # fastai tries a missing attribute's name as an index
             raise TypeError(f"Rows are chosen by their numbers, not by {idx!r}.")
         return TfmdLists.__getitem__(self, idx)

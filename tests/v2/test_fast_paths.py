@@ -276,3 +276,12 @@ def test_a_language_model_is_shuffled_as_an_array_into_fastais_order():
     with never_calling(["_randbelow_with_getrandbits"]):
         got = orders(ours)
     assert got == orders(theirs)
+
+
+def test_a_language_model_of_short_texts_never_makes_its_items():
+    frame = pd.DataFrame({"text": ["so short a text " * 3] * 200})
+    dls = v2.TextDataLoaders.from_df(frame, is_lm=True, bs=2, seed=0)
+    assert len(list(dls.train)) == len(dls.train) > 1
+    assert "items" not in vars(dls.train_ds.tls[0])
+    assert len(dls.train_ds.items) == 160
+    assert "items" in vars(dls.train_ds.tls[0])
