@@ -30,7 +30,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     """Turns into a plain `TfmdLists` as soon as anything needs its `items`."""
 
     view: FrameView
-    _rows_read: int
+    rows_read: int
 
     @classmethod
     def of(
@@ -39,7 +39,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
         lists = TfmdLists([], steps, do_setup=False, split_idx=split_idx)
         del lists.items
         lists.__class__, lists.view, lists.splits = cls, view, LazyIndices(splits)
-        lists._rows_read = 0
+        lists.rows_read = 0
         return lists
 
     def split_arrays(self) -> list[Indices]:
@@ -57,7 +57,7 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     def items(self, items: Any) -> None:
         self.__class__ = TfmdLists
         self.items = items
-        del self.view, self._rows_read
+        del self.view, self.rows_read
 
     def __len__(self) -> int:
         return len(self.view)
@@ -65,8 +65,8 @@ class LazyLists(TfmdLists):  # type: ignore[misc]
     def __getitem__(self, idx: Any) -> Any:
         # fastai reads a few rows to learn their types. For many, making `items` costs less.
         if isinstance(idx, int | np.integer) and not overridden(TfmdLists, "__getitem__"):
-            self._rows_read += 1
-            if self._rows_read <= _FEW_ROWS + len(self) // _COST_OF_ONE_ROW:
+            self.rows_read += 1
+            if self.rows_read <= _FEW_ROWS + len(self) // _COST_OF_ONE_ROW:
                 return self._after_item(self.view.at(np.array([idx])).table().iloc[0])
         if isinstance(idx, str):  # fastai tries a missing attribute's name as an index
             raise TypeError(f"Rows are chosen by their numbers, not by {idx!r}.")
