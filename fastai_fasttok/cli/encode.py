@@ -111,10 +111,6 @@ def _tokenizer(arguments: argparse.Namespace, cubert: bool) -> FastTokenizer:
     if cubert:
         return FastTokenizer.from_cubert(arguments.cubert_vocab, arguments.n_cpus)
     fastai = arguments.fastai or installed_fastai() or 1
-    if arguments.no_bos and fastai == 2:
-        raise InputError(
-            "fastai 2's rules always add xxbos. Leave --no-bos out, or add --fastai 1."
-        )
     return FastTokenizer(
         fastai=fastai,
         lang=arguments.lang or "en",

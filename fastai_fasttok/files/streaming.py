@@ -14,6 +14,7 @@ from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.processes import has_cluster, run_tasks, worker_engine
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, within_fastai_2
+from fastai_fasttok.engines import rules
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.errors import InputError, WorkerError, warn
 from fastai_fasttok.files.finishing import finish
@@ -21,6 +22,7 @@ from fastai_fasttok.files.readers.common import InputOptions, InputPart
 from fastai_fasttok.files.readers.formats import find_files, find_parts
 from fastai_fasttok.files.runs import IngestJob, Run, RunWriter
 from fastai_fasttok.files.shard_inputs import FlaggedRows, group_parts
+from fastai_fasttok.recipe import Origin
 from fastai_fasttok.store import folder
 from fastai_fasttok.store.files import absolute
 from fastai_fasttok.store.fingerprint import NoFingerprint, recipe_key
@@ -111,6 +113,7 @@ def encode_files(
     markers = pipeline.markers(len(options.text), include_bos, include_eos, mark_fields)
     has_names = header_line != 0 and any(each.format not in ("text", "lines") for each in files)
     names = options.text if has_names else (None,) * len(options.text)
+    origin = Origin(names, pipeline.recipe.is_for_a_model)
     with folder.writing(output) as work_dir:
         key = _key_of(pipeline, is_rerun=any(work_dir.iterdir()))
         job = IngestJob(output, work_dir, key, markers, options)
@@ -125,7 +128,7 @@ def encode_files(
             )
         run_all = _on_cluster if has_cluster() else starmap
         shards, vocabulary = finish(job, runs, bool(pipeline.vocabulary), run_all)
-        folder.commit(output, shards, vocabulary, pipeline.recipe, markers, names)
+        folder.commit(output, shards, vocabulary, pipeline.recipe, markers, origin)
     _warn_of_flagged_rows(flagged, pipeline.engine)
     return TokenizedCorpus.load(output)
 
@@ -144,9 +147,10 @@ def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) 
     pipeline: EncodingPipeline = tokenizer.pipeline
     if fastai not in (None, pipeline.fastai):
         raise InputError(f"This tokenizer is for fastai {pipeline.fastai}. Leave fastai= out.")
-    if fastai == 2 and include_bos is False and pipeline.is_natural_language:
+    if include_bos is False and rules.adds_bos(rules.of(pipeline.recipe, "pre_rules")):
         raise InputError(
-            "fastai 2's rules always add xxbos. Leave include_bos= out, or pass fastai=1."
+            "fastai 2's rules always add xxbos. Leave include_bos= (--no-bos) out, or use fastai "
+            "1's rules, with fastai=1 (--fastai 1)."
         )
     return pipeline
 

@@ -10,7 +10,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -168,15 +168,9 @@ def commit(
     vocabulary: dict[str, Any],
     recipe: Recipe | None,
     markers: Markers,
-    text_columns: Sequence[str | None] | None = None,
-    origin: Origin | None = None,
+    origin: Origin,
 ) -> None:
-    """Make these unfinished files the corpus of `folder`. Call it inside `writing(folder)`.
-
-    `text_columns` is for rows that have just been tokenized, and `origin` for an existing corpus.
-    """
-    if origin is None:
-        origin = Origin(text_columns and tuple(text_columns), recipe and recipe.is_for_a_model)  # type: ignore[arg-type]
+    """Make these unfinished files the corpus of `folder`. Call it inside `writing(folder)`."""
     if recipe is not None:
         origin = origin._replace(outline=outline_of(recipe) if recipe.code else None)
     manifest = {

@@ -34,7 +34,7 @@ def write_corpus(
                 shards.append(arrow_files.write_shard(unfinished, number, ids, offsets, labels))
                 row += len(offsets) - 1
             vocabulary = arrow_files.write_vocabulary(unfinished, itos, counts)
-            folder.commit(path, shards, vocabulary, recipe, markers, origin=origin)
+            folder.commit(path, shards, vocabulary, recipe, markers, origin)
         finally:
             # Nothing here is worth resuming from, and the disk may be full.
             files.delete(unfinished)

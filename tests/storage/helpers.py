@@ -11,7 +11,6 @@ from unittest import mock
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.store import files
 from tests.shared import ROOT
 
 
@@ -68,7 +67,10 @@ def rows_tokenized():
 def flip_byte(path, place):
     data = bytearray(path.read_bytes())
     data[place] ^= 1
-    files.delete(path)  # or what maps the old file would change too
+    # Writing in place would also change what has the old file mapped. Windows may not delete it.
+    old = path.rename(path.with_name(f".old-{path.name}"))
+    with contextlib.suppress(PermissionError):
+        old.unlink()
     path.write_bytes(data)
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.storage import load_arrays, save_arrays
-from fastai_fasttok.store import arrays
 from tests import released
 
 STORED = Path(__file__).parent / "stored" / "arrays-1.arrow"
@@ -34,11 +33,9 @@ def test_windows_come_back_as_views(tmp_path, texts):
         assert not array.flags.owndata and not array.flags.writeable
 
 
-def test_the_first_format_still_loads_and_a_newer_is_refused(tmp_path, monkeypatch):
+def test_the_first_format_still_loads_and_a_newer_is_refused(tmp_path):
     np.testing.assert_equal(load_arrays(STORED), windows())
-    with monkeypatch.context() as patch:
-        patch.setattr(arrays, "FORMAT_VERSION", 2)
-        save_arrays(windows(), tmp_path / "newer")
+    (tmp_path / "newer").write_bytes(STORED.read_bytes().replace(b'"version": 1', b'"version": 9'))
     with pytest.raises(FormatError, match="Upgrade"):
         load_arrays(tmp_path / "newer")
 

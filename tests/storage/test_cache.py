@@ -161,6 +161,7 @@ WRITER = """
 import sys, warnings
 from tests.storage.helpers import sentences, splitter
 warnings.simplefilter("error")
+warnings.filterwarnings("ignore", "Waiting for another")
 STOP = {"alpha", "beta", "gamma", "delta", "Word1,"}
 tokenizer = splitter(post_rules=[lambda row: [t for t in row if t not in STOP]])
 tokenizer.cache_dir = sys.argv[1]
@@ -183,6 +184,7 @@ def test_writers_that_miss_together_leave_a_whole_entry(tmp_path):
     threads = [threading.Thread(target=each.encode, args=[texts]) for each in tokenizers]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "Waiting for another")  # as on a slow disk
         for thread in threads:
             thread.start()
         for thread in threads:

@@ -5,7 +5,7 @@ import errno
 import gc
 import os
 import pathlib
-import threading
+import time
 
 import numpy as np
 import pytest
@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
-from fastai_fasttok.store import files
 from tests.corpora import manifest_of
 from tests.helpers import treat_corpora_as_large
 from tests.storage.helpers import contents, flip_byte, splitter, write_table
@@ -62,11 +61,18 @@ class Rules:
                 self._unlink(path)
 
 
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """Sleeping only moves the clock on."""
+    slept, now = [], time.monotonic
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(time, "monotonic", lambda: now() + 10 * sum(slept))
+
+
 @pytest.fixture(params=["native", "late deleting", "no deleting", "no renaming"])
-def rules(request, monkeypatch):
+def rules(request, monkeypatch, no_waiting):
     if request.param != "native" and (os.name == "nt" or not MAPS.exists()):
         pytest.skip("only Linux can imitate other systems")
-    monkeypatch.setattr(files, "WAIT_SECONDS", 0.05)
     return Rules(monkeypatch, request.param)
 
 
@@ -175,6 +181,7 @@ def test_arrays_do_not_replace_a_folder(tmp_path):
     assert [path.is_dir() for path in tmp_path.iterdir()] == [True]
 
 
+@pytest.mark.usefixtures("no_waiting")
 @pytest.mark.parametrize("is_closed_in_time", [True, False])
 def test_a_save_waits_for_a_reader_of_the_manifest(tmp_path, monkeypatch, is_closed_in_time):
     old, new = (splitter().encode(texts) for texts in TEXTS[:2])
@@ -184,8 +191,8 @@ def test_a_save_waits_for_a_reader_of_the_manifest(tmp_path, monkeypatch, is_clo
     def replace_as_windows_does(source, target):
         if target == manifest and not reader.closed:
             if is_closed_in_time:
-                threading.Timer(0.05, reader.close).start()
-            if os.name != "nt":
+                reader.close()  # too late for this attempt
+            if is_closed_in_time or os.name != "nt":
                 raise PermissionError(errno.EACCES, "Access is denied")
         replace(source, target)
 
@@ -195,7 +202,6 @@ def test_a_save_waits_for_a_reader_of_the_manifest(tmp_path, monkeypatch, is_clo
             new.save(tmp_path)
             assert TokenizedCorpus.load(tmp_path).to_lists() == new.to_lists()
         else:
-            monkeypatch.setattr(files, "WAIT_SECONDS", 0.05)
             with pytest.raises(PermissionError, match=r"manifest\.json can't be replaced"):
                 new.save(tmp_path)
             assert contents(tmp_path) == before

@@ -224,6 +224,7 @@ def test_many_kept_columns_each_get_their_own_type(tmp_path):
         ({"tokenizer": FastTokenizer(str.split), "fastai": 2}, r"FastTokenizer\(..., fastai=2\)"),
         ({"tokenizer": FastTokenizer(str.split, fastai=2), "fastai": 1}, "Leave fastai= out"),
         ({"fastai": 2, "include_bos": False}, "always add xxbos"),
+        ({"tokenizer": FastTokenizer(fastai=2), "include_bos": False}, "always add xxbos"),
         ({"fastai": 3}, "fastai takes 1 or 2"),
     ],
 )
