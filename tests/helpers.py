@@ -20,7 +20,8 @@ def from_recipe(recipe):
 
 def general_engine(tokenizer):
     recipe, splitter = tokenizer.pipeline.recipe, tokenizer.pipeline.engine.splitter
-    return GeneralEngine(recipe.settings, recipe.code, splitter, "it is the reference")
+    split = splitter.build(recipe.settings["special_cases"])
+    return GeneralEngine(recipe.settings, recipe.code, lambda: split, "it is the reference")
 
 
 @contextlib.contextmanager

@@ -64,12 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
         "columns": "none" if corpus.columns is None else ", ".join(corpus.columns.column_names),
     }
     settings = {**_tokenizer_settings(corpus.recipe), "added to each row": list(markers)}
-    rows: list[list[display.Cell]] = []
-    for row in range(min(len(corpus), display.ROWS)):
-        start = " ".join(corpus.lazy_itos[i] for i in corpus[row][: display.TOKENS])
-        rows.append([row, len(corpus[row]), start + " …" * (len(corpus[row]) > display.TOKENS)])
-    first_rows = display.Table(["row", "length", "tokens"], rows)
-    print(display.as_text([_as_table(contents), first_rows]))
+    print(display.as_text([_as_table(contents), display.first_rows(corpus)]))
     if vocab != []:
         print(f"\n{coverage}")
     print(f"\n{display.as_text([_as_table(settings)])}")

@@ -423,9 +423,7 @@ class TokenizedCorpus:
         )
 
     def _repr_html_(self) -> str:
-        shown = range(min(len(self), display.ROWS))
-        starts = [[self.lazy_itos[i] for i in self[row][: display.TOKENS + 1]] for row in shown]
-        return display.token_table(repr(self), starts, [len(self[row]) for row in shown], len(self))
+        return display.as_html([display.first_rows(self)], repr(self))
 
 
 def _keep_ids_for_workers(kind: type[TokenizedCorpus]) -> None:

@@ -423,7 +423,7 @@ class FastTokenizer:
         return "\n".join(["FastTokenizer", *(f"  {k}: {printable(v)}" for k, v in self._details())])
 
     def _repr_html_(self) -> str:
-        return display.settings_table("FastTokenizer", self._details())
+        return display.as_html([display.Table([], self._details())], "FastTokenizer")
 
 
 class _RowsOfTokens(chain[list[str]]):

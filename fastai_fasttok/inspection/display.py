@@ -4,13 +4,12 @@ import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fastai_fasttok import _pickles
 from fastai_fasttok.errors import printable
 
-ROWS = 5
-TOKENS = 24
+_FIRST_ROWS = 5
+_FIRST_TOKENS = 24
 _TOKEN_CHARACTERS = 40
 _LEFT = ' style="text-align:left"'
 _RIGHT = ' style="text-align:right"'
@@ -21,42 +20,57 @@ _CHIP = (
 _WIDEST_COLUMN = 30
 
 
-@_pickles.named
 class Verbatim(str):
     """A cell that holds the user's text. HTML shows it as code, with all its spaces."""
 
 
-# A float is shown as a percentage.
-Cell = str | int | float
+# A float is shown as a percentage. A list holds tokens.
+Cell = str | int | float | list[str]
 
 
-@_pickles.named
 class Table(NamedTuple):
     header: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
+
+
+def first_rows(corpus: Any) -> Table:
+    """The first tokens of a corpus's first rows."""
+    rows: list[list[Cell]] = []
+    for row in range(min(len(corpus), _FIRST_ROWS)):
+        tokens = [corpus.lazy_itos[i] for i in corpus[row][:_FIRST_TOKENS]]
+        tokens = [t if len(t) <= _TOKEN_CHARACTERS else t[:_TOKEN_CHARACTERS] + "…" for t in tokens]
+        rows.append([row, len(corpus[row]), tokens + ["…"] * (len(corpus[row]) > _FIRST_TOKENS)])
+    return Table(["row", "length", "tokens"], rows)
 
 
 def as_text(tables: Iterable[Table]) -> str:
     return "\n\n".join(map(_aligned, tables))
 
 
-def as_html(tables: Iterable[Table]) -> str:
-    def row(tag: str, cells: Sequence[Cell], to_right: Sequence[bool]) -> str:
-        shown = (
-            f"<code{_CHIP}>{escape(_format(cell))}</code>"
-            if isinstance(cell, Verbatim) and cell
-            else escape(_format(cell))
-            for cell in cells
-        )
-        styles = (_RIGHT if right else _LEFT for right in to_right)
-        return "".join(f"<{tag}{s}>{cell}</{tag}>" for cell, s in zip(shown, styles, strict=False))
+def as_html(tables: Iterable[Table], title: str = "") -> str:
+    # The classes stop Jupyter from typesetting text between two dollar signs.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<strong>{_html_cell(title)}</strong>{''.join(map(_html_table, tables))}</div>"
+    )
 
-    pages = []
-    for table in tables:
-        sides = _numeric_columns(table)
-        rows = [row("th", table.header, sides), *(row("td", cells, sides) for cells in table.rows)]
-        pages.append(_table("", filter(None, rows)))
-    return "".join(pages)
+
+def _html_table(table: Table) -> str:
+    styles = [_RIGHT if is_numeric else _LEFT for is_numeric in _numeric_columns(table)]
+
+    def row(tag: str, cells: Sequence[Cell]) -> str:
+        styled = zip(map(_html_cell, cells), styles, strict=False)
+        return "".join(f"<{tag}{style}>{cell}</{tag}>" for cell, style in styled)
+
+    rows = [row("th", table.header), *(row("td", cells) for cells in table.rows)]
+    return f"<table>{''.join(f'<tr>{each}</tr>' for each in rows if each)}</table>"
+
+
+def _html_cell(cell: Cell) -> str:
+    if isinstance(cell, list):
+        return " ".join(_html_cell(Verbatim(token)) for token in cell)
+    shown = escape(_format(cell))
+    return f"<code{_CHIP}>{shown}</code>" if isinstance(cell, Verbatim) and cell else shown
 
 
 def coverage_chart(by_size: Mapping[int, float], size: int, share: float) -> str:
@@ -74,14 +88,8 @@ def coverage_chart(by_size: Mapping[int, float], size: int, share: float) -> str
     def label(x: float, y: float, text: str, anchor: str = "middle") -> str:
         return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{text}</text>'
 
-    marks = [
-        label(
-            48,
-            14,
-            "coverage by the most common tokens (line) and by your vocabulary (dot)",
-            "start",
-        )
-    ]
+    title = "coverage by the most common tokens (line) and by your vocabulary (dot)"
+    marks = [label(48, 14, title, "start")]
     grid = []
     for level in (0, 0.25, 0.5, 0.75, 1):
         grid.append(f"M48 {y(level)}H448")
@@ -114,7 +122,7 @@ def _aligned(table: Table) -> str:
 
 def _numeric_columns(table: Table) -> list[bool]:
     columns = zip(*filter(None, [table.header, *table.rows]), strict=True)
-    return [not all(isinstance(cell, str) for cell in column) for column in columns]
+    return [any(isinstance(cell, int | float) for cell in column) for column in columns]
 
 
 def _format(cell: Cell) -> str:
@@ -123,6 +131,8 @@ def _format(cell: Cell) -> str:
         return f"{math.floor(cell * 1000 + 1e-9) / 10}%"
     if isinstance(cell, int):
         return f"{cell:,}"
+    if isinstance(cell, list):
+        return _format(" ".join(cell))
     if all(unicodedata.category(character) == "Mn" for character in cell):
         return ascii(cell)[1:-1]  # a combining character alone would be invisible
     return f'"{printable(cell)}"' if cell != cell.strip(" ") else printable(cell)
@@ -132,41 +142,3 @@ def _width(text: str) -> int:
     """How many columns of a terminal the text takes up."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(unicodedata.category(character) == "Mn" for character in text)
-
-
-def settings_table(title: str, settings: Iterable[tuple[str, str]]) -> str:
-    rows = [
-        f"<th{_LEFT}>{_text(key)}</th><td{_LEFT}>{_text(value)}</td>" for key, value in settings
-    ]
-    return _table(title, rows)
-
-
-def token_table(
-    title: str, starts: Sequence[Sequence[str]], lengths: Sequence[int], total_rows: int
-) -> str:
-    """An HTML table of the first tokens of a corpus's first rows."""
-    rows = [f"<th>row</th><th>length</th><th{_LEFT}>tokens</th>"]
-    for row, (tokens, length) in enumerate(zip(starts, lengths, strict=True)):
-        chips = " ".join(map(_chip, tokens[:TOKENS])) + (" …" if length > TOKENS else "")
-        rows.append(f"<td>{row}</td><td>{length:,}</td><td{_LEFT}>{chips}</td>")
-    if total_rows > len(starts):
-        rows.append(f'<td colspan="3"{_LEFT}>and {total_rows - len(starts):,} more rows</td>')
-    return _table(title, rows)
-
-
-def _chip(token: str) -> str:
-    cut = token if len(token) <= _TOKEN_CHARACTERS else token[:_TOKEN_CHARACTERS] + "…"
-    return f"<code{_CHIP}>{_text(cut)}</code>"
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
-def _table(title: str, rows: Iterable[str]) -> str:
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    # The classes stop Jupyter from typesetting text between two dollar signs.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<strong>{_text(title)}</strong><table>{body}</table></div>"
-    )

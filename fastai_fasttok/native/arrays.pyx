@@ -26,11 +26,8 @@ cdef enum:
     BLOCK = 512  # ids that are counted together, once their counts have been prefetched
 
 ctypedef fused Integer:
-    int32_t
-    int64_t
-
-ctypedef fused Flag:
     int8_t
+    int32_t
     int64_t
 
 cdef str OUT_OF_RANGE = "The corpus holds an id or an offset that is out of range."
@@ -47,22 +44,6 @@ def add_counts(const int32_t[::1] ids, int64_t[::1] counts):
             if i + FAR_AHEAD < size:
                 prefetch(totals + source[i + FAR_AHEAD])
             totals[source[i]] += 1
-
-
-def translate(const int32_t[::1] ids, const int32_t[::1] lookup, int32_t[::1] out):
-    cdef size_t i, size = ids.shape[0], known = lookup.shape[0]
-    cdef const int32_t* source = &ids[0]
-    cdef const int32_t* numbers = &lookup[0]
-    cdef int32_t* target = &out[0]
-    if out.shape[0] != ids.shape[0]:
-        raise ValueError("out must be as long as ids.")
-    with nogil:
-        for i in range(size):
-            if <uint32_t>source[i] >= known:
-                raise IndexError(OUT_OF_RANGE)
-            if i + FAR_AHEAD < size:
-                prefetch(numbers + source[i + FAR_AHEAD])
-            target[i] = numbers[source[i]]
 
 
 def copy_runs(
@@ -86,22 +67,7 @@ def copy_runs(
                 memcpy(&out[target], &source[start], length * sizeof(int32_t))
             else:
                 for i in range(length):
-                    out[target + i] = source[start + i]
-
-
-def fill_runs(int64_t value, const int64_t[:] lengths, Flag[::1] out, const int64_t[:] targets):
-    """Fill the run of `out` that starts at each of `targets` with `value`."""
-    cdef Py_ssize_t run, i, length, target
-    cdef Flag* flags = &out[0]
-    if lengths.shape[0] != targets.shape[0]:
-        raise ValueError("Each run needs a length and a target.")
-    with nogil:
-        for run in range(targets.shape[0]):
-            length, target = lengths[run], targets[run]
-            if min(length, target) < 0 or length > out.shape[0] - target:
-                raise IndexError("A run of ids is out of range.")
-            for i in range(length):
-                flags[target + i] = <Flag>value
+                    out[target + i] = <Integer>source[start + i]
 
 
 def write_numbers(const int32_t[::1] ids, const int32_t[::1] numbers, int32_t[::1] out, int64_t[::1] counts):
@@ -218,17 +184,6 @@ cdef list listed_strings(list itos, const int32_t* ids, Py_ssize_t count):
         Py_INCREF(token)
         PyList_SET_ITEM(tokens, i, token)
     return tokens
-
-
-def row_views(ids, const int64_t[::1] offsets, object[::1] out):
-    """Set `out` to the rows of the array `ids`."""
-    cdef Py_ssize_t row
-    stop = offsets[0]
-    for row in range(min(out.shape[0], offsets.shape[0] - 1)):
-        if row & 0xFFFF == 0xFFFF:
-            PyErr_CheckSignals()
-        start, stop = stop, <object>offsets[row + 1]
-        out[row] = ids[slice(start, stop)]
 
 
 def numbered_objects(kind, const int64_t[::1] numbers, str number, dict shared not None):

@@ -31,20 +31,11 @@ def add_counts(ids: Ids, counts: Integers) -> None:
         counts += np.bincount(ids[start : start + _BLOCK], minlength=len(counts))
 
 
-def translate(ids: Ids, lookup: Ids, out: Ids) -> None:
-    out[:] = lookup[ids]
-
-
 def copy_runs(
     source: Ids, starts: Integers, lengths: Integers, out: NDArray[Any], targets: Integers
 ) -> None:
     for start, length, target in zip(starts, lengths, targets, strict=True):
         out[target : target + length] = source[start : start + length]
-
-
-def fill_runs(value: int, lengths: Integers, out: NDArray[Any], targets: Integers) -> None:
-    for length, target in zip(lengths, targets, strict=True):
-        out[target : target + length] = value
 
 
 def write_numbers(ids: Ids, numbers: Ids, out: Ids, counts: Integers | None) -> bytes:
@@ -76,11 +67,6 @@ def to_strings(parts: Iterable[tuple[Ids, Integers, Sequence[str]]], rows: list[
     for ids, offsets, itos in parts:
         tokens = list(map(itos.__getitem__, ids.tolist()))
         rows += [tokens[start:stop] for start, stop in pairwise(offsets.tolist())]
-
-
-def row_views(ids: NDArray[Any], offsets: Integers, out: NDArray[Any]) -> None:
-    for row, (start, stop) in enumerate(pairwise(offsets.tolist())):
-        out[row] = ids[start:stop]
 
 
 def numbered_objects(kind: Any, numbers: Integers, name: str, shared: dict[str, Any]) -> list[Any]:

@@ -16,6 +16,7 @@ Offsets = NDArray[np.int64]
 
 # numpy widens int32 indices before it uses them, so long arrays are walked in blocks.
 BLOCK = 1 << 20
+_SHORT_BLOCK = 1 << 17  # which stays in the CPU's cache
 
 
 def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> Offsets:
@@ -41,9 +42,11 @@ def translate(ids: Ids, lookup: Ids, out: Ids, cores: int = 1) -> None:
     """Set `out`, which may be `ids` itself, to `lookup[ids]`."""
 
     def translate_block(start: int) -> None:
-        block = slice(start, start + BLOCK)
-        compiled.arrays.translate(ids[block], lookup, out[block])
+        # Read without its sign, a negative id is refused like any other that is out of range.
+        out[start : start + _SHORT_BLOCK] = lookup.take(
+            ids[start : start + _SHORT_BLOCK].view(np.uint32)
+        )
 
-    starts = range(0, len(ids), BLOCK)
+    starts = range(0, len(ids), _SHORT_BLOCK)
     with Threads.for_cores(min(cores, len(starts))) as threads:
         list(threads.map(translate_block, starts))

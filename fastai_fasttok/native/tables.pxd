@@ -29,17 +29,22 @@ cdef struct Slot:
 cdef struct Slots:
     Slot* slots
     size_t mask
-    Slots* older
 
 
-cdef class IdMap:
-    cdef Slots* current
+cdef class SharedTable:
     # `_apart` fields keep what one thread writes out of the cache lines that others read.
     cdef char _apart[64]
     cdef SpinLock lock
-    cdef size_t count, refused, limit, readers
-    cdef Arena arena  # for long keys and spilled ids
+    cdef size_t count, refused, readers
+    cdef Arena arena
+    cdef Array[void*] versions  # the table's memory, from before each time that it grew, and now
     cdef char _apart_from_the_next[64]
+    cdef void* new_version(self, size_t size) noexcept nogil
+
+
+cdef class IdMap(SharedTable):
+    cdef Slots* current
+    cdef size_t limit
     cdef int add(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) except -1 nogil
     cdef const Slot* add_locked(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil
     cdef const Slot* _insert(self, const Key* key, const int32_t* ids, size_t count, uint32_t tag) noexcept nogil

@@ -11,21 +11,16 @@ cdef enum:
     FIRST_SLOTS = 1024
 
 
-@cython.final
-cdef class IdMap:
-    """Maps bytes to a run of ids. Any number of threads may find and add at once.
+cdef class SharedTable:
+    """A hash table in which any number of threads may find and add at once.
 
-    Threads share a table inside `with table:`. When it grows, its old slots stay readable until the
-    last thread leaves that block. A table that would pass `limit` bytes refuses new keys.
+    They share it inside `with table:`. When it grows, its old memory stays readable until the last
+    thread leaves that block.
     """
 
-    def __cinit__(self, size_t limit=<size_t>-1):
-        self.limit = limit
-        if not self._resize(FIRST_SLOTS):
-            raise MemoryError()
-
     def __dealloc__(self):
-        free_slots(self.current)
+        for version in self.versions.data[: self.versions.size]:
+            free(version)
 
     def __enter__(self):
         self.readers += 1
@@ -33,14 +28,31 @@ cdef class IdMap:
     def __exit__(self, *error):
         self.readers -= 1
         if self.readers == 0:
-            free_slots(self.current.older)
-            self.current.older = NULL
+            for version in self.versions.data[: self.versions.size - 1]:
+                free(version)
+            self.versions[0], self.versions.size = self.versions[self.versions.size - 1], 1
 
     def __len__(self):
-        self.lock.acquire()
-        cdef size_t count = self.count
-        self.lock.release()
-        return count
+        return load_acquire(&self.count)
+
+    cdef void* new_version(self, size_t size) noexcept nogil:
+        """Zeroed memory for the table to move to. NULL if there is none."""
+        cdef void* version = calloc(size, 1) if self.versions.try_reserve(1) else NULL
+        if version != NULL:
+            prefer_huge_pages(version, size)
+            self.versions[self.versions.size] = version
+            self.versions.size += 1
+        return version
+
+
+@cython.final
+cdef class IdMap(SharedTable):
+    """Maps bytes to a run of ids. A table that would pass `limit` bytes refuses new keys."""
+
+    def __cinit__(self, size_t limit=<size_t>-1):
+        self.limit = limit
+        if not self._resize(FIRST_SLOTS):
+            raise MemoryError()
 
     @property
     def nbytes(self):
@@ -127,21 +139,19 @@ cdef class IdMap:
         slot.header = tag << 8 | (SPILLED if count > INLINE_IDS else count)
         store_release(&slot.low, low)
         store_release(&slot.high, <uint64_t>key.high)
-        self.count += 1
+        store_release(&self.count, self.count + 1)
         return slot
 
     cdef bint _resize(self, size_t slots) noexcept nogil:
-        cdef size_t i, size = slots * sizeof(Slot)
+        cdef size_t i
         cdef Slot* old
         cdef Slot* slot
         cdef uint64_t high
-        cdef Slots* grown = <Slots*>calloc(sizeof(Slots) + 64 + size, 1)
+        cdef Slots* grown = <Slots*>self.new_version(sizeof(Slots) + 64 + slots * sizeof(Slot))
         if grown == NULL:
             return False
-        prefer_huge_pages(grown, size)
         grown.slots = <Slot*>((<uintptr_t>(grown + 1) + 63) & ~<uintptr_t>63)
         grown.mask = slots - 1
-        grown.older = self.current
         for i in range(0 if self.current == NULL else self.current.mask + 1):
             old = self.current.slots + i
             high = load_relaxed(&old.high)
@@ -174,11 +184,3 @@ cdef inline Slot* empty_slot(Slots* table, size_t index) noexcept nogil:
     while load_relaxed(&table.slots[index & table.mask].high):
         index += 1
     return table.slots + (index & table.mask)
-
-
-cdef void free_slots(Slots* table) noexcept nogil:
-    cdef Slots* older
-    while table != NULL:
-        older = table.older
-        free(table)
-        table = older

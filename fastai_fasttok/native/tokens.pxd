@@ -1,7 +1,8 @@
 from cpython.list cimport PyList_GET_ITEM
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from fastai_fasttok.native.support cimport Arena, Array, Bytes, SpinLock, load_acquire
+from fastai_fasttok.native.support cimport Array, Bytes, load_acquire
+from fastai_fasttok.native.tables cimport SharedTable
 
 cdef enum:
     RECENT_STRINGS = 1 << 17
@@ -15,19 +16,13 @@ cdef struct Index:
     uint64_t* entries
     Record* records
     size_t mask
-    Index* older
 
 
-cdef class TokenTable:
+cdef class TokenTable(SharedTable):
     cdef Index* index
     # The strings of recent tokens, each at its id modulo RECENT_STRINGS, and their ids plus 1.
     cdef list strings
     cdef Array[int32_t] string_ids
-    cdef char _apart[64]
-    cdef SpinLock lock
-    cdef size_t count, readers
-    cdef Arena arena
-    cdef char _apart_from_the_next[64]
     cdef int32_t intern(self, const uint8_t* token, size_t size) except -1 nogil
     cdef int intern_all(self, const uint8_t* text, size_t start, const int64_t* ends, size_t count, Array[int32_t]* out) except -1 nogil
     cdef str to_string(self, size_t number)

@@ -6,11 +6,10 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.number cimport PyNumber_Index
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
-from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.row_buffers cimport IdRows, append_str, tick, to_str
-from fastai_fasttok.native.support cimport prefer_huge_pages, prefetch, store_release, touch
+from fastai_fasttok.native.support cimport prefetch, store_release, touch
 from fastai_fasttok.native.tables cimport IdMap, Key, Slot, find_bytes, make_key, out_of_memory
 
 from functools import partial
@@ -29,28 +28,13 @@ cdef enum:
 
 
 @cython.final
-cdef class TokenTable:
-    """A sequence of tokens that gives each new token the next id. Threads share it as an `IdMap`."""
+cdef class TokenTable(SharedTable):
+    """A sequence of tokens that gives each new token the next id."""
 
     def __cinit__(self):
         self.strings = []
         if not grow(self, 0):
             raise MemoryError()
-
-    def __dealloc__(self):
-        free_indexes(self.index)
-
-    def __enter__(self):
-        self.readers += 1
-
-    def __exit__(self, *error):
-        self.readers -= 1
-        if self.readers == 0:
-            free_indexes(self.index.older)
-            self.index.older = NULL
-
-    def __len__(self):
-        return load_acquire(&self.count)
 
     def __getitem__(self, size_t number):
         return self.to_string(number)
@@ -241,12 +225,11 @@ cdef bint grow(TokenTable self, size_t count) noexcept nogil:
     cdef size_t i, entries = FIRST_ENTRIES
     while room_for(entries) < count:
         entries *= 2
-    cdef Index* grown = <Index*>calloc(sizeof(Index) + 8 * (entries + room_for(entries)), 1)
+    cdef Index* grown = <Index*>self.new_version(sizeof(Index) + 8 * (entries + room_for(entries)))
     if grown == NULL:
         return False
-    grown.entries, grown.mask, grown.older = <uint64_t*>(grown + 1), entries - 1, self.index
+    grown.entries, grown.mask = <uint64_t*>(grown + 1), entries - 1
     grown.records = <Record*>(grown.entries + entries)
-    prefer_huge_pages(grown.entries, 8 * entries)
     if self.count:
         memcpy(grown.records, self.index.records, self.count * sizeof(Record))
         for i in range(self.index.mask + 1):
@@ -254,14 +237,6 @@ cdef bint grow(TokenTable self, size_t count) noexcept nogil:
                 put_entry(grown, load_acquire(self.index.entries + i))
     store_release(&self.index, grown)
     return True
-
-
-cdef void free_indexes(Index* index) noexcept nogil:
-    cdef Index* older
-    while index != NULL:
-        older = index.older
-        free(index)
-        index = older
 
 
 @cython.final

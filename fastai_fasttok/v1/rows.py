@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
 
 PICKLE_VERSION = 2
@@ -85,9 +84,8 @@ class FlatRows(CompactItems):
         return self._ends - self._starts if self.made is None else lengths_of(self.made)
 
     def _make(self) -> NDArray[Any]:
-        rows = np.empty(len(self), object)
-        compiled.arrays.row_views(self._ids, self._offsets, rows)
-        return rows
+        spans = map(slice, self._offsets[:-1].tolist(), self._offsets[1:].tolist())
+        return np.fromiter(map(self._ids.__getitem__, spans), object, len(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The rows in one array, even after an edit. fastai would pickle them one by one."""

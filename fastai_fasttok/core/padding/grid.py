@@ -41,7 +41,8 @@ def by_part(template: Template, values: Sequence[int], pad: int, dtype: type = n
             if value != pad and column == SPECIAL:
                 out[firsts] = value
             elif value != pad:
-                compiled.arrays.fill_runs(value, block[column].lengths, out, firsts)
+                filling = np.broadcast_to(np.int32(value), len(out))
+                compiled.arrays.copy_runs(filling, firsts, block[column].lengths, out, firsts)
 
     return Field(write, pad, dtype)
 

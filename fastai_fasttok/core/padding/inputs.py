@@ -26,7 +26,6 @@ from fastai_fasttok.engines.model_rows import (
 )
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.errors import InputError, RuleError
-from fastai_fasttok.native import compiled
 from fastai_fasttok.native.id_arrays import Ids, offsets_of
 from fastai_fasttok.native.threads import Threads
 from fastai_fasttok.texts import Texts
@@ -132,8 +131,7 @@ def _word_blocks(job: Job, vocab: Vocabulary, truncation: Truncation | None) -> 
         else:
             chunk = with_own_table(chunk)
             lookup = vocab.ids_of(chunk.itos, unknown)
-        ids = np.minimum(chunk.ids, len(lookup) - 1)
-        compiled.arrays.translate(ids, lookup, ids)
+        ids = lookup.take(chunk.ids, mode="clip")
         block = [Spans.of(ids, chunk.offsets)]
         return truncation.cut(block, ONE_TEXT_ALONE) if truncation else block
 

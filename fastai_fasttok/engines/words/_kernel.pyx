@@ -13,15 +13,13 @@ from fastai_fasttok.native.lookup cimport (
 )
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, Lanes, any_of, append_positions, bits64_of, bits_of, char_at, char_size,
+    Array, Bytes, any_of, append_positions, bits64_of, bits_of, char_at, char_size,
     first_bytes, is_alnum, is_decimal, is_lower, is_space, is_title, is_upper, lanes64_between,
     lanes64_equal, lanes64_letters, lanes64_not_ascii, lanes_alike, lanes_between, lanes_equal,
     lanes_not_ascii, load64, load_relaxed, lowest_bit, previous_char, push_char, store_release,
     to_lower, unlikely, valid_bits,
 )
-from fastai_fasttok.native.tables cimport (
-    SHORT_KEY, IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
-)
+from fastai_fasttok.native.tables cimport IdMap, Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of
 from fastai_fasttok.native.tokens cimport TokenTable, copy_token, is_string_of
 from fastai_fasttok.native.trie cimport ROOT, Trie, longest_match
 
@@ -101,7 +99,7 @@ cdef class RowEncoder(WordLookup):
             return False
         self.buffer.text.size = 0
         self.buffer.text.append_padded(self.text.data + start, stop - start)
-        self.case_rules.apply_in_place(self.buffer, EVERY_TRAIT)
+        self.case_rules.apply_in_place(self.buffer)
         return True
 
 
@@ -143,22 +141,13 @@ cdef class SpacyEncoder(RowEncoder):
 
     cdef size_t write_linked_words(self, size_t first, size_t stop, Array[int32_t]* ids) except 0 nogil:
         """Tokenize together the words that a phrase may span. Returns the index after the last."""
-        cdef size_t end = first + 1, start = start_of(self, first), before = ids.size
-        cdef Key key
+        cdef size_t end = first + 1
         while end < stop and linked(
             self.language.links, tag_of(self.slots[end - 1]), tag_of(self.slots[end])
         ):
             end += 1
-        # They are cached as one word, since many come often, as `http: /` does.
-        make_key(&key, self.text.data + start, self.bounds[end] - start)
-        cdef const Slot* slot = find(self.cache, &key) if key.size <= SHORT_KEY else NULL
-        if slot != NULL:
-            append_ids(ids, slot)
-            return end
-        self.tokenize(start, self.bounds[end], False)
+        self.tokenize(start_of(self, first), self.bounds[end], False)
         move_to_ids(&self.token_bytes, self.tokens, ids)
-        if key.size <= SHORT_KEY:
-            self.cache.add(&key, ids.data + before, ids.size - before, 0)
         return end
 
     cdef int encode_misses(self) except -1 nogil:

@@ -1,16 +1,19 @@
 """Makes the recipes of tokenizers for natural language, and chooses the engine for each."""
 
+import importlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from fastai_fasttok.engines.base import Engine
 from fastai_fasttok.engines.rules import Rule, describe_rules, resolve_rules
+from fastai_fasttok.engines.words import sentencepiece_model
 from fastai_fasttok.engines.words.general import GeneralEngine
 from fastai_fasttok.engines.words.pattern_syntax import Unsupported
 from fastai_fasttok.engines.words.protect import check_lengths
 from fastai_fasttok.engines.words.settings import WordSettings
 from fastai_fasttok.engines.words.splitters import Splitter
-from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer, SubclassEngine
+from fastai_fasttok.engines.words.subclass import LazyBaseTokenizer, with_tok
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native import compiled
 from fastai_fasttok.recipe import Recipe, name_of
@@ -54,11 +57,11 @@ def build_engine(recipe: Recipe) -> Engine:
     engine: Engine
     if settings.get("has_process_text"):
         method, cases = recipe.code[-1], settings["special_cases"]
-        splitting = splitting_engine(settings, splitter)
-        owner = getattr(method, "__self__", None)
-        engine = SubclassEngine(
-            method, lambda: LazyBaseTokenizer(owner, splitting, splitter, cases)
-        )
+        owner, splitting = getattr(method, "__self__", None), splitting_engine(settings, splitter)
+        make_tok = partial(LazyBaseTokenizer, owner, splitting, splitter, cases)
+        reason = "the tokenizer's class overrides process_text"
+        make_split = partial(with_tok, method, make_tok)
+        engine = GeneralEngine(_without_rules(settings), (), make_split, reason, is_renewed=True)
     else:
         engine = _fastest_engine(settings, recipe.code, splitter)
     engine.splitter = splitter
@@ -67,8 +70,11 @@ def build_engine(recipe: Recipe) -> Engine:
 
 def splitting_engine(settings: WordSettings, splitter: Splitter) -> Engine:
     """An engine that only splits texts into words, and applies no rules."""
-    no_rules: WordSettings = {**settings, "pre_rules": [], "post_rules": [], "protect": []}
-    return _fastest_engine(no_rules, (), splitter)
+    return _fastest_engine(_without_rules(settings), (), splitter)
+
+
+def _without_rules(settings: WordSettings) -> WordSettings:
+    return {**settings, "pre_rules": [], "post_rules": [], "protect": []}
 
 
 def training_texts(
@@ -105,7 +111,15 @@ def _fastest_engine(settings: WordSettings, code: tuple[Any, ...], splitter: Spl
             return WordEngine(settings, code, splitter)
         except Unsupported as error:
             obstacle = f"one of spaCy's patterns uses {error}"
-    return GeneralEngine(settings, code, splitter, obstacle)
+    make_split = partial(splitter.build, settings["special_cases"])
+    engine = GeneralEngine(
+        settings, code, make_split, obstacle, splitter.settings["type"] == "class"
+    )
+    if "spacy_version" in splitter.settings:
+        engine.versions = (importlib.import_module("spacy").__version__,)
+    elif "model" in splitter.settings:
+        engine.versions = (sentencepiece_model.library().__version__,)
+    return engine
 
 
 def on_words(post_rules: Sequence[Rule]) -> Rule:

@@ -215,9 +215,11 @@ class _Assembler:
             # Inside a look-around a visit may have succeeded, so there it can't be skipped.
             number = self.loops if self._depth == 1 else ABSENT
             self.loops += number != ABSENT
-            guard = self._starts(node.body)[0] | self._guards[then]
-            entry = self._add(Op.SPLIT, guard, second=number)
-            self.instructions[entry][2:4] = [self._emit(node.body, entry), then][::order]
+            entry = self._add(Op.SPLIT, self.anything, second=number)
+            body = self._emit(node.body, entry)
+            # The body leads back to the loop, so the loop's guard is known only now.
+            guard = self._guards[entry] = self._guards[body] | self._guards[then]
+            self.instructions[entry][1:4] = [self.mask_row(guard), *[body, then][::order]]
         else:
             entry = then
             for _ in range(node.most - node.least):
@@ -234,24 +236,3 @@ class _Assembler:
         mask = self._charsets[node.body.charset] ^ (self.anything if node.negated else 0)
         guard &= mask if node.behind == self._backwards else self.anything
         return self._add(Op.PEEK, guard, then, self.mask_row(mask), -node.behind)
-
-    def _starts(self, node: Node) -> tuple[int, bool]:
-        """The classes that `node` can start with, and whether it can match nothing."""
-        if isinstance(node, Char):
-            return self._charsets[node.charset], False
-        if isinstance(node, Repeat):
-            mask, empty = self._starts(node.body)
-            return mask, empty or node.least == 0
-        union = 0
-        if isinstance(node, Choice):
-            options = [self._starts(option) for option in node.options]
-            for mask, _ in options:
-                union |= mask
-            return union, any(empty for _, empty in options)
-        if isinstance(node, Chain):
-            for item in reversed(node.items) if self._backwards else node.items:
-                mask, empty = self._starts(item)
-                union |= mask
-                if not empty:
-                    return union, False
-        return union, True

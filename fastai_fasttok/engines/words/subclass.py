@@ -1,41 +1,19 @@
-"""The engine for a subclass of `FastTokenizer` that overrides `process_text`."""
+"""Calls the method of a subclass of `FastTokenizer` that overrides `process_text`."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastai_fasttok.engines.base import Encoded, Engine
-from fastai_fasttok.engines.rules import apply_rules
-from fastai_fasttok.engines.words.general import encode_rows
-from fastai_fasttok.engines.words.splitters import Splitter, takes_arguments
+from fastai_fasttok.engines.base import Engine
+from fastai_fasttok.engines.words.splitters import Split, Splitter, takes_arguments
 from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.texts import Texts
 
 
-class SubclassEngine(Engine):
-    name = "general"
-    reason = "the tokenizer's class overrides process_text"
-
-    def __init__(self, process_text: Any, make_tok: Callable[[], "LazyBaseTokenizer"]) -> None:
-        self._process_text = process_text
-        self._make_tok = make_tok if takes_arguments(process_text, 2) else None
-        self._local = threading.local()
-
-    def renew(self) -> None:
-        self._local = threading.local()
-
-    def encode(self, texts: Texts) -> Encoded:
-        local = self._local
-        if not hasattr(local, "arguments"):
-            local.arguments = [self._make_tok()] if self._make_tok else []
-
-        @functools.wraps(self._process_text)
-        def process(text: str) -> Any:
-            return self._process_text(text, *local.arguments)
-
-        rows = apply_rules([process], texts.joined(), texts.first_row, list)
-        return encode_rows(rows, texts.first_row)
+def with_tok(process_text: Any, make_tok: Callable[[], "LazyBaseTokenizer"]) -> Split:
+    """`process_text` as a function of the text alone."""
+    arguments = [make_tok()] if takes_arguments(process_text, 2) else []
+    return functools.wraps(process_text)(lambda text: process_text(text, *arguments))
 
 
 class LazyBaseTokenizer:

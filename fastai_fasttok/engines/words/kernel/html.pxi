@@ -6,7 +6,7 @@ import re
 cdef struct Replacement:
     const char* before
     const char* after
-    uint8_t rarest  # of the characters in `before`; most texts lack it
+    uint8_t rarest  # of the characters in `before`; no replacement adds it to a text that lacks it
 
 cdef enum:
     MOST_REFERENCE_BYTES = 1 << 22
@@ -28,9 +28,14 @@ cdef class HtmlFixer:
 
     cdef int fix_html(self, TextBuffer buffer) except -1 nogil:
         cdef Replacement replacement
+        cdef uint64_t absent = 0  # a bit for each rarest character that the text lacks
         for replacement in self.replacements.data[: self.replacements.size]:
+            if absent >> (replacement.rarest & 63) & 1:
+                continue
             if memchr(buffer.text.data, replacement.rarest, buffer.text.size):
                 replace(buffer, replacement.before, replacement.after)
+            else:
+                absent |= <uint64_t>1 << (replacement.rarest & 63)
         cdef const uint8_t* text = buffer.text.data
         cdef size_t stop, start = locate(buffer, 0, "&", 1), end = buffer.text.size
         while start + 1 < end:

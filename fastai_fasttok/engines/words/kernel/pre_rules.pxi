@@ -67,8 +67,7 @@ cdef class PreRules:
             steps, self.third_spaced = steps[:-2], b"\\"
         for step in steps:
             self.rules.push(step)
-        self.v1_fixer = HtmlFixer(V1_REPLACEMENTS) if V1_FIX_HTML in steps else None
-        self.v2_fixer = HtmlFixer(V2_REPLACEMENTS) if V2_FIX_HTML in steps else None
+        self.v1_fixer, self.v2_fixer = HtmlFixer(V1_REPLACEMENTS), HtmlFixer(V2_REPLACEMENTS)
 
     def rewrite(self, Utf8Rows rows not None):
         """The rows after these rules, for a rule in Python that comes next."""
@@ -87,8 +86,7 @@ cdef class PreRules:
 
     cdef int apply(self, TextBuffer buffer, Bytes* out) except -1 nogil:
         """Append the buffer's text, after the rules, to `out`."""
-        if self.rules.size:
-            self.apply_in_place(buffer, traits_of(&buffer.text))
+        self.apply_in_place(buffer)
         if self.adds_bos:
             out.append(<const uint8_t*>b"xxbos ", 6)
         cdef size_t start = out.size
@@ -100,30 +98,19 @@ cdef class PreRules:
             strip(out, start, True)
         return 0
 
-    cdef int apply_in_place(self, TextBuffer buffer, uint32_t traits) except -1 nogil:
-        """Apply `rules` to a text that has no other traits than these."""
-        cdef size_t i
+    cdef int apply_in_place(self, TextBuffer buffer) except -1 nogil:
         cdef int rule
-        buffer.traits = traits
-        for i in range(self.rules.size):
-            rule, traits = self.rules[i], buffer.traits
+        for rule in self.rules.data[: self.rules.size]:
             if rule == V1_FIX_HTML:
-                if traits & MARKUP:
-                    self.v1_fixer.fix_html(buffer)
+                self.v1_fixer.fix_html(buffer)
             elif rule == V2_FIX_HTML:
-                if traits & (MARKUP | TRIPLE_BYTE):
-                    self.v2_fixer.fix_html(buffer)
+                self.v2_fixer.fix_html(buffer)
             elif rule == V1_REPLACE_REP:
-                if traits & (QUADRUPLE_BYTE | WIDE_CHARACTER):
-                    replace_rep(buffer, 4)
+                replace_rep(buffer, 4)
             elif rule == V2_REPLACE_REP:
-                if traits & (TRIPLE_BYTE | WIDE_CHARACTER):
-                    replace_rep(buffer, 3)
+                replace_rep(buffer, 3)
             elif rule == RM_USELESS_SPACES:
-                if traits & DOUBLE_SPACE:
-                    rm_useless_spaces(buffer)
-                    commit(buffer)
-                    buffer.traits = traits  # removing spaces gives the text no new trait
+                rm_useless_spaces(buffer)
             elif rule == V1_REPLACE_WREP:
                 v1_replace_wrep(buffer)
             elif rule == V2_REPLACE_WREP:
