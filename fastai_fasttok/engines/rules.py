@@ -15,6 +15,8 @@ RuleEntry = str | int
 
 STAGES = {"pre_rules": stock_rules.PRE_RULES, "post_rules": stock_rules.POST_RULES}
 _STOCK = stock_rules.PRE_RULES | stock_rules.POST_RULES
+# No recipe has this rule, which fastai 1's `SPProcessor` applies before the others.
+_STOCK["sp.strip_spaces"] = lambda text: text.strip(" ")
 _MODULES = {1: "fastai.text.transform", 2: "fastai.text.core"}
 _PREFIXES = {module: f"v{version}" for version, module in _MODULES.items()}
 _PROBE = (

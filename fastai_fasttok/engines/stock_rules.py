@@ -118,11 +118,6 @@ def v2_replace_space(tokens: Iterable[str]) -> list[str]:
     return [token.replace(" ", "▁") for token in tokens]
 
 
-def strip_spaces(text: str) -> str:
-    """fastai 1's `SPProcessor` does this before its pre-rules."""
-    return text.strip(" ")
-
-
 def _fix_html(text: str, replacements: Iterable[tuple[str, str]]) -> str:
     for before, after in replacements:
         text = text.replace(before, after)
@@ -162,7 +157,6 @@ PRE_RULES: dict[str, Callable[[Any], Any]] = {
     "v2.replace_all_caps": v2_replace_all_caps,
     "v2.replace_maj": v2_replace_maj,
     "v2.lowercase": v2_lowercase,
-    "sp.strip_spaces": strip_spaces,
 }
 POST_RULES: dict[str, Callable[[Any], Any]] = {
     "v1.replace_all_caps": replace_all_caps,
