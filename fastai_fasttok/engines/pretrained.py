@@ -51,14 +51,9 @@ class ModelEngine(Engine):
     def describe_faults(self, count: int, first_row: int) -> str:
         return self.encoder.describe_faults(count, first_row)
 
-    def columns_of(self, texts: Texts) -> list[Texts]:
-        """Each column as a separate input for `encoder`."""
-        if len(texts.columns) > 2:
-            raise InputError(
-                f"A model's tokenizer takes one text column or a pair, not {len(texts.columns)}. "
-                "Join some of the columns first."
-            )
-        return [Texts([column], first_row=texts.first_row) for column in texts.columns]
+    def after_rules(self, texts: Texts) -> Texts:
+        """The texts as `encoder` is to get them."""
+        return texts
 
     def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
         """The offsets and word ids of one column's tokens. `ids` has no special tokens."""
@@ -85,19 +80,20 @@ class ModelEngine(Engine):
         return self.encoder.stopping_after(enough, truncation.side)
 
     def encode(self, texts: Texts) -> Encoded:
-        return self._encode_columns(self._after_rules(texts))
+        return self._encode_columns(self.after_rules(texts))
 
     def phases(self) -> list[Phase]:
         if self.concurrency != "processes":
             return super().phases()
         is_compiled = self.encoder.concurrency == "threads"
-        return [Phase(self._after_rules, False), Phase(self._encode_columns, is_compiled)]
-
-    def _after_rules(self, texts: Texts) -> Texts:
-        columns = [each.columns[0] for each in self.columns_of(texts)]
-        return Texts(columns, texts.markers, texts.first_row)
+        return [Phase(self.after_rules, False), Phase(self._encode_columns, is_compiled)]
 
     def _encode_columns(self, texts: Texts) -> Encoded:
+        if len(texts.columns) > 2:
+            raise InputError(
+                f"A model's tokenizer takes one text column or a pair, not {len(texts.columns)}. "
+                "Join some of the columns first."
+            )
         columns: list[Spans] = []
         faulty_rows: set[int] = set()
         for column in texts.columns:

@@ -1,6 +1,7 @@
 """Vocabulary files, a model's ids, and the way back to code."""
 
 import inspect
+import re
 import textwrap
 
 import pytest
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
-from fastai_fasttok.inspection import decode
 from tests.cubert import fuzzing
 from tests.helpers import encode_columns
 
@@ -33,8 +33,14 @@ def tokenizer(load):
     return load()
 
 
-def engine_of(tokenizer):
-    return tokenizer.pipeline.engine
+def pieces_of(subwords):
+    """Undo tensor2tensor's escapes."""
+
+    def unescape(match):
+        return {"u": "_", "\\": "\\"}.get(match[1]) or chr(int(match[1][:-1]))
+
+    escaped = "".join(subwords).split("_")[:-1]
+    return [re.sub(r"\\(u|\\|[0-9]+;)", unescape, piece) for piece in escaped]
 
 
 def test_the_longest_entry_wins_without_backtracking(tokenizer):
@@ -60,7 +66,7 @@ def test_escapes(tokenizer):
 )
 def test_the_last_sentence_ends_in_one_newline(load, source, skipped, pieces):
     subwords = load(skip_kinds=skipped).process_text(source)
-    assert " ".join(decode.join_subwords(subwords)).replace("___", "") == pieces
+    assert " ".join(pieces_of(subwords)).replace("___", "") == pieces
 
 
 def test_markers_are_left_out(tokenizer):
@@ -70,12 +76,12 @@ def test_markers_are_left_out(tokenizer):
 
 @pytest.mark.filterwarnings("ignore:.*can't be lexed")
 @given(st.randoms(use_true_random=False), st.text())
-def test_subwords_decode_to_their_token(tokenizer, rng, text):
+def test_subwords_join_up_to_their_token(tokenizer, rng, text):
     source = fuzzing.random_source(rng) + text
     pieces = FastTokenizer.from_cubert().process_text(source)[:-1]
     if pieces and pieces[-1] != "___NEWLINE___":
         pieces.append("___NEWLINE___")
-    assert decode.join_subwords(tokenizer.process_text(source)) == pieces
+    assert pieces_of(tokenizer.process_text(source)) == pieces
 
 
 def test_ids_decode_to_readable_code(tokenizer):
@@ -111,9 +117,9 @@ def test_foreign_ids_are_refused(tokenizer, number):
 
 
 def test_padding(load, tokenizer):
-    assert engine_of(tokenizer).vocabulary.pad_id == 1
-    assert engine_of(load(FILE.replace(b"<pad>", b"[PAD]"))).vocabulary.pad_id == 1
-    assert engine_of(load(FILE.replace(b"<pad>", b"other"))).vocabulary.pad_id == 0
+    assert tokenizer.pad_token_id == 1
+    assert load(FILE.replace(b"<pad>", b"[PAD]")).pad_token_id == 1
+    assert load(FILE.replace(b"<pad>", b"other")).pad_token_id == 0
 
 
 def test_entries_keep_their_line_numbers(load):

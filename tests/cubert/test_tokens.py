@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from fastai_fasttok.inspection import decode
 from tests.cubert import fuzzing, reference
 from tests.helpers import encode_columns
 from tests.shared import cases, shared_path
@@ -99,8 +98,11 @@ def test_pieces_join_back_to_their_token(source, length):
     mappings = {"^": "\udc00", "\n": "\udc01"}
     tokenizer = FastTokenizer.from_cubert(max_piece_length=length, mappings=mappings)
     source = source.replace("\udc00", "").replace("\udc01", "")
-    joined = decode.join_pieces(tokenizer.process_text(source), mappings)
-    assert list(map("".join, joined)) == [token_text for _, token_text in reference.lex(source)]
+    # No piece has a line break, so one can end each token.
+    pieces = [p[:-1] if p.endswith("^") else p + "\n" for p in tokenizer.process_text(source)]
+    table = str.maketrans(mappings)
+    expected = [token_text.translate(table) for _, token_text in reference.lex(source)]
+    assert "".join(pieces).split("\n")[:-1] == expected
 
 
 @pytest.mark.parametrize(

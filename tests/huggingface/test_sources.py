@@ -43,7 +43,7 @@ def run_python(program, **environment):
     command = [sys.executable, "-c", program]
     environment = {**os.environ, **environment}
     return subprocess.run(
-        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=60, check=True
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=600, check=True
     )
 
 

@@ -167,8 +167,8 @@ def _encode_for_model(
     needs_words = options.return_word_ids and not is_split
 
     def encode(encoder: Engine, given: Texts) -> tuple[Spans, Located]:
-        [column] = engine.columns_of(given)
-        if needs_offsets and column.columns[0] is not given.columns[0]:
+        column = engine.after_rules(given)
+        if needs_offsets and column is not given:
             _require_same_texts(given, column)
         with open_job(encoder, pipeline.recipe, column, pipeline.cores) as job:
             ids, offsets = build_arrays(job, None)

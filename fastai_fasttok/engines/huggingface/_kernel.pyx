@@ -97,21 +97,11 @@ cdef class WordScanner(WordLookup):
                     self._write_words()
             self._write_words()
         if self.declined_ends.size > 1:
-            self._ask(fallback)
+            self.out = self._with_declined_words(fallback)
         for i in range(rows.spans.size):
             if self.is_shortened[i] and <size_t>(self.out.offsets[i + 1] - self.out.offsets[i]) < enough:
                 return None
         return self.out.arrays()
-
-    cdef int _ask(self, fallback) except -1:
-        cdef size_t* ends = self.declined_ends.data
-        # Not a comprehension: Cython 3.3 frees its item twice if the list can't grow.
-        words = []
-        for i in range(self.declined_ends.size - 1):
-            words.append(to_str(self.declined_bytes.data + ends[i], ends[i + 1] - ends[i]))
-        ids, offsets = fallback(words)
-        self.out = self._with_declined_words(ids, offsets)
-        return 0
 
     cdef int _add_words(self, Span row) except -1 nogil:
         """Append the row's text and its words' ends. A long row is written as it goes."""
@@ -208,13 +198,20 @@ cdef class WordScanner(WordLookup):
             miss.ids_end = self.new_ids.size
         return 0
 
-    cdef IdRows _with_declined_words(self, const int32_t[::1] answers, const int64_t[::1] offsets):
+    cdef IdRows _with_declined_words(self, fallback):
         """The rows with the ids from `tokenizers` for the placeholders. Those ids are cached too."""
+        cdef size_t* ends = self.declined_ends.data
+        cdef size_t word, row, i, stop, copied = 0
+        cdef const int32_t[::1] answers
+        cdef const int64_t[::1] offsets
+        # Not a comprehension: Cython 3.3 frees its item twice if the list can't grow.
+        words = []
+        for word in range(self.declined_ends.size - 1):
+            words.append(to_str(self.declined_bytes.data + ends[word], ends[word + 1] - ends[word]))
+        answers, offsets = fallback(words)
         cdef IdRows filled = IdRows()
         cdef const int32_t* ids = self.out.ids.data
         cdef const int32_t* answer = &answers[0]
-        cdef size_t* ends = self.declined_ends.data
-        cdef size_t word, row, i, stop, copied = 0
         cdef Key key
         with nogil:
             for word in range(self.declined_ends.size - 1):

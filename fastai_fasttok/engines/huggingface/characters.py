@@ -10,7 +10,7 @@ from unicodedata import category, combining, normalize, ucd_3_2_0, unidata_versi
 from fastai_fasttok.engines.huggingface import probes
 from fastai_fasttok.engines.huggingface.backend import Backend
 from fastai_fasttok.engines.huggingface.charsmap import CharacterMap
-from fastai_fasttok.engines.huggingface.stages import Stages
+from fastai_fasttok.engines.huggingface.stages import Stage, Stages
 
 # In the order of the kinds in kernel/alphabet.pxi, which start at 1.
 KINDS = ("space", "letter", "digit", "punctuation", "other")
@@ -119,7 +119,14 @@ class Characters:
     def _make_joining_probe(self) -> Backend:
         """A tokenizer that merges "a" and "!" with the first byte of any non-ASCII character."""
         merges = [(a, b) for a, _ in _BY_JOINED for b in probes.BYTE_CHARACTERS[0xC2:0xF5]]
-        model = probes.byte_level(self._stages, merges)
+        tokens = [*probes.BYTE_CHARACTERS, *map("".join, merges)]
+        model: Stage = {
+            "type": "BPE",
+            "vocab": {t: i for i, t in enumerate(tokens)},
+            "merges": merges,
+        }
+        if self._stages.model.get("byte_level"):  # as tokenizers 1.x writes it
+            model["byte_level"] = True
         return probes.with_model(self._stages, model, normalizer=None, added_tokens=[])
 
 

@@ -69,12 +69,12 @@ class HuggingFaceEngine(ModelEngine):
     def special_tokens(self, columns: int) -> Template:
         return self._templates[columns]
 
-    def columns_of(self, texts: Texts) -> list[Texts]:
-        columns, row = super().columns_of(texts), texts.first_row
-        if not self._pre_rules:
-            return columns
-        ruled = (apply_rules(self._pre_rules, column.strings(), row, str) for column in columns)
-        return [Texts([strings], first_row=row) for strings in ruled]
+    def after_rules(self, texts: Texts) -> Texts:
+        if not (rules := self._pre_rules):
+            return texts
+        row = texts.first_row
+        ruled = [apply_rules(rules, Texts([each]).strings(), row, str) for each in texts.columns]
+        return Texts(ruled, texts.markers, row)
 
     def locate(self, texts: Texts, ids: Ids, offsets: Offsets, needs_words: bool) -> Located:
         if self._stages.model.get("dropout"):

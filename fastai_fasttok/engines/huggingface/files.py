@@ -30,7 +30,6 @@ def read_file(file: Path) -> tuple[str, JsonObject]:
         text = _read_text(file)
         config = parse_tokenizer(text, str(file), with_tokens=False)
     except InputError:
-        refuse_keras(file)
         if description := describe_other_format(file):
             raise InputError(description) from None
         raise
@@ -60,7 +59,17 @@ def vocabulary_in(folder: Path) -> list[str] | None:
 
 def describe_other_format(file: Path) -> str | None:
     """What a tokenizer's file is and how to use it, if its name or first bytes tell."""
-    start = _start_of(file)
+    try:
+        with file.open("rb") as stream:
+            start = stream.read(256)
+    except OSError:
+        return None
+    # The quotes are escaped where the result of Keras's `to_json` was saved with `json.dump`.
+    if re.search(rb'"class_name\\?":\s*\\?"Tokenizer', start):
+        return (
+            f"{file} was saved by Keras's Tokenizer, and is not a Hugging Face tokenizer.json. "
+            "Load it with Keras's tokenizer_from_json, or pass a Hugging Face model's tokenizer."
+        )
     # A SentencePiece model is a protocol buffer that opens with its first piece.
     if start[:1] == start[2:3] == b"\n" and b"\x15" in start:
         kind = "a SentencePiece model, which doesn't say what special tokens a row gets"
@@ -73,23 +82,6 @@ def describe_other_format(file: Path) -> str | None:
         "tokenizer_config.json, or load the file with the model's tokenizer class in transformers "
         "and pass that object."
     )
-
-
-def refuse_keras(file: Path) -> None:
-    # The quotes are escaped where the result of Keras's `to_json` was saved with `json.dump`.
-    if re.search(rb'"class_name\\?":\s*\\?"Tokenizer', _start_of(file)):
-        raise InputError(
-            f"{file} was saved by Keras's Tokenizer, and is not a Hugging Face tokenizer.json. "
-            "Load it with Keras's tokenizer_from_json, or pass a Hugging Face model's tokenizer."
-        )
-
-
-def _start_of(file: Path) -> bytes:
-    try:
-        with file.open("rb") as stream:
-            return stream.read(256)
-    except OSError:
-        return b""
 
 
 def _options_in(folder: Path) -> JsonObject:

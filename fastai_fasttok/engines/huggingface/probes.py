@@ -3,7 +3,6 @@
 tokenizers 1.x can't run a normalizer or a pre-tokenizer alone.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -46,14 +45,6 @@ def with_model(stages: Stages, model: Stage, **changes: Any) -> Backend:
     """The tokenizer of `stages` with another model."""
     kept = {name: stages.config[name] for name in _BEFORE_THE_MODEL if name in stages.config}
     return of_parts(stages, model=model, **kept | changes)
-
-
-def byte_level(stages: Stages, merges: Sequence[tuple[str, str]]) -> Stage:
-    """A model to replace a byte-level one. Its first 256 ids are the bytes."""
-    tokens = [*BYTE_CHARACTERS, *map("".join, merges)]
-    vocab = {token: i for i, token in enumerate(tokens)}
-    flags = {"byte_level": True} if stages.model.get("byte_level") else {}
-    return {"type": "BPE", "vocab": vocab, "merges": merges, **flags}
 
 
 def read_templates(config: dict[str, Any]) -> dict[int, Template]:

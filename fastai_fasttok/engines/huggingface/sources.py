@@ -17,7 +17,6 @@ from fastai_fasttok.engines.huggingface.files import (
     content_of,
     describe_other_format,
     read_file,
-    refuse_keras,
 )
 from fastai_fasttok.engines.model_rows import NO_LIMIT, read_length
 from fastai_fasttok.engines.rules import Rule, RuleEntry, describe_rules
@@ -226,9 +225,9 @@ def _ask_transformers(name: str, folder: Path) -> Any:
     try:
         tokenizer = _load(loader, name, folder)
     except Exception as error:  # it raises errors of many kinds
-        refuse_keras(folder / "tokenizer.json")
         raise InputError(
-            f"transformers can't load a tokenizer from {name!r} ({error}). Load it yourself and "
+            describe_other_format(folder / "tokenizer.json")
+            or f"transformers can't load a tokenizer from {name!r} ({error}). Load it yourself and "
             "pass the object, or pass the path of its tokenizer.json."
         ) from error
     # Given no vocabulary, transformers makes a tokenizer to which every word is unknown.

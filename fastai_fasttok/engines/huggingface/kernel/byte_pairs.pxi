@@ -44,7 +44,6 @@ cdef class ByteLevelBPE(BPE):
             word = with_first_character(SPACE_BYTE, word, size, &work.piece)
             size += 1
         while start < size:
-            tick(&work.ticks, 1)
             if self.most_digits:
                 end = end_of_llama_piece(self.alphabet, word, start, size, self.most_digits)
             else:
@@ -55,53 +54,29 @@ cdef class ByteLevelBPE(BPE):
         return True
 
     cdef bint _add_piece(self, const uint8_t* piece, size_t size, Scratch work) except -1 nogil:
-        """Merge each run of bytes that merges can join."""
-        cdef size_t end, start = 0
-        cdef int32_t whole = self._id_of(piece, size) if self.ignores_merges else -1
+        """Merge each run of bytes that merges can join. `piece` must be padded."""
+        cdef Symbol symbols[LONGEST_MERGED + 2]
+        cdef size_t i, count = 0
+        cdef int32_t whole = self._id_of(piece, size, &work.token) if self.ignores_merges else -1
         if whole >= 0:
             work.ids.push(whole)
             return True
         work.ids.reserve(size)
-        while start < size:
-            end = start + 1
-            while end < size and self.may_join[piece[end - 1]][piece[end]]:
-                end += 1
-            tick(&work.ticks, 4 * (end - start))
-            if end - start == 1 and self.byte_ids[piece[start]] >= 0:
-                work.ids.data[work.ids.size] = self.byte_ids[piece[start]]
-                work.ids.size += 1
-            elif end - start > LONGEST_MERGED or not self._merge(piece + start, end - start, &work.ids):
+        for i in range(size):
+            if self.byte_ids[piece[i]] < 0 or count == LONGEST_MERGED:
                 return False
-            start = end
+            count += 1
+            symbols[count] = Symbol(self.byte_ids[piece[i]], self.byte_ranks[piece[i]][piece[i + 1]])
+            if i + 1 == size or not self.may_join[piece[i]][piece[i + 1]]:
+                tick(&work.ticks, 4 * count)
+                merge_symbols(self, symbols, count, &work.ids)
+                count = 0
         return True
 
-    cdef int32_t _id_of(self, const uint8_t* piece, size_t size) noexcept nogil:
+    cdef int32_t _id_of(self, const uint8_t* piece, size_t size, Bytes* token) except -2 nogil:
         """The id of the token for these bytes, or -1."""
-        cdef const TrieNode* nodes = self.tokens.nodes.data
-        cdef size_t i, node = ROOT
-        cdef uint32_t character
-        for i in range(size):
-            character = BYTE_CHARACTERS[piece[i]]
-            if character >= 0x80:  # two bytes of UTF-8
-                node = child_of(nodes, node, 0xC0 | character >> 6)
-                character = 0x80 | character & 0x3F
-            node = child_of(nodes, node, character)
-            if node == NO_NODE:
-                break
-        return nodes[node].id
-
-    cdef bint _merge(self, const uint8_t* piece, size_t size, Array[int32_t]* out) noexcept nogil:
-        """Add the ids to `out`, which has room for them. False if a byte has no token.
-
-        `piece` must be padded.
-        """
-        cdef Symbol symbols[LONGEST_MERGED + 2]
         cdef size_t i
-        cdef int32_t signs = 0
+        token.size = 0
         for i in range(size):
-            symbols[i + 1] = Symbol(self.byte_ids[piece[i]], self.byte_ranks[piece[i]][piece[i + 1]])
-            signs |= symbols[i + 1].id
-        if signs < 0:
-            return False
-        merge_symbols(self, symbols, size, out)
-        return True
+            push_char(token, BYTE_CHARACTERS[piece[i]])
+        return self.tokens.nodes[descend(self.tokens, ROOT, token.data, token.size)].id

@@ -13,7 +13,6 @@ cdef struct Symbol:
 cdef class BPE(WordModel):
     cdef MergeTable merges
     cdef Array[int32_t] merged_ids  # by rank
-    cdef bint ids_follow_ranks
     # Whether any merge joins a token that ends in one byte to a token that starts with another.
     cdef uint8_t may_join[256][256]
 
@@ -26,7 +25,6 @@ cdef class BPE(WordModel):
         if max(len(merges), max(vocab.values(), default=0)) >= NO_MERGE:
             raise OverflowError("too many tokens to pack")
         WordModel.__init__(self, stages, sought, Trie(vocab, vocab.values()), alphabet)
-        self.ids_follow_ranks = True
         for merge in merges:
             token_bytes.size = 0
             left, right = merge.split(" ") if isinstance(merge, str) else merge
@@ -40,14 +38,13 @@ cdef class BPE(WordModel):
     cdef uint64_t _add_merge(self, const uint8_t* merged, size_t middle, size_t size) except? 0:
         """Note the merge of the tokens before and after `middle`, and return their packed ids."""
         cdef const TrieNode* nodes = self.tokens.nodes.data
-        cdef size_t rank = self.merged_ids.size, node = descend(self.tokens, ROOT, merged, middle)
+        cdef size_t node = descend(self.tokens, ROOT, merged, middle)
         cdef int32_t left = nodes[node].id
         cdef int32_t right = nodes[descend(self.tokens, ROOT, merged + middle, size - middle)].id
         cdef int32_t both = nodes[descend(self.tokens, node, merged + middle, size - middle)].id
         if not 0 < middle < size or min(left, right, both) < 0:
             raise ValueError("a merge of a token that is empty or not in the vocabulary")
         self.merged_ids.push(both)
-        self.ids_follow_ranks &= both - self.merged_ids[0] == <int32_t>rank
         self._note_join(merged, middle, size)
         return pack_pair(left, right)
 
@@ -70,10 +67,7 @@ cdef inline void merge_symbols(BPE model, Symbol* symbols, size_t count, Array[i
             best = min(best, symbols[i].rank << INDEX_BITS | <int32_t>i)
         if best >> INDEX_BITS == NO_MERGE:
             break
-        if model.ids_follow_ranks:  # which saves waiting for memory
-            merged = model.merged_ids.data[0] + (best >> INDEX_BITS)
-        else:
-            merged = model.merged_ids.data[best >> INDEX_BITS]
+        merged = model.merged_ids.data[best >> INDEX_BITS]
         index, count = best & LONGEST_MERGED, count - 1
         symbols[index].id = merged
         if count == 1:

@@ -26,7 +26,7 @@ cdef struct BestPath:
 cdef class Scratch:
     """One thread's working space. A model leaves its result in `ids`."""
 
-    cdef Bytes normalized, piece
+    cdef Bytes normalized, piece, token
     cdef Array[BestPath] steps
     cdef Array[int32_t] ids
     cdef size_t ticks
