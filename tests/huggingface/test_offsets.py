@@ -68,6 +68,21 @@ def test_an_added_token_of_spaces_where_runs_of_spaces_are_joined():
     assert found_offsets(FastTokenizer(reference), texts) == reference_offsets(reference, texts)
 
 
+@needs_offsets
+def test_an_added_token_whose_metaspace_is_normalized_to_a_space():
+    metaspace = stage("Metaspace", replacement="▁", prepend_scheme="always", split=True)
+    reference = small(
+        normalizer=stage("Nmt"),
+        pre_tokenizer=stage("Sequence", pretokenizers=[stage("WhitespaceSplit"), metaspace]),
+        model=stage("Unigram", vocab=[["<unk>", 0.0], ["▁b", -1.0]], unk_id=0),
+        added_tokens=[],
+        post_processor=None,
+    )
+    reference.add_tokens(["▁a"])
+    assert found_offsets(FastTokenizer(reference), ["b  a"]) == [[[0, 1, 0], [2, 4, 1]]]
+    assert reference_offsets(reference, ["b  a"]) == [[[0, 1, 0], [2, 4, 1]]]
+
+
 def test_a_character_that_sentencepiece_removes_shifts_nothing():
     """In `tokenizers` it does: there this word is at 0 to 5."""
     assert found_offsets(ours(T5), ["\x0bHello"]) == [[[1, 6, 0]]]

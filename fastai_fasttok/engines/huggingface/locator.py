@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.engines.huggingface.backend import Backend, has_offsets, version
-from fastai_fasttok.engines.huggingface.stages import Stages
+from fastai_fasttok.engines.huggingface.stages import METASPACE, Stages
 from fastai_fasttok.engines.huggingface.vocabulary import Tokens
 from fastai_fasttok.engines.model_rows import Located
 from fastai_fasttok.errors import InputError
@@ -91,10 +91,11 @@ def _choose_aligner(stages: Stages, tokens: Tokens) -> "type[Aligner] | None":
         return None
     if any(stage["type"] == "Replace" for stage in stages.normalizers[:-1]):
         return None  # a later stage may make new runs of spaces
-    if stages.joins_spaces and any(
-        token.normalized and any(map(str.isspace, token.content)) for token in tokens.added.values()
-    ):
+    normalized = "".join(token.content for token in tokens.added.values() if token.normalized)
+    if stages.joins_spaces and any(map(str.isspace, normalized)):
         return None  # such a token may stand for a longer run of spaces than its own
+    if stages.normalizers and METASPACE in normalized:
+        return None  # a normalizer may make a space of it, which the token then spans
     from fastai_fasttok.engines.huggingface import _kernel
 
     match stages.model_type, *(stage["type"] for stage in stages.pre_tokenizers):
