@@ -3,6 +3,7 @@
 import csv
 import io
 import numbers
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -33,7 +34,9 @@ _REMEDIES = Remedies(
     skipping="",
 )
 _QUOTES = {csv.QUOTE_MINIMAL: None, csv.QUOTE_ALL: True, csv.QUOTE_NONE: False}
-# Among classes that all have this many rows, a first row with a class of its own is a header.
+# A first row is a header if its text is one short word, and it has a class of its own while all
+# the other classes have several rows.
+_COLUMN_NAME = re.compile(r" *[\w-]{1,24} *")
 _ROWS_OF_A_CLASS = 3
 _USE_PANDAS = "Or read the file with pandas.read_csv, and pass the DataFrame."
 
@@ -85,20 +88,21 @@ class CsvTable:
         for span in self._file.cutter().spans():
             yield pa.table(self._file.columns(span, indices, []), list(map(str, indices)))
 
-    def check_header(self, index: int, labels: Any) -> None:
-        """Refuse an assumed header if `labels`, the column at `index`, show that it is none."""
+    def check_header(self, table: Any, index: int) -> None:
+        """Refuse an assumed header if the labels, which are at `index`, show that it is none."""
         path, name = self._file.path, self.names[index]
         # pandas writes 0, 1, ... above columns that have no names.
         if not self._file.is_header_assumed or self.names == list(map(str, range(len(self.names)))):
             return
-        counts, first = Counter(labels.to_pylist()), labels[0].as_py()
+        counts, first = Counter(table[index].to_pylist()), table[index][0].as_py()
         if name in counts:
             raise InputError(
                 f"{path} seems to have no header: its first label, {name!r}, is also that of other "
                 f"rows. If so, pass header=None. If not, pass {_REMEDIES.header}."
             )
         rare = [label for label, count in counts.items() if count < _ROWS_OF_A_CLASS]
-        if rare == [first] and counts[first] == 1 and len(counts) > 2:
+        may_be_name = _COLUMN_NAME.fullmatch(table[self.indices[0]][0].as_py() or "")
+        if may_be_name and rare == [first] and counts[first] == 1 and len(counts) > 2:
             raise InputError(
                 f"{path} seems to have a title above its header: only the row below {name!r} has "
                 f"the label {first!r}. Pass {_REMEDIES.header}."
@@ -157,7 +161,7 @@ def read_frame(
     for name, index in zip(wanted, source.indices, strict=True):
         names[index] = name if isinstance(name, str) else names[index]
     for index in source.indices[len(texts) :]:
-        source.check_header(index, table[index])
+        source.check_header(table, index)
     text_indices = set(source.indices[: len(texts)])
     df = _typed_by_pandas(table, names, text_indices)
     for index in text_indices:

@@ -5,6 +5,7 @@ import json
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
@@ -35,6 +36,10 @@ def polars_with_views(table):
 def write_stream(table, path):
     with pa.ipc.new_stream(str(path), table.schema) as writer:
         writer.write_table(table, max_chunksize=700)
+
+
+def write_old_feather(table, path):
+    pyarrow.feather.write_feather(table, path, version=1)
 
 
 def write_compressed(table, path):
@@ -68,9 +73,9 @@ def stored(source, output, text="text", **options):
 
 
 @pytest.mark.filterwarnings("ignore:.*[fF]eather")
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", [*WRITERS, "old.feather"])
 def test_each_tools_file_gives_the_rows(tmp_path, name):
-    WRITERS[name](pa.Table.from_pandas(FRAME), tmp_path / name)
+    WRITERS.get(name, write_old_feather)(pa.Table.from_pandas(FRAME), tmp_path / name)
     for size in (9000, 1 << 20):
         assert stored(tmp_path / name, tmp_path / "out", keep="label", block_bytes=size) == ROWS
 

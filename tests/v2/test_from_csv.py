@@ -86,6 +86,11 @@ def test_by_position_the_labels_show_what_is_no_header(tmp_path, clean, content,
     assert loaders(path, BY_POSITION, header=header) == clean
 
 
+def test_the_first_row_may_have_the_only_rare_label(tmp_path, clean):
+    path = save(tmp_path / "a.csv", "text,label\nso odd,c\n" + BODY)
+    assert loaders(path, BY_POSITION) == [("xxbos so odd", "c"), *clean]
+
+
 def test_the_numbers_that_pandas_writes_are_a_header(tmp_path):
     pd.DataFrame([("a", 0), ("b", 1)] * 2).to_csv(path := tmp_path / "a.csv", index=False)
     assert loaders(path, BY_POSITION) == [("xxbos a", 0), ("xxbos b", 1)] * 2

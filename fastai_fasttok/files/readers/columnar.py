@@ -207,6 +207,11 @@ def _arrow_batches(source: Any) -> tuple[Any, Iterable[Any]]:
     source.seek(0)
     magic = source.read(4)
     source.seek(0)
+    if magic == b"FEA1":
+        from pyarrow import feather
+
+        table = feather.read_table(source)
+        return table.schema, table.to_batches()
     if magic == b"ARRO":
         file = pa.ipc.open_file(source)
         return file.schema, map(file.get_batch, range(file.num_record_batches))

@@ -93,8 +93,9 @@ class _Search:
         table = next(tables, top)
         if self._names:
             return table  # the caller will list its columns, which lack one of the names
-        # If only the first column is wanted, a single field may be the header of that column.
-        return self._below_titles(table, 2 if any(self._options.wanted) else 1)
+        # One name over two fields may also be a column of texts that each hold a delimiter.
+        may_be_one_column = len(table.first) == 2 and not any(self._options.wanted)
+        return self._below_titles(table, 1 if may_be_one_column else 2)
 
     def _sample(self, line: re.Match[bytes], delimiter: str) -> _Sample:
         options, start = self._options, line.start()
