@@ -61,29 +61,38 @@ def expect_streams(model: HFModel, width: int, rows: checks.Rows) -> None:
     checks.check_streams(model.model, width, rows)
 
 
-def expect_classes(model: HFModel, targets: Any, name: str, is_by_class: bool) -> None:
+def has_new_model(outer: Any) -> bool:
+    """Whether a learner's model has an `HFModel` that hasn't been told the data's classes."""
+    return any(model._is_new for model in hf_models_within(outer))
+
+
+def expect_classes(outer: Any, targets: Any, name: str, is_by_class: bool) -> None:
     """Order the logits as `targets` lists its classes under `name`, and check their number."""
+    classes: Any = getattr(targets, name, None)
+    for model in hf_models_within(outer):
+        order = _order_of(model, classes)
+        if gives_heads_logits(outer):
+            _reorder(model, order, getattr(targets, "c", None) if is_by_class else None)
+        elif order and model.class_order is None:
+            # The user's code reads these logits, and may already expect either order.
+            labels = architectures.labels_of(model.model)
+            raise InputError(
+                f"The model's id2label lists the classes as {labels}, and the data as "
+                f"{list(classes)}. Give the data the model's order, as with "
+                "CategoryBlock(vocab=..., sort=False) or classes=. If your own code reorders the "
+                "logits, set id2label to the data's order."
+            )
+        model._is_new = False
+
+
+def _reorder(model: HFModel, order: list[int] | None, count: Any) -> None:
     model.class_order = logits = None
-    model._is_new = False
     with trial.trying(model):
         logits = model.forward(trial.sample_row(model, engine_of(model), 2))
-    count, classes = getattr(targets, "c", None), getattr(targets, name, None)
-    if is_by_class and isinstance(count, int) and logits is not None and logits.ndim == 2:
+    if isinstance(count, int) and logits is not None and logits.ndim == 2:
         checks.check_outputs(logits.shape[1], count)
-    order = _order_of(model, classes)
     if order and (logits is None or logits.shape[-1] == len(order)):
         model.class_order = torch.tensor(order, device=next(model.parameters()).device)
-
-
-def require_same_classes(model: HFModel, classes: Any) -> None:
-    """The user's code reads these logits, and may already expect either order."""
-    if model.class_order is None and _order_of(model, classes):
-        raise InputError(
-            f"The model's id2label lists the classes as {architectures.labels_of(model.model)}, "
-            f"and the data as {list(classes)}. Give the data the model's order, as with "
-            "CategoryBlock(vocab=..., sort=False) or classes=. If your own code reorders the "
-            "logits, set id2label to the data's order."
-        )
 
 
 def _order_of(model: HFModel, classes: Any) -> list[int] | None:

@@ -56,20 +56,20 @@ def _init(call: Call) -> None:
     call.run_original()
     if model is not None and not has_user_groups:
         learn.layer_groups = _layer_groups(learn.model)
-    models = learners.hf_models_within(learn.model)
-    if models and not len(learn.data.train_dl.dataset):
-        return  # an export has no rows, and must always open
+    if _holds_hf_model(call):
+        if not len(learn.data.train_dl.dataset):
+            return  # an export has no rows, and must always open
+        _expect_classes(learn)
     for name in ("test_dl", "valid_dl", "train_dl"):
         _prepare(learn, getattr(learn.data, name, None))
-    for model in models:
-        labels = getattr(learn.data.train_dl.dataset, "y", None)
-        if not learners.gives_heads_logits(learn.model):
-            learners.require_same_classes(model, getattr(labels, "classes", None))
-            continue
-        is_usual = learn.loss_func is getattr(labels, "loss_func", None)
-        loss = getattr(learn.loss_func, "func", learn.loss_func)
-        is_by_class = is_usual or isinstance(loss, torch.nn.CrossEntropyLoss)
-        learners.expect_classes(model, labels, "classes", is_by_class)
+
+
+def _expect_classes(learn: Any) -> None:
+    labels = getattr(learn.data.train_dl.dataset, "y", None)
+    is_usual = learn.loss_func is getattr(labels, "loss_func", None)
+    loss = getattr(learn.loss_func, "func", learn.loss_func)
+    is_by_class = is_usual or isinstance(loss, torch.nn.CrossEntropyLoss)
+    learners.expect_classes(learn.model, labels, "classes", is_by_class)
 
 
 def _layer_groups(model: Any) -> list[Any]:
@@ -133,6 +133,8 @@ def _prepare(learn: Any, loader: Any, rows: Any = None) -> None:
     """Fit the model and a loader to each other. A list of batches is taken to be like the last."""
     if not hasattr(loader, "collate_fn"):
         return
+    if learners.has_new_model(learn.model):  # it was assigned to `learn.model`
+        _expect_classes(learn)
     texts = getattr(loader.dataset, "x", None)
     processor = processor_of(texts)
     if (model := hf_model_in(learn.model)) is not None:

@@ -48,7 +48,7 @@ def install() -> None:
     @functools.wraps(all_batches)
     def checked_batches(self: Any) -> Any:
         _prepare_models(self, self.dl, checks_rows=not getattr(self, "epoch", 0))
-        if (model := learners.hf_model_in(self.model)) is not None and model._is_new:  # noqa: SLF001
+        if learners.has_new_model(self.model):
             _expect_classes(self)  # it was assigned to `learn.model`
         return all_batches(self)
 
@@ -65,7 +65,8 @@ def _adapt(learn: Any) -> None:
     loaders = list(getattr(learn.dls, "loaders", ()))
     for loader in loaders:
         _prepare_models(learn, loader, checks_rows=True)
-    _expect_classes(learn)
+    if learners.hf_models_within(learn.model):
+        _expect_classes(learn)
     if learners.hf_model_in(learn.model) is None:
         _adapt_lstm(learn.model, loaders[0] if loaders else None)
         return
@@ -81,15 +82,11 @@ def _adapt(learn: Any) -> None:
 
 
 def _expect_classes(learn: Any) -> None:
-    for model in learners.hf_models_within(learn.model):
-        dataset = getattr(next(iter(getattr(learn.dls, "loaders", ())), None), "dataset", None)
-        _, *labels = getattr(dataset, "tls", [None])
-        if labels and learners.gives_heads_logits(learn.model):
-            usual = type(getattr(dataset, "loss_func", None))
-            is_by_class = isinstance(learn.loss_func, (usual, *_LOSSES_BY_CLASS))
-            learners.expect_classes(model, labels[0], "vocab", is_by_class)
-        elif labels:
-            learners.require_same_classes(model, getattr(labels[0], "vocab", None))
+    dataset = getattr(next(iter(getattr(learn.dls, "loaders", ())), None), "dataset", None)
+    for labels in getattr(dataset, "tls", ())[1:2]:
+        usual = type(getattr(dataset, "loss_func", None))
+        is_by_class = isinstance(learn.loss_func, (usual, *_LOSSES_BY_CLASS))
+        learners.expect_classes(learn.model, labels, "vocab", is_by_class)
 
 
 def _texts_of(loader: Any) -> Any:

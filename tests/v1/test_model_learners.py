@@ -128,6 +128,13 @@ def test_a_head_with_the_classes_in_another_order_gives_the_right_labels(tmp_pat
         torch.testing.assert_close(chances, own.softmax(0).flip(0))
 
 
+def test_a_model_that_is_assigned_later_gets_the_datas_order():
+    learn = learner_for(tiny("bert", id2label={0: "yes", 1: "no"}))
+    wanted = learn.get_preds()[0]
+    learn.model = HFModel(learn.model.model, learn.model.tokenizer)
+    torch.testing.assert_close(learn.get_preds()[0], wanted)
+
+
 def test_a_model_inside_the_users_module_gets_its_padding_and_is_checked():
     (theirs, tok), model = tokenizers_for("encoder"), tiny("bert")
     learn = fastai.Learner(data_for(tok, pad_first=True), families.Around(HFModel(model, tok)))
