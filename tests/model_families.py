@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import random
 import warnings
 
 import pandas as pd
@@ -84,6 +85,7 @@ def _options(family, **changes):
 
 def tiny(family, head="SequenceClassification", **changes):
     torch.manual_seed(0)
+    random.seed(0)  # for the order of fastai 2's training rows
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some families use what torch has deprecated
         if family == "gemma3":

@@ -1,6 +1,7 @@
 """Small transformers models with random weights, and what they give with no glue of ours."""
 
 import functools
+import random
 
 import pandas as pd
 import pytest
@@ -44,6 +45,7 @@ def tokenizers_of(name, side="right"):
 
 def small(name, head=transformers.AutoModelForSequenceClassification, **sizes):
     torch.manual_seed(0)
+    random.seed(0)  # for the order of fastai 2's training rows
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, **sizes}
     # Large weights, so that a wrong mask or type shows.
     config = transformers.AutoConfig.from_pretrained(name, initializer_range=0.5, **sizes)

@@ -45,12 +45,6 @@ def assert_exports_without_helpers(learn):
     assert torch.allclose(loaded.predict(SENTENCE)[2], learn.predict(SENTENCE)[2])
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-    np.random.seed(0)
-
-
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_language_model_sees_earlier_tokens_only(name):
     model = fastai.get_language_model(vocab_sz=20, **architecture(name, "lm")).eval()
