@@ -49,12 +49,6 @@ def one_row(item: Any) -> NDArray[Any]:
     return np.array([list(fields)], object) if has_text else np.array([fields])
 
 
-def count_columns(items: Any) -> int:
-    if isinstance(items, FrameTexts):
-        return len(items.columns)
-    return int(items.shape[1]) if getattr(items, "ndim", 1) == 2 else 1
-
-
 def _as_strings(values: Any) -> Any:
     """A column of items as the strings that fastai makes of them, by way of a new DataFrame."""
     if len(values) == 0 or isinstance(values[0], str):

@@ -4,8 +4,6 @@ fastai's code labels and processes one row for each distinct label, and the othe
 results. This is done only for fastai's label classes, whose result depends only on the label.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,7 @@ import pandas
 from numpy.typing import NDArray
 
 from fastai_fasttok.v1 import checks
-from fastai_fasttok.v1.frames import count_columns
-from fastai_fasttok.v1.processor import is_fast, processor_of
+from fastai_fasttok.v1.processor import FastProcessor, is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 from fastai import data_block
@@ -43,45 +40,47 @@ def process(call: Call) -> Any:
     for dataset in lists.lists:
         if isinstance(dataset.y, data_block.CategoryListBase | data_block.FloatList):
             checks.check_labels(dataset.y.items)
-    with _making_ids(lists):
-        return call.run_original()
-
-
-@contextmanager
-def _making_ids(lists: Any) -> Iterator[None]:
-    """Record how many texts each training row has, and check the vocabulary that numbers them."""
-    texts = lists.train.x
-    given, processor = getattr(texts, "vocab", None), processor_of(texts)
-    # A model reads a pair differently from one text. For word tokens, stock takes either.
-    if processor and processor.tokenizer.pipeline.vocabulary and not isinstance(texts, LMTextList):
-        processor.n_fields = processor.n_fields or count_columns(texts.items)
-    yield
-    checks.new_training_sets.add(lists.train.x)
-    checks.check_vocab(getattr(lists.train.x, "vocab", None), given)
-
-
-def label_from_df(lists: Any, cols: Any = 1, **options: Any) -> Any:
-    """A method for `ItemLists`, which otherwise passes this call on to each of its two lists."""
-    label_as_stock, both = lists.__getattr__("label_from_df"), (lists.train, lists.valid)
-    are_from_frames = all(isinstance(each.inner_df, pandas.DataFrame) for each in both)
-    if not (isinstance(lists.train, TextList) and is_fast(lists.train) and are_from_frames):
-        return label_as_stock(cols, **options)
-    checks.check_classes(cols, options.get("classes"))
-    found = [_distinct_labels(texts, cols, options) for texts in both]
-    if found[0] is None or found[1] is None:
-        return label_as_stock(cols, **options)
-    (lists.train, train_codes), (lists.valid, valid_codes) = found[0], found[1]
-    lists.__getattr__("label_from_df")(cols, **options)
-    _copy_labels(lists.train, both[0], train_codes)
-    _copy_labels(lists.valid, both[1], valid_codes)
-    with _making_ids(lists):
-        for dataset in lists.lists:
-            dataset.x.process(both[0].processor)
+    given = getattr(lists.train.x, "vocab", None)
+    call.run_original()
+    _accept_training_set(lists.train.x, given)
     return lists
 
 
-def _distinct_labels(texts: Any, cols: Any, options: Any) -> tuple[Any, Codes] | None:
+def _accept_training_set(texts: Any, given_vocab: Any) -> None:
+    """Check the vocabulary that numbered it, and record how many texts each row has."""
+    checks.new_training_sets.add(texts)
+    checks.check_vocab(getattr(texts, "vocab", None), given_vocab)
+    for processor in () if isinstance(texts, LMTextList) else texts.processor:
+        # A model reads a pair differently from one text. For word tokens, stock takes either.
+        if isinstance(processor, FastProcessor) and processor.tokenizer.pipeline.vocabulary:
+            processor.n_fields = getattr(texts, "n_fields", None)
+
+
+def label_from_df(lists: Any, *args: Any, **options: Any) -> Any:
+    """A method for `ItemLists`, which otherwise passes this call on to each of its two lists."""
+    train, valid = lists.train, lists.valid
+    found = [_distinct_labels(texts, *args[:1], **options) for texts in (train, valid)]
+    if found[0] is None or found[1] is None:
+        return lists.__getattr__("label_from_df")(*args, **options)
+    (train_labels, train_codes), (valid_labels, valid_codes) = found[0], found[1]
+    given = train.vocab
+    distinct = data_block.ItemLists(lists.path, train_labels, valid_labels)
+    distinct.label_from_df(*args, **options)
+    lists.train = _with_all_rows(distinct.train, train, train_codes)
+    lists.valid = _with_all_rows(distinct.valid, valid, valid_codes)
+    lists.__class__ = data_block.LabelLists
+    for dataset in lists.lists:
+        dataset.x.process(train.processor)
+    _accept_training_set(lists.train.x, given)
+    return lists
+
+
+def _distinct_labels(texts: Any, cols: Any = 1, **options: Any) -> tuple[Any, Codes] | None:
     """A list with one row for each distinct label, and each text's row in that list."""
+    is_stock = isinstance(texts, TextList) and has_stock_methods(texts, "label_from_df")
+    if not (is_stock and is_fast(texts) and isinstance(texts.inner_df, pandas.DataFrame)):
+        return None
+    checks.check_classes(cols, options.get("classes"))
     labels = checks.checked_labels(texts, df_names_to_idx(cols, texts.inner_df))
     if not _labels_as_stock(texts, options) or (codes := _codes_of_rows(labels)) is None:
         return None
@@ -91,7 +90,9 @@ def _distinct_labels(texts: Any, cols: Any, options: Any) -> tuple[Any, Codes] |
     if options.get("label_delim") and any('"' in str(each) for each in labels.iloc[firsts, 0]):
         return None
     frame = texts.inner_df.iloc[firsts]
-    return data_block.ItemList(numbers, texts.path, texts.label_cls, frame), codes
+    return data_block.ItemList(
+        numbers, texts.path, texts.label_cls, frame, ignore_empty=True
+    ), codes
 
 
 def _labels_as_stock(texts: Any, options: Any) -> bool:
@@ -100,12 +101,12 @@ def _labels_as_stock(texts: Any, options: Any) -> bool:
         and options.get("label_cls") in _LISTS
         and texts.label_cls in _LISTS
         and texts._label_list is data_block.LabelList  # noqa: SLF001
-        and has_stock_methods(texts, "label_from_df", "_label_from_list", "get_label_cls")
+        and has_stock_methods(texts, "_label_from_list", "get_label_cls")
         and all(has_stock_methods(kind, "process", "generate_classes") for kind in _PROCESSORS)
     )
 
 
-def _copy_labels(dataset: Any, texts: Any, codes: Codes) -> None:
+def _with_all_rows(dataset: Any, texts: Any, codes: Codes) -> Any:
     """Give `dataset`, which has the distinct labels that fastai kept, all their rows of `texts`."""
     kept = dataset.x.items
     if len(kept) <= codes.max(initial=-1):  # fastai drops the labels whose class is unknown
@@ -115,6 +116,7 @@ def _copy_labels(dataset: Any, texts: Any, codes: Codes) -> None:
     if len(labels) and isinstance(labels[0], list):
         labels = np.fromiter(map(list, labels), object)  # so that editing one changes no other row
     dataset.x, dataset.y.x, dataset.y.items = texts, texts, labels
+    return dataset
 
 
 def _codes_of_rows(labels: Any) -> Codes | None:
@@ -130,9 +132,9 @@ def _codes_of_rows(labels: Any) -> Codes | None:
 
 
 def _codes_of(column: Any) -> Codes | None:
-    is_arrow = str(getattr(column.dtype, "storage", "")).startswith("pyarrow")
-    is_arrow_text = is_arrow and column.dtype.type is str
-    if column.dtype.kind in "biuf" or column.dtype == "category" or is_arrow_text:
+    dtype = column.dtype
+    is_arrow_text = str(getattr(dtype, "storage", "")).startswith("pyarrow") and dtype.type is str
+    if dtype.kind in "biuf" or isinstance(dtype, pandas.CategoricalDtype) or is_arrow_text:
         return column.factorize()[0]  # type: ignore[no-any-return]
     # pandas's `factorize` would compare Python strings only up to their first NUL.
     labels = column.tolist()

@@ -86,7 +86,9 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         if self.include_eos is None and isinstance(ds, data.LMTextList):
             self._with_end_token(ds).process(ds)
             return
-        corpus, counts = steps.tokenize(self, self._texts(ds.items))
+        texts = self._texts(ds.items)
+        ds.n_fields = len(texts.columns)
+        corpus, counts = steps.tokenize(self, texts)
         self.prepare(ds, corpus, counts, ds.vocab)
         ds.items = steps.numericalize(corpus, self.vocab, self.tokenizer.pipeline.cores)
 

@@ -235,6 +235,24 @@ def test_one_validation_row(bunch, text_cols, frames, ours):
     assert str(one.valid_ds[0]) == str(two.valid_ds[0])
 
 
+def test_one_validation_row_with_several_labels(frames, ours):
+    train, valid = frames
+    names = ["long", "short"]
+    bunch = TextClasDataBunch.from_df(".", train, valid[:1], tokenizer=ours, label_cols=names)
+    assert bunch.valid_ds.y.items.tolist() == valid[names][:1].values.tolist()
+
+
+def test_lists_can_be_labelled_after_a_failed_attempt_and_without_a_validation_set():
+    def make(processor):
+        lists = TextList.from_df(samples.table(), cols="text", processor=processor).split_none()
+        with pytest.raises(TypeError, match="one_hot"):
+            lists.label_from_df("label", one_hot=True)
+        dataset = lists.label_from_df("label").train
+        return [str(dataset[i]) for i in range(len(dataset))], len(lists.valid.items)
+
+    assert make(FastProcessor()) == make(None)
+
+
 def test_protected_strings_are_always_in_the_vocabulary(frames):
     tokenizer = FastTokenizer(protect=["<ent>", "</ent>"])
     for max_vocab in (40, 60000):
