@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.storage import encode_files
+from tests.helpers import without_compiled_modules
 from tests.released import small_model
 from tests.storage.helpers import (
     as_csv,
@@ -174,3 +175,8 @@ def test_a_run_that_was_killed_while_it_moved_its_shards(tmp_path):
     for path in (tmp_path / "out" / ".fasttok-unfinished").glob("shard-00000[12]-*"):
         path.rename(tmp_path / "out" / path.name)
     assert len(resume(write_files(tmp_path, FILES), tmp_path / "out", splitter())) <= 60
+
+
+def test_a_rerun_resumes_without_the_compiled_modules(tmp_path, monkeypatch):
+    without_compiled_modules(monkeypatch)
+    assert len(Stalled(tmp_path).resume()) < 60
