@@ -50,12 +50,15 @@ def test_an_error_names_the_line_and_the_option(saved, monkeypatch, name):
         "Reviews\n\n",
         "Reviews\n,\n",
         'Reviews\n""\n',
+        "sep=,\n",
         "Details,,Values\n",
         '"Best" reviews\n',
     ],
 )
 def test_one_name_finds_the_header(saved, above):
-    header, row = ("text", "a") if above.startswith("Reviews") else ("id,text,stars", "1,a,5")
+    header, row = (
+        ("text", "a") if above.startswith(("Reviews", "sep")) else ("id,text,stars", "1,a,5")
+    )
     assert read(saved("a.csv", f"{above}{header}\n{row}\n"), ()) == [("a",)]
 
 

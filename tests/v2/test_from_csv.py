@@ -47,7 +47,7 @@ def route(request):
 def test_an_ordinary_file_gives_the_clean_rows(tmp_path, route, clean, name):
     path = save(tmp_path / name, csv_cases.ORDINARY[name])
     assert route(path) == clean
-    if route is written and name in ("title.csv", "details.csv", "sep.csv"):
+    if route is written and name in ("title.csv", "details.csv"):
         # With only column 0 wanted, the title may be the header of one column.
         with pytest.raises(FastTokError, match=r"the header may be line 1, .* Pass header="):
             route(path, BY_POSITION)

@@ -14,6 +14,8 @@ from fastai_fasttok.files.readers.dialects import Dialect
 
 _SAMPLED_ROWS = 30
 _BLANK = b',;|\t\r\n "'
+# Excel reads such a line as the name of the delimiter.
+_DELIMITER_LINE = re.compile(rb"sep=([,;|\t])[\r\n]")
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 
 
@@ -63,12 +65,14 @@ class _Search:
         self._path, self._head, self._options = path, head, options
         taken = options.quote_char, options.escape_char
         delimiters = [each for each in dict.fromkeys(usual + ",;\t|") if each not in taken]
-        self._delimiters = [options.delimiter] if options.delimiter else delimiters
         self._has_header = options.header_line != 0
         self._names = {n for n in options.wanted if isinstance(n, str) and self._has_header}
         lines: Iterator[re.Match[bytes]] = LINE.finditer(head)
         if options.header_line:
             lines = islice(lines, options.header_line - 1, options.header_line)
+        elif self._has_header and (stated := _DELIMITER_LINE.match(head)):
+            delimiters, lines = [stated[1].decode()], islice(lines, 1, None)
+        self._delimiters = [options.delimiter] if options.delimiter else delimiters
         # The lines that may be the header.
         self._lines = list(islice((m for m in lines if m[0].strip(_BLANK)), _SAMPLED_ROWS))
 
