@@ -63,6 +63,11 @@ class Settings(NamedTuple):
                 seen[:] = default
         values = snapshot({name: getattr(tokenizer, name) for name in NAMES})
         is_spacy_changed = self.spacy and self.spacy.has_changed()
+        if self.spacy and is_spacy_changed and values == self.values:
+            # Importing spaCy counts as a change, but seldom changes the rules.
+            splitter = splitters.read_splitter(self.spacy.tok_func, values["lang"])
+            if splitter == self.pipeline.engine.splitter:
+                return self._replace(spacy=_watched(self.spacy.tok_func, self.pipeline))
         if values == self.values and not is_spacy_changed:
             return self
         changed = {name for name in NAMES if [values[name]] != [self.values[name]]}

@@ -118,6 +118,7 @@ cdef class TokenTable(SharedTable):
                 starts[i], hashes[i] = start, hash_of(text + start, ends[i] - start)
                 prefetch(index.entries + (hashes[i] & index.mask))
                 start = ends[i]
+            prefetch_records(index, hashes, size)
             for i in range(size):
                 ids[i] = find_id(self, hashes[i], text + starts[i], ends[i] - starts[i])
                 absent[missing] = i
@@ -172,6 +173,21 @@ cdef inline uint32_t hash_of(const uint8_t* token, size_t size) noexcept nogil:
     cdef Key key
     make_key(&key, token, size)
     return key.hash
+
+
+cdef inline void prefetch_records(Index* index, const uint32_t* hashes, size_t count) noexcept nogil:
+    """Finding a token reads its entry, its record's address and then its record, all far apart."""
+    cdef uint32_t[BATCH] likely
+    cdef size_t i, found = 0
+    cdef uint64_t entry
+    for i in range(count):
+        entry = load_acquire(index.entries + (hashes[i] & index.mask))
+        likely[found] = <uint32_t>entry - 1
+        found += (entry >> 32 == hashes[i]) & (entry != 0)
+    for i in range(found):
+        prefetch(index.records + likely[i])
+    for i in range(found):
+        prefetch(index.records[likely[i]])
 
 
 cdef inline int32_t find_id(TokenTable self, uint32_t hash, const uint8_t* token, size_t size) noexcept nogil:

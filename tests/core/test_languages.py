@@ -71,16 +71,20 @@ def test_a_changed_spacy_is_followed_and_never_stored(fresh_process):
     assert fresh_process(change) == (WITHOUT_INFIXES, "spaCy")
 
 
-def test_defaults_are_followed_if_spacy_is_imported_after_the_tokenizer_is_made():
+@pytest.mark.parametrize("edited", ["at once", "later"])
+def test_defaults_are_followed_if_spacy_is_imported_after_the_tokenizer_is_made(edited):
     program = f"""
+import sys
 from fastai_fasttok import FastTokenizer
 tokenizer = FastTokenizer()
 assert tokenizer.process_text({TEXT!r}) == {USUAL}
 from spacy.lang.en import English
+if sys.argv[1] == "later":
+    assert tokenizer.process_text({TEXT!r}) == {USUAL}
 English.Defaults.infixes = []
 assert tokenizer.process_text({TEXT!r}) == {WITHOUT_INFIXES}
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program, edited], check=True)
 
 
 @pytest.mark.parametrize(

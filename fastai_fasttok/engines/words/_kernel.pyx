@@ -19,7 +19,9 @@ from fastai_fasttok.native.support cimport (
     lanes_not_ascii, load64, load_relaxed, lowest_bit, previous_char, push_char, store_release,
     to_lower, unlikely, valid_bits,
 )
-from fastai_fasttok.native.tables cimport IdMap, Key, Slot, count_of, find, find_bytes, ids_of, make_key, tag_of
+from fastai_fasttok.native.tables cimport (
+    SHORT_KEY, IdMap, Key, Slot, append_ids, count_of, find, find_bytes, ids_of, make_key, tag_of,
+)
 from fastai_fasttok.native.tokens cimport TokenTable, copy_token, is_string_of
 from fastai_fasttok.native.trie cimport ROOT, Trie, longest_match
 
@@ -93,7 +95,8 @@ cdef class RowEncoder(WordLookup):
         """Append the block's rows, whose words have been looked up."""
         raise NotImplementedError
 
-    cdef bint apply_case_rules(self, size_t start, size_t stop) except -1 nogil:
+    @cython.final
+    cdef inline bint apply_case_rules(self, size_t start, size_t stop) except -1 nogil:
         """Put these words in `buffer`, after the case rules. False if the rules would change nothing."""
         if not (self.case_rules.rules.size and may_have_capitals(self.text.data + start, stop - start)):
             return False
@@ -141,13 +144,22 @@ cdef class SpacyEncoder(RowEncoder):
 
     cdef size_t write_linked_words(self, size_t first, size_t stop, Array[int32_t]* ids) except 0 nogil:
         """Tokenize together the words that a phrase may span. Returns the index after the last."""
-        cdef size_t end = first + 1
+        cdef size_t end = first + 1, start = start_of(self, first), before = ids.size
+        cdef Key key
         while end < stop and linked(
             self.language.links, tag_of(self.slots[end - 1]), tag_of(self.slots[end])
         ):
             end += 1
-        self.tokenize(start_of(self, first), self.bounds[end], False)
+        # They are cached as one word, since many come often, as `http: /` does.
+        make_key(&key, self.text.data + start, self.bounds[end] - start)
+        cdef const Slot* slot = find(self.cache, &key) if key.size <= SHORT_KEY else NULL
+        if slot != NULL:
+            append_ids(ids, slot)
+            return end
+        self.tokenize(start, self.bounds[end], False)
         move_to_ids(&self.token_bytes, self.tokens, ids)
+        if key.size <= SHORT_KEY:
+            self.cache.add(&key, ids.data + before, ids.size - before, 0)
         return end
 
     cdef int encode_misses(self) except -1 nogil:
