@@ -87,9 +87,9 @@ class Vocabulary:
             return 0
         return self._special_id(PAD_TOKENS, "pad token")
 
-    def ids_of(self, tokens: Sequence[str], default: int, cores: int = 1) -> NDArray[np.int32]:
+    def ids_of(self, tokens: Sequence[str], default: int) -> NDArray[np.int32]:
         try:
-            ids = id_lookup(tokens, self.stoi, cores, default)
+            ids = id_lookup(tokens, self.stoi, default)
             if self._ids_are_indices or ids.min(initial=0) >= 0:
                 return ids
         except (TypeError, OverflowError):

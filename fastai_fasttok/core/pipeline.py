@@ -187,10 +187,10 @@ class EncodingPipeline(BuiltRecipe):
         """Encode with the ids of `vocab`. The cached result is the same for every vocabulary."""
         if self.cache_dir is None and is_one_short_text(texts):
             return vocab.one_row(self.to_lists(texts)[0])
-        unknown, cores = vocab.unknown_id(), self.cores
+        unknown = vocab.unknown_id()
         corpus = self.encode(texts)
         ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
-        translate(corpus.ids, vocab.ids_of(corpus.lazy_itos, unknown, cores), ids, cores)
+        translate(corpus.ids, vocab.ids_of(corpus.lazy_itos, unknown), ids, self.cores)
         return ids, corpus.offsets
 
     def encode_counted(self, texts: Texts) -> tuple[TokenizedCorpus, NDArray[np.int64]]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.inspection import display
+from fastai_fasttok.native.id_arrays import BLOCK
 from fastai_fasttok.native.itos import id_lookup
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS
 
@@ -21,7 +22,6 @@ TOKENS_AROUND = 5
 _PERCENTILES = (0, 25, 50, 75, 90, 99, 100)
 _SIZES_SHOWN = (1_000, 3_000, 10_000, 30_000, 60_000, 100_000, 300_000)
 _POINTS_DRAWN = 60
-_BLOCK = 1 << 20
 
 
 @_pickles.named
@@ -140,8 +140,8 @@ def _first_occurrences(
     found: dict[int, tuple[int, list[int]]] = {}
     first_row = 0
     for ids, offsets in parts if wanted else ():
-        for start in range(0, len(ids), _BLOCK):
-            positions = start + np.flatnonzero(is_wanted[ids[start : start + _BLOCK]])
+        for start in range(0, len(ids), BLOCK):
+            positions = start + np.flatnonzero(is_wanted[ids[start : start + BLOCK]])
             for position in positions[np.unique(ids[positions], return_index=True)[1]].tolist():
                 row = int(np.searchsorted(offsets, position, "right")) - 1
                 first = max(position - TOKENS_AROUND, offsets[row])

@@ -1,18 +1,19 @@
 """Loops over a corpus's flat ids, which numpy would first widen from int32 to int64."""
 
-cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.object cimport PyObject_GenericSetAttr
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
-from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from fastai_fasttok.native.support cimport Array, load_relaxed, prefetch, store_release, unlikely
 from fastai_fasttok.native.tokens cimport TokenTable
 
 include "edits.pxi"
+
+cdef extern from "<algorithm>" namespace "std":
+    const int64_t* upper_bound(const int64_t* first, const int64_t* last, int64_t value)
 
 cdef extern from "Python.h":
     void PyObject_GC_Track(void* container)
@@ -226,60 +227,29 @@ def swap_down(int64_t[::1] values, const uint32_t[::1] draws):
     return remaining
 
 
-@cython.final
-cdef class ShardedIds:
-    """Reads ids from many shards in one loop. With numpy, each shard would cost a call.
+def take_from_shards(list shards not None, const int64_t[::1] starts, const int64_t[::1] positions, int32_t[::1] out):
+    """Set `out` to the ids at `positions`. With numpy, each shard would cost several calls.
 
-    Shard `i` holds the positions from `starts[i]` up to `starts[i + 1]`. `load(i)` returns the
-    shard's ids, and is not called until one of them is needed.
+    Shard `i` holds the positions from `starts[i]` up to `starts[i + 1]`. Its `ids` are not read
+    unless one of them is needed.
     """
-
-    cdef const int64_t[::1] starts
-    cdef object load
-    cdef const int32_t** pointers
-    # Keeps alive what `pointers` point into.
-    cdef list loaded
-
-    def __cinit__(self, const int64_t[::1] starts not None, load):
-        self.starts, self.load, self.loaded = starts, load, []
-        self.pointers = <const int32_t**>calloc(starts.shape[0], sizeof(void*))
-        if self.pointers == NULL:
-            raise MemoryError
-
-    def __dealloc__(self):
-        free(self.pointers)
-
-    def take(self, const int64_t[::1] positions, int32_t[::1] out):
-        """Set `out` to the ids at `positions`."""
-        cdef Py_ssize_t i, shard
-        cdef int64_t position, start = 0, stop = 0
-        cdef const int32_t* ids = NULL
-        if out.shape[0] != positions.shape[0]:
-            raise ValueError("out must be as long as positions.")
-        for i in range(positions.shape[0]):
-            position = positions[i]
-            if not start <= position < stop:
-                shard = self.shard_of(position)
-                start, stop, ids = self.starts[shard], self.starts[shard + 1], self.ids_of(shard)
-            out[i] = ids[position - start]
-
-    cdef Py_ssize_t shard_of(self, int64_t position) except -1:
-        cdef Py_ssize_t first = 0, half, count = self.starts.shape[0] - 1
-        if count < 1 or not self.starts[0] <= position < self.starts[count]:
-            raise IndexError(position)
-        while count > 1:
-            half = count // 2
-            first += half * (self.starts[first + half] <= position)
-            count -= half
-        return first
-
-    cdef const int32_t* ids_of(self, Py_ssize_t shard) except NULL:
-        cdef const int32_t[::1] ids
-        if self.pointers[shard] == NULL:
-            array = self.load(shard)
-            ids = array
-            if ids.shape[0] != self.starts[shard + 1] - self.starts[shard]:
-                raise ValueError(f"Shard {shard} doesn't have the number of ids that is listed for it.")
-            self.loaded.append(array)
-            self.pointers[shard] = &ids[0]
-        return self.pointers[shard]
+    cdef Py_ssize_t i, shard, count = starts.shape[0] - 1
+    cdef int64_t position, start = 0, stop = 0
+    cdef const int32_t[::1] ids
+    cdef Array[const int32_t*] pointers
+    loaded = []  # keeps alive what `pointers` point into
+    pointers.extend_to(count)
+    for i in range(min(positions.shape[0], out.shape[0])):
+        position = positions[i]
+        if not start <= position < stop:
+            shard = upper_bound(&starts[0], &starts[count] + 1, position) - &starts[0] - 1
+            if not 0 <= shard < min(count, len(shards)):
+                raise IndexError(position)
+            start, stop = starts[shard], starts[shard + 1]
+            if pointers[shard] == NULL:
+                loaded.append(shards[shard].ids)
+                ids = loaded[len(loaded) - 1]
+                if ids.shape[0] != stop - start:
+                    raise ValueError(f"Shard {shard} doesn't have the number of ids that is listed for it.")
+                pointers[shard] = &ids[0]
+        out[i] = pointers[shard][position - start]

@@ -3,7 +3,7 @@
 The compiled versions have the docstrings, and `compiled` chooses between the two.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, filterfalse, pairwise
 from typing import Any
 
@@ -85,15 +85,11 @@ def swap_down(values: Integers, draws: NDArray[np.uint32]) -> int:
     return remaining
 
 
-class ShardedIds:
-    def __init__(self, starts: Integers, load: Callable[[int], Ids]) -> None:
-        self._starts, self._load = starts, load
-
-    def take(self, positions: Integers, out: Ids) -> None:
-        shards = self._starts.searchsorted(positions, "right") - 1
-        for shard in np.unique(shards).tolist():
-            inside = shards == shard
-            out[inside] = self._load(shard)[positions[inside] - self._starts[shard]]
+def take_from_shards(shards: list[Any], starts: Integers, positions: Integers, out: Ids) -> None:
+    numbers = starts.searchsorted(positions, "right") - 1
+    for number in np.unique(numbers).tolist():
+        inside = numbers == number
+        out[inside] = shards[number].ids[positions[inside] - starts[number]]
 
 
 class TokenList(Sequence[str]):

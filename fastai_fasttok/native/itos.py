@@ -25,10 +25,11 @@ def is_packed(tokens: object) -> bool:
 
 
 def id_lookup(
-    tokens: Sequence[str], stoi: Mapping[str, int], cores: int = 1, default: int = 0
+    tokens: Sequence[str], stoi: Mapping[str, int], default: int = 0
 ) -> NDArray[np.int32]:
     """For each of `tokens` its id in `stoi`, or else `default`. In fastai, 0 is `xxunk`."""
     if is_packed(tokens) and len(tokens) > 2 * len(stoi):
-        return tokens.look_up(stoi, cores, default)  # type: ignore[attr-defined, no-any-return]
+        known = [token for token in stoi if isinstance(token, str)]
+        return tokens.look_up(known, id_lookup(known, stoi), default)  # type: ignore[attr-defined, no-any-return]
     # numpy would silently round an id that isn't a whole number.
     return np.frombuffer(array("i", map(stoi.get, tokens, repeat(default))), np.int32)

@@ -3,27 +3,21 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.number cimport PyNumber_Index
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcmp, memcpy
 
 from fastai_fasttok.native.row_buffers cimport IdRows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport prefetch, store_release, touch
-from fastai_fasttok.native.tables cimport IdMap, Key, Slot, find_bytes, make_key, out_of_memory
-
-from functools import partial
+from fastai_fasttok.native.tables cimport Key, make_key, out_of_memory
 
 import numpy as np
-
-from fastai_fasttok.native.threads import Threads
 
 cdef enum:
     ABSENT = -1
     FIRST_ENTRIES = 256
     PADDING = 16  # spare bytes after the last token, which `make_key` may read
     BATCH = 64  # look-ups whose waits for memory overlap
-    TOKENS_FOR_A_THREAD = 1 << 17
     LONGEST_RECENT_STRING = 32
 
 
@@ -54,12 +48,6 @@ cdef class TokenTable(SharedTable):
             if count > room_for(self.index.mask + 1):
                 grow(self, count)  # only a hint, so a failure can wait until room is needed
             self.lock.release()
-
-    def add(self, str token not None):
-        """The token's id, which is a new one if the token is new."""
-        cdef Bytes token_bytes
-        append_str(&token_bytes, token)
-        return self.intern(token_bytes.data, token_bytes.size)
 
     def add_all(self, tokens):
         """The id of each token. `tokens` is a `PackedTokens` or any iterable of strings."""
@@ -291,31 +279,16 @@ cdef class PackedTokens:
             self.strings = strings
         return self.strings
 
-    def look_up(self, stoi, cores=1, default=0):
-        """Each token's value in the dict `stoi`, or else `default`."""
-        cdef IdMap known = IdMap()
-        cdef Bytes token_bytes
-        cdef Key key
-        cdef int32_t number
-        known.reserve(2 * len(stoi))  # roomy, since most searches fail
-        for token, value in stoi.items():
-            if isinstance(token, str):
-                number = PyNumber_Index(value)
-                token_bytes.size = 0
-                append_str(&token_bytes, str.__str__(token))
-                make_key(&key, token_bytes.data, token_bytes.size)
-                known.add(&key, &number, 1, 0)
-        numbers = np.empty(len(self), np.int32)
-        starts = range(0, len(self), TOKENS_FOR_A_THREAD)
-        with Threads.for_cores(min(cores, len(starts))) as threads:
-            list(threads.map(partial(self._look_up_some, known, default, numbers), starts))
-        return numbers
-
-    def _look_up_some(self, IdMap known not None, int32_t missing, int32_t[::1] out, Py_ssize_t start):
+    def look_up(self, list known not None, values, default):
+        """For each token, the item of `values` at its index in `known`, or else `default`."""
+        cdef TokenTable table = TokenTable()
+        table.reserve(2 * len(known))  # roomy, since most searches fail
+        by_id = np.full(len(known) + 1, default, np.int32)  # ABSENT is the index of the last
+        by_id[table.add_all(known)] = values
+        cdef int32_t[::1] ids = np.empty(len(self), np.int32)
         cdef const uint8_t* data = self.data
-        cdef const Slot* slot
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(start, min(start + TOKENS_FOR_A_THREAD, out.shape[0])):
-                slot = find_bytes(known, data + self.ends[i], self.ends[i + 1] - self.ends[i])
-                out[i] = missing if slot == NULL else slot.ids[0]
+        cdef Py_ssize_t i, size
+        for i in range(ids.shape[0]):
+            size = self.ends[i + 1] - self.ends[i]
+            ids[i] = find_id(table, hash_of(data + self.ends[i], size), data + self.ends[i], size)
+        return by_id.take(ids.base)

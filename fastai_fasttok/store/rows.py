@@ -79,7 +79,7 @@ class Store:
     def take(self, positions: NDArray[np.int64]) -> Ids:
         """The ids at `positions`, a flat array. Only the shards that hold them are read."""
         taken = np.empty(len(positions), np.int32)
-        self._sharded_ids.take(positions, taken)
+        compiled.arrays.take_from_shards(self.shards, self.first_tokens, positions, taken)
         return taken
 
     def copy_rows(self, starts: Offsets, lengths: Offsets, out: Ids, targets: Offsets) -> None:
@@ -92,11 +92,6 @@ class Store:
                 compiled.arrays.copy_runs(
                     shard.ids, starts[rows] - first, lengths[rows], out, targets[rows]
                 )
-
-    @lazy
-    def _sharded_ids(self) -> Any:
-        shards = self.shards  # capturing `self` would make a cycle that keeps the files mapped
-        return compiled.arrays.ShardedIds(self.first_tokens, lambda number: shards[number].ids)
 
 
 @_pickles.named

@@ -55,7 +55,7 @@ def is_overridden(tokenizer: FastTokenizer) -> bool:
 
 def numericalize(corpus: TokenizedCorpus, vocab: Vocab, cores: int) -> Any:
     """The rows as a list's items, with the vocabulary's ids. They may overwrite the corpus's."""
-    if (lookup := lookup_for(corpus, vocab, cores)) is None:
+    if (lookup := lookup_for(corpus, vocab)) is None:
         return numericalize_each(corpus, vocab, range(len(corpus)))
     # Ids from a cache are mapped from a read-only file.
     ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)

@@ -118,7 +118,7 @@ def _looks_tokens_up(vocab: Vocab) -> bool:
     return has_stock_methods(vocab, "numericalize") and type(vocab.stoi) in (dict, defaultdict)
 
 
-def lookup_for(corpus: TokenizedCorpus, vocab: Vocab, cores: int = 1) -> Ids | None:
+def lookup_for(corpus: TokenizedCorpus, vocab: Vocab) -> Ids | None:
     """Maps the corpus's ids to the vocabulary's. None if `vocab` must see whole rows."""
     if not _looks_tokens_up(vocab):
         return None
@@ -127,7 +127,7 @@ def lookup_for(corpus: TokenizedCorpus, vocab: Vocab, cores: int = 1) -> Ids | N
     if getattr(vocab.stoi, "default_factory", None) is int:
         # `numericalize` would also add every unknown token to `stoi`.
         unknown = vocab.stoi.get("<unk>", 0) if _FIRST_PIECE in vocab.itos[:1] else 0
-        return id_lookup(corpus.lazy_itos, vocab.stoi, cores, unknown)
+        return id_lookup(corpus.lazy_itos, vocab.stoi, unknown)
     return np.array(vocab.numericalize(corpus.itos), np.int32)
 
 

@@ -1,3 +1,4 @@
+import html
 import random
 import re
 
@@ -47,6 +48,15 @@ def test_every_character_is_classed_and_lowered_as_in_python():
         " ".join(f"{c}{c} A{c}" for c in characters[i : i + 50]) for i in range(0, len(points), 50)
     ]
     fuzzing.assert_same_as_general_engine(FastTokenizer(), column)
+
+
+def test_more_html_references_than_are_remembered():
+    names = [f"&{name}{end}" for name in html.entities.html5 for end in ("", "x;", ".")]
+    numbers = [f"&#{n}a;&#x{n:x}g&#00{n};" for n in range(0, 0x120000, 29)]
+    tokenizer = FastTokenizer(pre_rules=FastTokenizer().pre_rules[:1], post_rules=[])
+    fuzzing.assert_same_as_general_engine(tokenizer, [*names, *numbers, *names])
+    # Stock fastai fails here, since Python refuses to read so many digits.
+    assert tokenizer.process_all([f"&#{digit * 5000}65;" for digit in "01"]) == [["A"], ["\ufffd"]]
 
 
 @pytest.mark.parametrize(

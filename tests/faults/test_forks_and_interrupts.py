@@ -114,14 +114,15 @@ def test_every_engine_looks_for_interrupts_inside_one_text(kind):
 
 @pytest.mark.parametrize("rows", [1, 3])
 def test_ctrl_c_stops_the_work_and_its_threads(tokenizer, rows):
-    finished, checks, engine = [], threading.Event(), tokenizer.pipeline.engine
+    finished, first_check, engine = [], threading.Lock(), tokenizer.pipeline.engine
 
     def send_ctrl_c():
-        if not checks.is_set():
-            checks.set()
+        if first_check.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(0.1)
-        check()
+        # The work goes no further until the signal has had its effect, however busy the machine is.
+        for _ in range(6000):
+            check()
+            time.sleep(0.01)
 
     def encode(texts):
         try:
@@ -137,7 +138,8 @@ def test_ctrl_c_stops_the_work_and_its_threads(tokenizer, rows):
         patch.setattr(engine, "encode", encode)
         tokenizer.encode(["?!" * 10_000_000] * rows)
     for thread in set(threading.enumerate()) - earlier:
-        thread.join(60)
+        if thread.ident:  # Ctrl-C may have come while it was being started
+            thread.join(60)
     assert set(finished) == {KeyboardInterrupt if rows == 1 else CancelledError}
     assert tokenizer.process_all(ROWS) == TOKENS
 

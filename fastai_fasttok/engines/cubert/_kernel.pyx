@@ -108,8 +108,8 @@ cdef class ChunkEncoder(WordLookup):
         cdef IdRows numbered = IdRows()
         for text in list(map(markers.before, range(width))) + [markers.end]:
             if self.options.subwords is None:
-                for marker in text.split():
-                    numbered.ids.push(self.tokens.add(marker))
+                for number in self.tokens.add_all(text.split()):
+                    numbered.ids.push(number)
             numbered.end_row()
         return numbered
 

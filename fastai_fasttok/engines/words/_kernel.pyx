@@ -6,6 +6,7 @@ each step's code and tables stay in the CPU's cache.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strlen
 
 from fastai_fasttok.native.lookup cimport (

@@ -140,16 +140,9 @@ cdef class PreRules:
 
 cdef int write_count(TextBuffer buffer, const char* marker, size_t count) except -1 nogil:
     """Write the marker, which has a space on each side, then the count and a space."""
-    cdef uint8_t[24] digits
-    cdef size_t start = 23
-    digits[23] = b" "
-    while count:
-        start -= 1
-        digits[start] = 48 + count % 10
-        count //= 10
-    write(buffer, marker)
-    buffer.revised.append(digits + start, 24 - start)
-    return 0
+    cdef char[32] text
+    snprintf(text, sizeof(text), "%s%zu ", marker, count)
+    return write(buffer, text)
 
 
 cdef int rm_useless_spaces(TextBuffer buffer) except -1 nogil:

@@ -47,8 +47,6 @@ cdef class LanguageRules:
         self.exceptions = IdMap()
         for text, pieces in exceptions.items():
             sizes = [len(piece.encode("utf-8", "surrogatepass")) for piece in pieces]
-            if "".join(pieces) != text:
-                raise ValueError(f"The tokens {pieces} don't join up to their exception {text!r}.")
             self.exceptions.put(text, sizes)
             add_to_bloom_filter(self, text)
             self.longest_exception = max(self.longest_exception, sum(sizes))
