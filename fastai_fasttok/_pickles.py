@@ -329,7 +329,7 @@ class SortishSampler:
 
 
 def unpack_rows(version: int, ids: Any, lengths: Any) -> Any:
-    return find("unpickle_rows")(version, ids, lengths)
+    return find("unpickle_rows")(version, ids, lengths, False)
 
 
 def add_processor_defaults(processor: Any) -> None:

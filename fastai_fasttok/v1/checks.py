@@ -8,6 +8,7 @@ import pandas
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.engines.words.splitters import is_hugging_face, is_spacy
 from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.processor import FastProcessor
 from fastai_fasttok.v1.wrapping import Call
 
@@ -100,7 +101,7 @@ def check_pad_token(vocab: Any) -> None:
 
 def checked_labels(texts: Any, indices: list[int]) -> Any:
     """These columns of the list's DataFrame."""
-    if len(texts.inner_df) != len(texts.items):
+    if len(texts.inner_df) != len(lazy.peek(texts)):
         raise InputError(
             "This list has lost rows that its DataFrame still has, as after filter_by_func, so "
             "its texts would get other rows' labels. Filter the DataFrame instead."

@@ -11,7 +11,7 @@ from fastai_fasttok.files.csv_frames import read_frame
 from fastai_fasttok.texts import warn_of_missing
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v1.checks import passes_fast_tokenizer, suits_stock_processors
-from fastai_fasttok.v1.frames import FrameTexts, fill_missing, holds_strings
+from fastai_fasttok.v1.frames import FrameTexts, fill_missing
 from fastai_fasttok.v1.processor import FastProcessor, is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
@@ -23,16 +23,12 @@ _CSV_OPTIONS = ("header", "delimiter", "quoting", "encoding")
 
 def choose_processor(call: Call) -> Any:
     """Use a `FastProcessor`, unless the user has patched fastai's processors and those can run."""
-    if _is_patched() and suits_stock_processors(call.arguments["tokenizer"]):
+    kinds = data.TokenizeProcessor, data.NumericalizeProcessor
+    are_stock = all(has_stock_methods(kind, "__init__", "process", "process_one") for kind in kinds)
+    if not are_stock and suits_stock_processors(call.arguments["tokenizer"]):
         return call.run_original()
     call.apply_defaults()
     return [FastProcessor(**call.arguments)]
-
-
-def _is_patched() -> bool:
-    kinds = data.TokenizeProcessor, data.NumericalizeProcessor
-    are_stock = all(has_stock_methods(kind, "__init__", "process", "process_one") for kind in kinds)
-    return not (are_stock and has_stock_methods(data.TextList, "__init__", "from_df"))
 
 
 def from_df(call: Call) -> Any:
@@ -48,13 +44,7 @@ def from_df(call: Call) -> Any:
             missing[name] = rows
     for name, rows in list(missing.items())[:1]:
         warn_of_missing(rows, name, sum(map(len, missing.values())))
-    count = sum(len(given[name]) for name in names)
-    # fastai only passes these frames to `TextList.from_df`, where the texts become the items.
-    for name in () if _is_patched() else ("train_df", "valid_df"):
-        texts = FrameTexts(given[name], given["text_cols"])
-        if any(map(holds_strings, texts.columns)):
-            given[name] = texts
-    with progress_bar(count):
+    with progress_bar(sum(len(given[name]) for name in names)):
         return call.run_original()
 
 
@@ -92,15 +82,16 @@ def _csv_arguments(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def list_from_df(call: Call) -> Any:
-    given = call.arguments
-    if not isinstance(items := given["df"], FrameTexts):
-        given["df"] = as_frame(given["df"])
-        return call.run_original()
-    texts = data.TextList(
-        [], path=given["path"], inner_df=items.frame, processor=given["processor"]
-    )
-    texts.items = items
-    return texts
+    call.arguments["df"] = as_frame(call.arguments["df"])
+    call.apply_defaults()
+    kind, frame, path, cols, processor = call.args
+    # A subclass gets real items, since its constructor may look at them.
+    if kind is data.TextList and (items := FrameTexts.of(frame, cols)):
+        texts = kind([], path=path, inner_df=frame, processor=processor, **call.kwargs)
+        if is_fast(texts):
+            texts.items = items
+            return texts
+    return call.run_original()
 
 
 def keep_vocab(call: Call) -> None:

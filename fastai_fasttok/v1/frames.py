@@ -7,36 +7,48 @@ import pandas
 from numpy.typing import NDArray
 
 from fastai_fasttok.texts import as_text
-from fastai_fasttok.v1.rows import CompactItems
+from fastai_fasttok.v1.lazy import LazyItems
 
 from fastai.core import df_names_to_idx
 
 
-class FrameTexts(CompactItems):
+class FrameTexts(LazyItems):
     """Texts that stay in their pandas columns, so that no Python string is made for each row."""
 
-    def __init__(self, frame: Any, text_cols: Any) -> None:
-        self.frame = frame
-        self.columns = [frame.iloc[:, index] for index in df_names_to_idx(text_cols, frame)]
+    def __init__(self, frame: Any, indices: list[int]) -> None:
+        # Later edits to the frame must not change the items. Copying Arrow's strings is free.
+        self.columns, self.indices = [frame.iloc[:, i].array.copy() for i in indices], indices
+
+    @classmethod
+    def of(cls, frame: Any, text_cols: Any) -> "FrameTexts | None":
+        """None if no column has a type for strings, or fastai treats the frame specially."""
+        indices = list(df_names_to_idx(text_cols, frame))
+        columns = [frame.iloc[:, index] for index in indices]
+        is_usual = len(frame) > 1 and not any(column.hasnans for column in columns)
+        return cls(frame, indices) if is_usual and any(map(_holds_strings, columns)) else None
+
+    def are_in(self, frame: Any) -> bool:
+        """Whether `frame` still has these texts in the same columns."""
+        if not isinstance(frame, pandas.DataFrame) or frame.shape[1] <= max(self.indices):
+            return False
+        pairs = zip(self.columns, self.indices, strict=True)
+        return all(column.equals(frame.iloc[:, index].array) for column, index in pairs)
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.columns[0])
 
     def _make(self) -> NDArray[Any]:
-        columns = [column.to_numpy(object) for column in self.columns]
+        columns = [np.array(column, object) for column in self.columns]
         return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
 
 
-def holds_strings(column: Any) -> bool:
-    """Whether this has one of pandas's types for strings, and so needn't hold Python objects."""
+def _holds_strings(column: Any) -> bool:
     return not isinstance(column.dtype, np.dtype) and column.dtype.type is str
 
 
 def columns_of(items: Any) -> list[Any]:
     if isinstance(items, FrameTexts):
-        return [
-            c.array if holds_strings(c) else _as_strings(c.to_numpy(object)) for c in items.columns
-        ]
+        return [c if _holds_strings(c) else _as_strings(np.array(c, object)) for c in items.columns]
     items = items if isinstance(items, np.ndarray) else np.array(items, object)
     return [*map(_as_strings, items.T if items.ndim == 2 else [items])]
 

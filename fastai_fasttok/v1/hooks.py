@@ -8,7 +8,9 @@ from fastai_fasttok.v1 import (
     checks,
     factories,
     labels,
+    lazy,
     learners,
+    lists,
     loaders,
     sampling,
     steps,
@@ -17,10 +19,10 @@ from fastai_fasttok.v1 import (
 )
 from fastai_fasttok.v1.checks import passes_fast_tokenizer
 from fastai_fasttok.v1.processor import is_fast
-from fastai_fasttok.v1.wrapping import Call, wrap
+from fastai_fasttok.v1.wrapping import Call, wrap, wrap_per_row
 
 from fastai import basic_data
-from fastai.basic_data import DeviceDataLoader
+from fastai.basic_data import DataBunch, DeviceDataLoader
 from fastai.data_block import ItemList, ItemLists, LabelLists
 from fastai.text import data
 from fastai.text.data import LanguageModelPreLoader, TextClasDataBunch, TextDataBunch, TextList
@@ -45,6 +47,16 @@ def install() -> None:
     wrap(TextList, "__init__", before=checks.check_processor)
     wrap(data.TokenizeProcessor, "__init__", before=checks.check_bos, when=passes_fast_tokenizer)
 
+    # Texts and ids stay in flat arrays, so that no step makes a Python object for each row.
+    ItemList.items = lazy.ITEMS
+    wrap_per_row(ItemList, "__len__", lists.length)
+    wrap_per_row(ItemList, "get", lists.get)
+    wrap_per_row(ItemList, "__getitem__", lists.select)
+    wrap(ItemLists, "__init__", instead=lists.pair)
+    wrap(ItemList, "split_by_idx", instead=lists.split_by_idx, when=_is_fast_list)
+    wrap(DataBunch, "sanity_check", instead=loaders.sanity_check)
+    wrap(basic_data, "try_save", instead=lists.save)
+
     # Labels are made and checked without a Python call for each row.
     ItemLists.label_from_df = labels.label_from_df
     wrap(ItemList, "label_const", instead=labels.label_const, when=_is_fast_list)
@@ -61,7 +73,7 @@ def install() -> None:
     wrap(DeviceDataLoader, "__iter__", instead=loaders.iterate, when=loaders.can_pad_directly)
     wrap(LanguageModelPreLoader, "__len__", before=streams.measure_rows)
     wrap(LanguageModelPreLoader, "on_epoch_begin", instead=streams.find_starts)
-    wrap(basic_data, "try_save", instead=loaders.save)
+    wrap_per_row(LanguageModelPreLoader, "__getitem__", streams.next_line)
 
     learners.install()
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from fastai_fasttok.v1 import checks
+from fastai_fasttok.v1 import checks, lazy
 from fastai_fasttok.v1.processor import FastProcessor, is_fast
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
@@ -29,7 +29,7 @@ def label_const(call: Call) -> Any:
     texts, const, label_cls = call.args
     if not isinstance(const, int | str):
         return call.run_original()
-    labels = np.broadcast_to(np.array(const, object), len(texts.items))
+    labels = np.broadcast_to(np.array(const, object), len(lazy.peek(texts)))
     return texts._label_from_list(labels, label_cls=label_cls, **call.kwargs)  # noqa: SLF001
 
 

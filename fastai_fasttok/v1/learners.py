@@ -13,6 +13,7 @@ from fastai_fasttok import _pickles
 from fastai_fasttok.training import checks, learners, parameter_groups
 from fastai_fasttok.training.hf_model import HFModel, engine_of
 from fastai_fasttok.training.learners import hf_model_in
+from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.processor import processor_of
 from fastai_fasttok.v1.wrapping import Call, wrap
 
@@ -139,7 +140,7 @@ def _prepare(learn: Any, loader: Any, rows: Any = None) -> None:
     processor = processor_of(texts)
     if (model := hf_model_in(learn.model)) is not None:
         if rows is None:
-            rows = loader.dataset.x.items if hasattr(texts, "vocab") else ()
+            rows = lazy.peek(texts) if hasattr(texts, "vocab") else ()
         _prepare_hf_model(model, learn.data, loader, _in_chunks(rows))
     elif processor and (models := learners.hf_models_within(learn.model)):
         for model in models:

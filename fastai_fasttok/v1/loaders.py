@@ -1,4 +1,4 @@
-"""Makes and saves a `DataBunch`, and pads a classifier's batches, without fetching each row."""
+"""Makes fastai 1's classifier loaders, and pads their batches, without fetching each row."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.checks import check_pad_token, new_training_sets
 from fastai_fasttok.v1.processor import has_fast_tokenizer, is_fast, processor_of
-from fastai_fasttok.v1.rows import lengths_of
+from fastai_fasttok.v1.rows import FlatRows, row_lengths
 from fastai_fasttok.v1.sampling import RowLength, returns_rows_unchanged
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods, replaced
 
-from fastai.core import is_pathlike
-from fastai.data_block import LabelLists
 from fastai.text import data
 from fastai.torch_core import data_collate, tensor, to_data
 
@@ -53,7 +52,7 @@ def _create_unmeasured(call: Call) -> Any:
     if not (
         all(has_stock_methods(kind, "__init__") for kind in kinds)
         and has_stock_methods(given["cls"], "_init_ds")
-        and all(map(returns_rows_unchanged, sets))
+        and all(returns_rows_unchanged(ds) and "items" in vars(ds.x) for ds in sets)
     ):
         return call.run_original()
     with ExitStack() as undo:
@@ -63,21 +62,20 @@ def _create_unmeasured(call: Call) -> Any:
     bunch.train_dl.sampler.key = RowLength(given["train_ds"])
     for loader in (bunch.valid_dl, bunch.fix_dl, bunch.test_dl):
         if loader is not None:
-            loader.sampler.key = lengths_of(loader.dataset.x.items).item
+            loader.sampler.key = row_lengths(loader.dataset.x).item
     return bunch
 
 
-def save(call: Call) -> None:
-    """Write `DataBunch.save`'s arrays straight to the file. By default each is copied often."""
-    call.apply_defaults()
-    lists, path, file = call.args
-    if isinstance(lists, LabelLists) and is_fast(lists.train.x):
-        target = path / file if is_pathlike(file) else file
-        # This format would store the path and the source of the loss function's class.
-        with replaced(torch.serialization, get_source_lines_and_file=lambda kind: ([], 0, "")):
-            torch.save(lists, target, pickle_protocol=5, _use_new_zipfile_serialization=False)
-    else:
+def sanity_check(call: Call) -> None:
+    """Try one batch, as fastai does after it has read `items`. If that fails, fastai says why."""
+    loader, texts = call.instance.train_dl, getattr(call.instance.train_ds, "x", None)
+    if not (lazy.unread(texts, FlatRows) and len(loader)):
+        return call.run_original()  # type: ignore[no-any-return]
+    try:
+        loader.collate_fn([loader.dataset[row] for row in next(iter(loader.batch_sampler))])
+    except Exception:
         call.run_original()
+    return None
 
 
 def can_pad_directly(call: Call) -> bool:
@@ -99,7 +97,7 @@ def iterate(call: Call) -> Iterator[Any]:
     """Pad the batches straight from the ids. fastai turns each row into text first."""
     loader, source = call.instance, call.instance.dl
     texts, labels = source.dataset.x, source.dataset.y
-    collate = partial(_padded, texts.items, labels, **source.collate_fn.keywords)
+    collate = partial(_padded, lazy.peek(texts), labels, **source.collate_fn.keywords)
     # Iterating a DataLoader draws from torch's random numbers, as fastai's loader would.
     numbers: Any = range(len(texts))
     options = {"batch_sampler": source.batch_sampler, "pin_memory": source.pin_memory}

@@ -14,7 +14,7 @@ from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.native.id_arrays import number_tokens
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.v1 import steps, subwords
+from fastai_fasttok.v1 import lazy, steps, subwords
 from fastai_fasttok.v1.frames import one_row
 from fastai_fasttok.v1.vocab import count_vocab, lookup_for, model_vocab, pieces_vocab
 
@@ -86,11 +86,12 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
         if self.include_eos is None and isinstance(ds, data.LMTextList):
             self._with_end_token(ds).process(ds)
             return
-        texts = self._texts(ds.items)
+        texts = self._texts(lazy.peek(ds))
         ds.n_fields = len(texts.columns)
         corpus, counts = steps.tokenize(self, texts)
         self.prepare(ds, corpus, counts, ds.vocab)
-        ds.items = steps.numericalize(corpus, self.vocab, self.tokenizer.pipeline.cores)
+        cores = self.tokenizer.pipeline.cores
+        lazy.assign(ds, steps.numericalize(corpus, self.vocab, cores, as_stock=False))
 
     def _with_end_token(self, ds: Any) -> "FastProcessor":
         """Give a language model's list a copy, since a classifier may use this processor too."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.errors import require_version
-from fastai_fasttok.v1.rows import lengths_of
+from fastai_fasttok.v1.rows import row_lengths
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
 from fastai.data_block import LabelList
@@ -59,7 +59,7 @@ def sortish_order(call: Call) -> Any:
     key, count, size = call.instance.key, len(call.instance), call.instance.bs
     if not (type(key) is RowLength and returns_rows_unchanged(key.dataset)):
         return call.run_original()
-    if not 0 < count == len(lengths := lengths_of(key.dataset.x.items)[:count]):
+    if not 0 < count == len(lengths := row_lengths(key.dataset.x)[:count]):
         return call.run_original()
     order, span = np.random.permutation(count), size * _BATCHES_SORTED_TOGETHER
     # The batch with the longest row goes first. Sorting puts that row at the start of its span.

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.processes import available_cpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, overrides
+from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native.id_arrays import number_tokens, translate
 from fastai_fasttok.texts import Markers, Texts
+from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.frames import columns_of
 from fastai_fasttok.v1.rows import FlatRows
 from fastai_fasttok.v1.vocab import count_vocab, lookup_for, numericalize_each
@@ -23,6 +26,15 @@ def texts_of(processor: Any, items: Any, cores: int) -> Texts:
     """The items with the markers of `processor`, which may be one of fastai's."""
     markers = Markers(processor.include_bos, bool(processor.include_eos), processor.mark_fields)
     return Texts.check(columns_of(items), markers, cores)
+
+
+def stock_texts(processor: Any, items: Any) -> Texts:
+    """What one of fastai's processors would tokenize. They take any value, even `bytes`."""
+    try:
+        return joined_if_patched(texts_of(processor, items, available_cpus()))
+    except InputTypeError:
+        markers = processor.mark_fields, processor.include_bos, processor.include_eos
+        return Texts.check([data._join_texts(items[:], *markers)])  # noqa: SLF001
 
 
 def joined_if_patched(texts: Texts) -> Texts:
@@ -53,14 +65,14 @@ def is_overridden(tokenizer: FastTokenizer) -> bool:
     return overrides(tokenizer, *methods) and tokenizer.pipeline.is_natural_language
 
 
-def numericalize(corpus: TokenizedCorpus, vocab: Vocab, cores: int) -> Any:
-    """The rows as a list's items, with the vocabulary's ids. They may overwrite the corpus's."""
+def numericalize(corpus: TokenizedCorpus, vocab: Vocab, cores: int, as_stock: bool) -> Any:
+    """A list's items, which are int64 if `as_stock`. They may overwrite the corpus's ids."""
     if (lookup := lookup_for(corpus, vocab)) is None:
         return numericalize_each(corpus, vocab, range(len(corpus)))
     # Ids from a cache are mapped from a read-only file.
     ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
     translate(corpus.ids, lookup, ids, cores)
-    return FlatRows(ids, corpus.offsets)
+    return FlatRows(ids, corpus.offsets, widens=as_stock)
 
 
 def process_list(call: Call) -> Any:
@@ -68,18 +80,17 @@ def process_list(call: Call) -> Any:
     texts = call.instance
     processors = listify(ifnone(call.arguments.get("processor"), texts.processor))
     pairs = list(map(_can_run_as_one, processors, processors[1:]))
-    if not any(pairs) or not len(texts.items):
+    if not any(pairs) or not len(lazy.peek(texts)):
         return call.run_original()
     start = pairs.index(True)
     tokenizing, numbering, *later = processors[start:]
     call.original(texts, processors[:start])
     cores = tokenizing.tokenizer.pipeline.cores
-    corpus, counts = tokenize(
-        tokenizing, joined_if_patched(texts_of(tokenizing, texts.items, cores))
-    )
+    corpus, counts = tokenize(tokenizing, stock_texts(tokenizing, lazy.peek(texts)))
     if numbering.vocab is None:
         numbering.vocab = count_vocab(corpus, counts, [], numbering.max_vocab, numbering.min_freq)
-    texts.vocab, texts.items = numbering.vocab, numericalize(corpus, numbering.vocab, cores)
+    texts.vocab = numbering.vocab
+    lazy.assign(texts, numericalize(corpus, numbering.vocab, cores, as_stock=True))
     call.original(texts, later)
     texts.processor = processors
     return texts

@@ -12,7 +12,7 @@ from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.engines.words import subwords, training_texts
 from fastai_fasttok.native.id_arrays import translate
 from fastai_fasttok.texts import Texts
-from fastai_fasttok.v1 import steps
+from fastai_fasttok.v1 import lazy, steps
 from fastai_fasttok.v1.frames import one_row
 from fastai_fasttok.v1.rows import FlatRows
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
@@ -32,17 +32,17 @@ def is_stock(processor: Any) -> bool:
 
 def process(call: Call) -> Any:
     processor, ds = call.args
-    if not (is_stock(processor) and len(ds.items)):
+    if not (is_stock(processor) and len(items := lazy.peek(ds))):
         return call.run_original()
-    texts = _texts(processor, ds.items)
+    texts = steps.stock_texts(processor, items)
     if processor.sp_model is None or processor.sp_vocab is None:
         folder = processor.train_func(training_texts(texts, *_rules(processor)), ds.path)
         processor.sp_model, processor.sp_vocab = folder / "spm.model", folder / "spm.vocab"
     if not getattr(processor, "vocab", None):
         with Path(processor.sp_vocab).open(encoding=processor.enc) as file:
             processor.vocab = Vocab([line.split("\t")[0] for line in file])
-    ds.vocab, ds.items = processor.vocab, encode(processor, texts)
-    return None
+    ds.vocab = processor.vocab
+    return lazy.assign(ds, encode(processor, texts))
 
 
 def process_one(call: Call) -> NDArray[np.int64]:
@@ -50,11 +50,7 @@ def process_one(call: Call) -> NDArray[np.int64]:
     processor, item, join = call.args
     if not (is_stock(processor) and processor.sp_model and join):
         return call.run_original()  # type: ignore[no-any-return]
-    return np.array(encode(processor, _texts(processor, one_row(item)))[0], np.int64)
-
-
-def _texts(processor: Any, items: Any) -> Texts:
-    return steps.joined_if_patched(steps.texts_of(processor, items, available_cpus()))
+    return np.array(encode(processor, steps.stock_texts(processor, one_row(item)))[0], np.int64)
 
 
 def encode(processor: Any, texts: Texts) -> FlatRows:
@@ -69,7 +65,7 @@ def encode(processor: Any, texts: Texts) -> FlatRows:
     corpus = tokenizer.pipeline.compute(texts)
     lookup = np.fromiter(map(library.piece_to_id, corpus.itos), np.int32)
     translate(corpus.ids, lookup, corpus.ids, cores)
-    return FlatRows(corpus.ids, corpus.offsets)
+    return FlatRows(corpus.ids, corpus.offsets, widens=True)
 
 
 def _rules(processor: Any) -> tuple[list[Any], list[Any]]:

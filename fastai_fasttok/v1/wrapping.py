@@ -59,6 +59,18 @@ def wrap(
     setattr(owner, name, classmethod(hooked) if isinstance(attribute, classmethod) else hooked)
 
 
+def wrap_per_row(owner: type, name: str, hook: Callable[..., Any]) -> None:
+    """A cheaper `wrap`, for a method that runs for each row. `hook` gets the original first."""
+    original = vars(owner)[name]
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        return original(*args, **kwargs) if kwargs else hook(original, *args)
+
+    if _is_stock(original):
+        setattr(owner, name, hooked)
+
+
 @contextlib.contextmanager
 def replaced(owner: Any, **values: Any) -> Iterator[None]:
     """Replace some of an instance's attributes within this block."""

@@ -326,7 +326,7 @@ def test_saved_data_comes_back_the_same(bunch, highest_id, frames, ours, tmp_pat
 
 @pytest.mark.parametrize("bunch", BUNCHES)
 @pytest.mark.parametrize("route", ["from_df", "FastProcessor", "fastai's steps"])
-def test_no_object_is_made_for_each_row_until_the_items_are_edited(bunch, route, ours):
+def test_no_object_is_made_for_each_row_until_the_items_are_read(bunch, route, ours):
     texts = pd.array(["a fine film", "dull"] * 10_000, "string[pyarrow]")
     frame = pd.DataFrame({"label": texts, "text": texts})
 
@@ -346,7 +346,7 @@ def test_no_object_is_made_for_each_row_until_the_items_are_edited(bunch, route,
     make(frame[:200]).one_batch()
     made, before = make(frame), objects()
     next(iter(made.train_dl))
-    made.train_ds[3], made.train_ds.x.items[3], len(made.train_ds), str(made), saved(made)
+    made.train_ds[3], len(made.train_ds), saved(made)
     unread = objects()
-    made.train_ds.x.items[0] = made.train_ds.x.items[1]
+    assert type(made.train_ds.x.items) is np.ndarray
     assert unread - before < 5_000 < 15_000 < objects() - unread

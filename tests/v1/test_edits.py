@@ -1,9 +1,9 @@
 """Data made by stock and by `FastTokenizer` stays the same through any edits between epochs."""
 
 import copy
-import io
 import pickle
 from collections import defaultdict
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -331,18 +331,31 @@ def test_the_sampler_measures_edited_rows_without_making_their_text(classifier_d
     assert sorted(order) == list(range(17))
 
 
-def test_items_can_be_used_as_fastais_array(classifier_data):
-    items = classifier_data.train_ds.x.items
-    rows = [plain(text) for text in classifier_data.train_ds.x]
-    assert [row.tolist() for row in items] == rows
-    assert np.concatenate(items).tolist() == [each for row in rows for each in row]
-    assert (items.shape, items.dtype) == ((len(rows),), object)
-    assert plain(items[[2, 0]]) == [rows[2], rows[0]]
-    assert plain(items * 0) == [[0] * len(row) for row in rows]
-    np.save(file := io.BytesIO(), items)
-    assert plain(np.load(io.BytesIO(file.getvalue()), allow_pickle=True)) == rows
-    np.asarray(items)[0] = np.array([5, 6])
-    assert plain(classifier_data.train_ds.x[0]) == [5, 6]
+def test_items_are_a_real_array_whoever_reads_them(classifier_data, monkeypatch):
+    kinds, fill_row = set(), fastai.LanguageModelPreLoader.fill_row
+
+    def watched(loader, forward, items, *others, **options):
+        kinds.add(type(items))
+        return fill_row(loader, forward, items, *others, **options)
+
+    monkeypatch.setattr(fastai.LanguageModelPreLoader, "fill_row", watched)
+    fastai.TextLMDataBunch.from_df(".", TABLE, TABLE, tokenizer=FastTokenizer(), bs=2).one_batch()
+    assert kinds == {np.ndarray}
+    for owner in (classifier_data, classifier_data.valid_ds, classifier_data.valid_ds.y):
+        assert type(owner.items) is np.ndarray
+        assert owner.items is owner.items
+
+
+@pytest.mark.parametrize("length", [None, 2])
+def test_fastais_processors_give_stocks_array_also_when_it_was_saved(length):
+    def arrays(kind):
+        tokenizer = kind(fastai.BaseTokenizer, post_rules=[itemgetter(slice(length))], n_cpus=1)
+        data = build(tokenizer, "fastai's steps", LABELS["one"], "counted", "text", {})
+        found = [each.train_ds.x.items for each in (reloaded(data, **LOADING), data)]
+        return [(type(items), items.shape, items[0].dtype, plain(items)) for items in found]
+
+    with done_by(GeneralEngine, rows=len(TABLE) - 1):
+        assert arrays(FastTokenizer) == arrays(fastai.Tokenizer)
 
 
 def test_the_processor_refuses_another_kind_of_tokenizer_when_it_is_assigned():

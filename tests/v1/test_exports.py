@@ -107,6 +107,7 @@ def classifier_answers(learn, folder):
     found.append(on_new(learn, stock.TextList.from_df(frame, cols=["number", "text"])))
     found.append(on_new(learn, stock.TextList.from_folder(folder).items[:12]))
     found.append(on_new(learn, ["A text", None, np.nan, 0.5, *TEXTS[-8:]]))
+    found.append(on_new(learn, [b"some bytes", "A text", None, ["a", "list"]]))
     found += [learn.get_preds(stock.DatasetType.Test)[0].tolist(), str(learn.data.test_ds)]
     for item in ("a <ORT> z.B. 12\0", ["A title", "A text"], np.nan):
         text, label, _, chances = learn.predict(item, return_x=True)

@@ -81,6 +81,7 @@ def test_an_export_is_sped_up_and_stays_fastais_own(folder):
         return plain(learn.data.test_ds.x.items), plain(chances), plain(learn.predict("A file")[2])
 
     data = reloaded(classified(folder, fastai.SPProcessor.load(folder)), **LOADING)
+    assert (type(data.x.items), data.x.items[0].dtype) == (np.ndarray, np.int64)
     classifier(data).export(file := io.BytesIO())
     assert b"fasttok" not in file.getvalue()
     ours, stock = (fastai.load_learner(".", io.BytesIO(file.getvalue()), **LOADING) for _ in "ab")
