@@ -1,6 +1,7 @@
 """`speed_up`: faster inference, with the same ids, for a learner that stock fastai 1 made."""
 
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,12 @@ from fastai_fasttok.core.processes import available_cpus
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import FastTokError, FastTokWarning, InputTypeError, warn
 from fastai_fasttok.v1 import subwords
-from fastai_fasttok.v1.processor import is_fast
+from fastai_fasttok.v1.processor import has_fast_tokenizer
 from fastai_fasttok.v1.wrapping import has_stock_methods
 
 from fastai.basic_train import Learner
 from fastai.core import listify
+from fastai.data_block import MixedProcessor
 from fastai.text.data import SPProcessor, TextList, TokenizeProcessor
 from fastai.text.transform import SpacyTokenizer, Tokenizer
 
@@ -31,14 +33,14 @@ def speed_up(learn: Any) -> Any:
     require_learner(learn, Learner)
     # fastai gives new texts the validation set's processors.
     inputs = getattr(learn.data.single_dl.dataset, "x", None)
-    processors = listify(getattr(inputs, "processor", None))
+    processors = list(_unnested(getattr(inputs, "processor", None)))
     known = [each for each in processors if isinstance(each, TokenizeProcessor | SPProcessor)]
     for processor in known:
         if isinstance(processor, TokenizeProcessor):
             _replace_tokenizer(processor)
         elif not subwords.is_stock(processor):  # fastai's own is fast already
             _warn_of_no_change(f"{type(processor).__name__} overrides fastai's methods")
-    if not (known or is_fast(inputs)):
+    if not (known or has_fast_tokenizer(processors)):
         if not isinstance(inputs, TextList):
             raise InputTypeError(
                 "speed_up takes a text classifier or a language model, but this learner's inputs "
@@ -46,6 +48,15 @@ def speed_up(learn: Any) -> Any:
             )
         _warn_of_no_change("its data has no TokenizeProcessor")
     return learn
+
+
+def _unnested(processors: Any) -> Iterator[Any]:
+    for processor in listify(processors):
+        if isinstance(processor, MixedProcessor):
+            for group in processor.procs:
+                yield from _unnested(group)
+        else:
+            yield processor
 
 
 def _replace_tokenizer(processor: Any) -> None:

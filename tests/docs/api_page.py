@@ -108,7 +108,7 @@ def signature(module, name, function):
             lines.append("    ")
         lines[-1] += f"{part}, "
     call = "\n".join(map(str.rstrip, lines)).removesuffix(",")
-    return f"```py\n{call})\n```"
+    return f"```text\n{call})\n```"
 
 
 def description(node):

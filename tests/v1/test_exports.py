@@ -218,3 +218,15 @@ def test_anything_but_a_text_learner_is_refused():
     data = stock.DataBunch.create(numbers, numbers, bs=2, num_workers=0)
     with pytest.raises(FastTokError, match="text classifier or a language model"):
         speed_up(stock.Learner(data, torch.nn.Linear(1, 1)))
+
+
+def test_texts_within_a_mixed_list_are_sped_up():
+    steps = [stock.TokenizeProcessor(tokenizer=tokenizer()), stock.NumericalizeProcessor()]
+    texts = stock.TextList.from_df(TABLE, cols="text", processor=steps)
+    lists = stock.MixedItemList([texts], inner_df=TABLE).split_by_idx([0, 1]).label_from_df("label")
+    learn = stock.Learner(lists.databunch(no_check=True, **LOADING), torch.nn.Linear(1, 1))
+    [mixed] = lists.valid.x.processor
+    wanted = mixed.process_one([TEXTS[-5]])[0].tolist()
+    assert speed_up(learn) is learn
+    with done_by(rows=1):
+        assert mixed.process_one([TEXTS[-5]])[0].tolist() == wanted
