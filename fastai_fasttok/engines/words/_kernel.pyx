@@ -6,7 +6,6 @@ each step's code and tables stay in the CPU's cache.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
-from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strlen
 
 from fastai_fasttok.native.lookup cimport (
@@ -14,7 +13,7 @@ from fastai_fasttok.native.lookup cimport (
 )
 from fastai_fasttok.native.row_buffers cimport IdRows, Span, Utf8Rows, append_str, tick, to_str
 from fastai_fasttok.native.support cimport (
-    Array, Bytes, any_of, append_positions, bits64_of, bits_of, char_at, char_size,
+    Array, Bytes, Lanes, any_of, append_positions, bits64_of, bits_of, char_at, char_size,
     first_bytes, is_alnum, is_decimal, is_lower, is_space, is_title, is_upper, lanes64_between,
     lanes64_equal, lanes64_letters, lanes64_not_ascii, lanes_alike, lanes_between, lanes_equal,
     lanes_not_ascii, load64, load_relaxed, lowest_bit, previous_char, push_char, store_release,
@@ -103,7 +102,7 @@ cdef class RowEncoder(WordLookup):
             return False
         self.buffer.text.size = 0
         self.buffer.text.append_padded(self.text.data + start, stop - start)
-        self.case_rules.apply_in_place(self.buffer)
+        self.case_rules.apply_in_place(self.buffer, EVERY_TRAIT)
         return True
 
 

@@ -1,12 +1,22 @@
 # A text that the pre-rules rewrite. A rule cuts parts out, writes their replacements, and commits.
 # A text that no rule changes is not copied.
 
+cdef enum:
+    MARKUP = 1           # one of ; < @ & and the backslash
+    DOUBLE_SPACE = 2
+    TRIPLE_BYTE = 4      # three equal bytes in a row
+    QUADRUPLE_BYTE = 8
+    WIDE_CHARACTER = 16  # one that is not ASCII
+    EVERY_TRAIT = 31
+
+
 @cython.final
 cdef class TextBuffer:
     """Working space for the pre-rules. Each thread has its own."""
 
     cdef Bytes text, revised
     cdef size_t copied  # how much of `text` is accounted for in `revised`
+    cdef uint32_t traits  # what the text may have; a rule that needs another trait is skipped
     # For the rules that look for repeated words.
     cdef Array[uint32_t] run_starts, candidates
     cdef Bytes initials
@@ -36,7 +46,34 @@ cdef inline int commit(TextBuffer buffer) except -1 nogil:
         write_original(buffer, buffer.copied, buffer.text.size)
         buffer.text.swap(buffer.revised)
         buffer.revised.size = buffer.copied = 0
+        buffer.traits = EVERY_TRAIT
     return tick(&buffer.steps, buffer.text.size >> 6)
+
+
+cdef uint32_t traits_of(Bytes* text) noexcept nogil:
+    """One scan that tells which rules can change the text."""
+    cdef const uint8_t* p = text.data
+    cdef const uint8_t* end = p + text.size
+    cdef Lanes twice, thrice
+    # The scan runs past the end, into bytes that have no trait.
+    memcpy(text.data + text.size, b"0123456789abcdefghijklmnopqrstuv", 32)
+    cdef Lanes markup = lanes_not_ascii(end)
+    cdef Lanes spaces = markup, triples = markup, quadruples = markup, wide = markup
+    while p < end:
+        twice = lanes_alike(p, p + 1)
+        thrice = twice & lanes_alike(p, p + 2)
+        triples = triples | thrice
+        quadruples = quadruples | thrice & lanes_alike(p, p + 3)
+        spaces = spaces | twice & lanes_equal(p, b" ")
+        markup = markup | lanes_between(p, b";", b"<") | lanes_equal(p, b"\\")
+        markup = markup | lanes_equal(p, b"@") | lanes_equal(p, b"&")
+        wide = wide | lanes_not_ascii(p)
+        p += 16
+    return (
+        MARKUP * (bits_of(markup) != 0) | DOUBLE_SPACE * (bits_of(spaces) != 0)
+        | TRIPLE_BYTE * (bits_of(triples) != 0) | QUADRUPLE_BYTE * (bits_of(quadruples) != 0)
+        | WIDE_CHARACTER * (bits_of(wide) != 0)
+    )
 
 
 cdef int replace(TextBuffer buffer, const char* before, const char* after) except -1 nogil:
@@ -54,11 +91,9 @@ cdef inline size_t locate(TextBuffer buffer, size_t start, const char* needle, s
     cdef const uint8_t* text = buffer.text.data
     cdef size_t found, end = buffer.text.size
     cdef uint32_t candidates
+    cdef uint8_t first = needle[0], last = needle[size - 1]
     while start + size <= end:
-        candidates = bits_of(
-            lanes_equal(text + start, needle[0])
-            & lanes_equal(text + start + size - 1, needle[size - 1])
-        )
+        candidates = bits_of(lanes_equal(text + start, first) & lanes_equal(text + start + size - 1, last))
         while candidates:
             found = start + lowest_bit(candidates)
             if found + size <= end and (size <= 2 or memcmp(text + found, needle, size) == 0):

@@ -31,7 +31,10 @@ cdef class TokenRows:
                 return number
 
     cdef bint add(self, list tokens, const int32_t* given, size_t count) except -1:
-        """Most rules return most of the `given` tokens as they are, and drop at most one at a time."""
+        """Add a row, unless it holds anything but strings. `given` has the ids that a rule made it from.
+
+        Most rules return most tokens as they are, and drop one at a time, which saves finding their ids.
+        """
         cdef size_t i, position = 0
         for token in tokens:
             for i in range(position, min(position + 2, count)):
@@ -64,9 +67,11 @@ cdef class TokenRows:
 
     cdef int write_row(self, size_t row, PostRules rules, Array[int32_t]* ids) except -1 nogil:
         cdef int32_t number
+        cdef Span token
         for number in self.rows.ids.data[self.rows.offsets[row] : self.rows.offsets[row + 1]]:
             if number < 0:
-                rules.apply(token_at(&self.strings, ~number).data, token_at(&self.strings, ~number).size, &self.changed)
+                token = token_at(&self.strings, ~number)
+                rules.apply(token.data, token.size, &self.changed)
                 continue
             if rules.rule != NO_RULE and self.unchanged[number % RECENT_IDS] != number + 1:
                 copy_token(self.table, number, &self.padded)

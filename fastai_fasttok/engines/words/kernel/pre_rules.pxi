@@ -86,7 +86,8 @@ cdef class PreRules:
 
     cdef int apply(self, TextBuffer buffer, Bytes* out) except -1 nogil:
         """Append the buffer's text, after the rules, to `out`."""
-        self.apply_in_place(buffer)
+        if self.rules.size:
+            self.apply_in_place(buffer, traits_of(&buffer.text))
         if self.adds_bos:
             out.append(<const uint8_t*>b"xxbos ", 6)
         cdef size_t start = out.size
@@ -98,19 +99,30 @@ cdef class PreRules:
             strip(out, start, True)
         return 0
 
-    cdef int apply_in_place(self, TextBuffer buffer) except -1 nogil:
+    cdef int apply_in_place(self, TextBuffer buffer, uint32_t traits) except -1 nogil:
+        """Apply `rules` to a text that has no other traits than these."""
+        cdef size_t i
         cdef int rule
-        for rule in self.rules.data[: self.rules.size]:
+        buffer.traits = traits
+        for i in range(self.rules.size):
+            rule, traits = self.rules[i], buffer.traits
             if rule == V1_FIX_HTML:
-                self.v1_fixer.fix_html(buffer)
+                if traits & MARKUP:
+                    self.v1_fixer.fix_html(buffer)
             elif rule == V2_FIX_HTML:
-                self.v2_fixer.fix_html(buffer)
+                if traits & (MARKUP | TRIPLE_BYTE):
+                    self.v2_fixer.fix_html(buffer)
             elif rule == V1_REPLACE_REP:
-                replace_rep(buffer, 4)
+                if traits & (QUADRUPLE_BYTE | WIDE_CHARACTER):
+                    replace_rep(buffer, 4)
             elif rule == V2_REPLACE_REP:
-                replace_rep(buffer, 3)
+                if traits & (TRIPLE_BYTE | WIDE_CHARACTER):
+                    replace_rep(buffer, 3)
             elif rule == RM_USELESS_SPACES:
-                rm_useless_spaces(buffer)
+                if traits & DOUBLE_SPACE:
+                    rm_useless_spaces(buffer)
+                    commit(buffer)
+                    buffer.traits = traits  # removing spaces gives the text no new trait
             elif rule == V1_REPLACE_WREP:
                 v1_replace_wrep(buffer)
             elif rule == V2_REPLACE_WREP:
@@ -140,9 +152,16 @@ cdef class PreRules:
 
 cdef int write_count(TextBuffer buffer, const char* marker, size_t count) except -1 nogil:
     """Write the marker, which has a space on each side, then the count and a space."""
-    cdef char[32] text
-    snprintf(text, sizeof(text), "%s%zu ", marker, count)
-    return write(buffer, text)
+    cdef uint8_t[24] digits
+    cdef size_t start = 23
+    digits[23] = b" "
+    while count:
+        start -= 1
+        digits[start] = 48 + count % 10
+        count //= 10
+    write(buffer, marker)
+    buffer.revised.append(digits + start, 24 - start)
+    return 0
 
 
 cdef int rm_useless_spaces(TextBuffer buffer) except -1 nogil:

@@ -62,7 +62,7 @@ cdef int find_repeat_candidates(TextBuffer buffer, size_t least) except -1 nogil
         tick(&buffer.steps, 4)
         block, valid = text + base, valid_bits(size - base)
         letters = bits64_of(lanes64_letters(block) | lanes64_between(block, b"0", b"9") | lanes64_equal(block, b"_"))
-        if any_of(lanes64_not_ascii(block)):
+        if buffer.traits & WIDE_CHARACTER and any_of(lanes64_not_ascii(block)):
             letters |= wide_members(block, bits64_of(lanes64_between(block, 0xC0, 0xFF)) & valid, LETTERS, &carry)
         append_positions(&buffer.run_starts, base, letters & valid & ~(letters << 1 | last_letter))
         last_letter = letters >> 63
