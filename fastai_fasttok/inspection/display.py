@@ -24,7 +24,7 @@ class Verbatim(str):
     """A cell that holds the user's text. HTML shows it as code, with all its spaces."""
 
 
-# A float is shown as a percentage. A list holds tokens.
+# A float is shown as a percentage. A list's items are shown side by side.
 Cell = str | int | float | list[str]
 
 
@@ -37,10 +37,13 @@ def first_rows(corpus: Any) -> Table:
     """The first tokens of a corpus's first rows."""
     rows: list[list[Cell]] = []
     for row in range(min(len(corpus), _FIRST_ROWS)):
-        tokens = [corpus.lazy_itos[i] for i in corpus[row][:_FIRST_TOKENS]]
-        tokens = [t if len(t) <= _TOKEN_CHARACTERS else t[:_TOKEN_CHARACTERS] + "…" for t in tokens]
+        tokens = [_shortened(corpus.lazy_itos[i]) for i in corpus[row][:_FIRST_TOKENS]]
         rows.append([row, len(corpus[row]), tokens + ["…"] * (len(corpus[row]) > _FIRST_TOKENS)])
     return Table(["row", "length", "tokens"], rows)
+
+
+def _shortened(token: str) -> str:
+    return Verbatim(token[:_TOKEN_CHARACTERS] + "…" * (len(token) > _TOKEN_CHARACTERS))
 
 
 def as_text(tables: Iterable[Table]) -> str:
@@ -68,7 +71,7 @@ def _html_table(table: Table) -> str:
 
 def _html_cell(cell: Cell) -> str:
     if isinstance(cell, list):
-        return " ".join(_html_cell(Verbatim(token)) for token in cell)
+        return " ".join(map(_html_cell, cell))
     shown = escape(_format(cell))
     return f"<code{_CHIP}>{shown}</code>" if isinstance(cell, Verbatim) and cell else shown
 
