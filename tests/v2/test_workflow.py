@@ -79,7 +79,7 @@ def test_a_hugging_face_tokenizer_brings_its_vocabulary_and_padding(tmp_path):
         list(rows.title), list(rows.text), truncation=True, max_length=24, padding=True
     )
     assert sorted(dls.valid.one_batch()[0].tolist()) == sorted(wanted["input_ids"])
-    dl = dls.test_dl(["tokenizing", "a b c d e"])
+    dl = dls.test_dl([["a", "tokenizing"], ["a", "a b c d e"]])
     shown = dl.decode_batch(dl.one_batch())[1][0]
     assert "tokenizing" in shown
     assert "[PAD]" not in shown
@@ -90,10 +90,10 @@ def test_a_hugging_face_tokenizer_brings_its_vocabulary_and_padding(tmp_path):
     language_model(loaders(tmp_path, tok=tok, is_lm=True)).export("lm.pkl")
     padded, continued = in_fresh_process(
         tmp_path,
-        "[learn.dls.test_dl(['a b', 'a']).one_batch()[0].tolist(),"
+        "[learn.dls.test_dl([['c', 'a b'], ['c', 'a']]).one_batch()[0].tolist(),"
         " lm.predict('tokenizing', 20, no_bar=True)]",
     )
-    assert padded == reference(["a b", "a"], padding=True)["input_ids"]
+    assert padded == reference(["c", "c"], ["a b", "a"], padding=True)["input_ids"]
     assert "tokenizing" in continued
     assert "##" not in continued
 
