@@ -18,6 +18,7 @@ from fastai_fasttok.v2.overrides import NoFastPath, names_of, overridden, requir
 from fastai_fasttok.v2.plans import Plan
 from fastai_fasttok.v2.row_order import Indices, LazyIndices, as_array, ranges
 from fastai_fasttok.v2.tokenizing import tokenizer_in
+from fastai_fasttok.v2.worker_batches import to_send
 
 from fastai.data.core import ReindexCollection, round_multiple
 from fastai.text import data
@@ -137,7 +138,8 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
         else:
             stops[texts != last.repeat(counts)] = np.iinfo(np.int64).max
             ids = self._sequences(plan, texts, counts, map(slice, begins.tolist(), stops.tolist()))
-        return as_tensor(ids[:, :-1], data.LMTensorText), as_tensor(ids[:, 1:], data.TensorText)
+        batch = as_tensor(ids[:, :-1], data.LMTensorText), as_tensor(ids[:, 1:], data.TensorText)
+        return to_send(batch, self.fake_l)
 
     def _sequences(self, plan: Plan, texts: Indices, counts: Indices, spans: Any) -> Indices:
         """Each sequence joins `counts` of the `texts`, cut to their `spans`."""

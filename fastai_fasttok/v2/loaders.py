@@ -25,6 +25,7 @@ from fastai_fasttok.v2.overrides import (
 from fastai_fasttok.v2.plans import Element, Plan, texts_in
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer, tokenizer_in
+from fastai_fasttok.v2.worker_batches import to_send
 
 from fastai.data.core import Datasets, TfmdDL
 from fastai.data.transforms import MultiCategory, ToTensor
@@ -189,7 +190,7 @@ class SortedDL(PlannedLoader, data.SortedDL):  # type: ignore[misc]
     def _batch(self, plan: Plan, indices: Indices, later: Iterator[Any]) -> Any:
         kept, columns = plan.read(indices)
         if len(kept) == len(indices) and (batch := self._flat_batch(plan, kept, columns)):
-            return batch
+            return to_send(batch, self.fake_l)
         finished = (_finished(*pair, kept) for pair in zip(plan.elements, columns, strict=True))
         items = list(map(self.after_item, zip(*finished, strict=True)))
         others = (item for item in map(self.do_item, later) if item is not None)

@@ -1,5 +1,7 @@
 """A classifier's batches are stock's, in stock's order, and take the fast path."""
 
+import os
+
 import pytest
 
 from fastai_fasttok import v2
@@ -88,6 +90,15 @@ def test_options(options):
 )
 def test_the_users_own_steps_take_part(options):
     assert epochs(load(v2, **options)) == epochs(load(stock, **options))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="stock can't send a lambda to a spawned worker")
+@pytest.mark.parametrize("target", ["category", "delimited", "regression"])
+def test_workers_send_stocks_tensors(target):
+    options = {"block": {"get_x": lambda row: row.text[:5]}, "num_workers": 2}
+    ours = load(v2, target, **options).train
+    assert "Workers make the batches" in ours.explain()
+    assert batches(ours) == batches(load(stock, target, **options).train)
 
 
 def test_a_changed_cell_is_seen():
