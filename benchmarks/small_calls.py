@@ -1,6 +1,8 @@
 """A process's first `from_df`, and calls for one text, each beside its baseline."""
 
+import os
 import statistics
+import tempfile
 import time
 from functools import partial
 
@@ -26,6 +28,14 @@ def time_from_df(fastai):
 
         work = partial(TextDataLoaders.from_df, table, text_col="text", is_lm=True)
     return {**measure(work)[1], "baseline": measure(work)[1]["seconds"]}
+
+
+def time_first_text(cache):
+    """A tokenizer and its first text, with `cache` as the user's cache folder."""
+    os.environ["XDG_CACHE_HOME"] = cache
+    from fastai_fasttok import FastTokenizer
+
+    return measure(lambda: FastTokenizer().process_text("A fine film."))[1]
 
 
 def median_seconds(function, texts):
@@ -64,6 +74,9 @@ def time_vocab(kind):
 
 
 def table():
+    with tempfile.TemporaryDirectory() as cache:
+        runs = [in_fresh_process(time_first_text, cache, cores=2) for _ in range(2)]
+    yield beside("a tokenizer and one text, with an empty cache folder", "the next process", *runs)
     first, loop = f"a process's first from_df of {ROWS:,} rows", "process_text and a Python loop"
     for work, baseline, overlay, *call in [
         (f"{first}, fastai 1", "its second", "v1", time_from_df, 1),

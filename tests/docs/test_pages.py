@@ -88,6 +88,7 @@ def test_the_readmes_figures_are_the_stored_results():
         f"{result('huggingface', 'times ours', 'GPT-2', gigatoken):.1f} times as fast as gigatoken",
         f"{result('words', 'of which construction', publish.OURS):.2f} s with fastai's rules",
         f"{result('huggingface', 'of which construction', 'XLM-R'):.1f} s from XLM-R's",
+        f"the {result('small-calls', 'ms', 'the next process') / 1000:.1f} s that the first",
     ]
     readme = " ".join(prose(README).split())
     assert [phrase for phrase in phrases if phrase not in readme] == []
