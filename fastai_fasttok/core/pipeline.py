@@ -23,7 +23,7 @@ from fastai_fasttok.engines.base import BuiltRecipe
 from fastai_fasttok.engines.pretrained import ModelEngine
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.errors import InputError, warn
-from fastai_fasttok.native.id_arrays import Ids, Offsets, to_strings, translate
+from fastai_fasttok.native.id_arrays import Ids, Offsets, to_strings, translated
 from fastai_fasttok.native.itos import BorrowedTokens
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Markers, Texts
@@ -189,8 +189,7 @@ class EncodingPipeline(BuiltRecipe):
             return vocab.one_row(self.to_lists(texts)[0])
         unknown = vocab.unknown_id()
         corpus = self.encode(texts)
-        ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
-        translate(corpus.ids, vocab.ids_of(corpus.lazy_itos, unknown), ids, self.cores)
+        ids = translated(corpus.ids, vocab.ids_of(corpus.lazy_itos, unknown), self.cores)
         return ids, corpus.offsets
 
     def encode_counted(self, texts: Texts) -> tuple[TokenizedCorpus, NDArray[np.int64]]:

@@ -50,3 +50,15 @@ def translate(ids: Ids, lookup: Ids, out: Ids, cores: int = 1) -> None:
     starts = range(0, len(ids), _SHORT_BLOCK)
     with Threads.for_cores(min(cores, len(starts))) as threads:
         list(threads.map(translate_block, starts))
+
+
+def translated(ids: Ids, lookup: Ids, cores: int) -> Ids:
+    """`lookup[ids]`, written over `ids` unless they are read-only, as a cache's mapped file is."""
+    out = ids if ids.flags.writeable else np.empty_like(ids)
+    translate(ids, lookup, out, cores)
+    return out
+
+
+def lengths_at(offsets: Offsets, rows: NDArray[np.int64]) -> Offsets:
+    """The lengths of these rows, without computing those of the others."""
+    return offsets[1:].take(rows) - offsets[:-1].take(rows)

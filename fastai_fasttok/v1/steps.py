@@ -9,7 +9,7 @@ from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.processes import available_cpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, overrides
 from fastai_fasttok.errors import InputTypeError
-from fastai_fasttok.native.id_arrays import number_tokens, translate
+from fastai_fasttok.native.id_arrays import number_tokens, translated
 from fastai_fasttok.texts import Markers, Texts
 from fastai_fasttok.v1 import lazy
 from fastai_fasttok.v1.frames import columns_of
@@ -69,10 +69,7 @@ def numericalize(corpus: TokenizedCorpus, vocab: Vocab, cores: int, as_stock: bo
     """A list's items, which are int64 if `as_stock`. They may overwrite the corpus's ids."""
     if (lookup := lookup_for(corpus, vocab)) is None:
         return numericalize_each(corpus, vocab, range(len(corpus)))
-    # Ids from a cache are mapped from a read-only file.
-    ids = corpus.ids if corpus.ids.flags.writeable else np.empty_like(corpus.ids)
-    translate(corpus.ids, lookup, ids, cores)
-    return FlatRows(ids, corpus.offsets, widens=as_stock)
+    return FlatRows(translated(corpus.ids, lookup, cores), corpus.offsets, widens=as_stock)
 
 
 def process_list(call: Call) -> Any:

@@ -10,6 +10,7 @@ import pandas
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.native.id_arrays import lengths_at
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.rows import TokenRow, token_rows
 
@@ -70,8 +71,7 @@ class FrameView:
     def lengths(self) -> Indices:
         """The number of tokens in each row."""
         assert self.corpus is not None
-        offsets, rows = self.corpus.offsets, self.frame_rows()
-        return offsets[1:].take(rows) - offsets[:-1].take(rows)
+        return lengths_at(self.corpus.offsets, self.frame_rows())
 
     def is_added(self, name: Any) -> bool:
         return self.corpus is not None and name in (self.column, self.length_column)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas
 
 from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.native.id_arrays import lengths_at
 from fastai_fasttok.v2.collating import LABEL_STEPS, ChunkPadding, as_tensor
 from fastai_fasttok.v2.column_readers import changes_cells, columns_in, read_columns
 from fastai_fasttok.v2.compiled_steps import CompiledTokenizer
@@ -35,8 +36,7 @@ class FlatTexts(NamedTuple):
     backwards: bool
 
     def lengths(self, indices: Indices | slice) -> Indices:
-        offsets, rows = self.corpus.offsets, self.rows[indices]
-        return offsets[1:].take(rows) - offsets[:-1].take(rows)
+        return lengths_at(self.corpus.offsets, self.rows[indices])
 
     def take(self, indices: Indices, starts: Any, sizes: Indices) -> Indices:
         """For each text, `sizes` ids from `starts` on, end to end."""
