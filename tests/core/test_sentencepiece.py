@@ -102,6 +102,8 @@ def test_real_texts_get_the_librarys_pieces_mostly_without_it(corpus, kind, fast
     with rows_given_to_the_library() as asked:
         rows = tokenizer.process_all(texts)
     assert rows == [expected(processor, tokenizer, text, fastai) for text in texts]
+    if corpus == "posts":  # the long rows that stand in for these repeat a few sentences
+        shared.shared_path("corpora/posts.jsonl.gz")
     assert len(asked) < len(texts) / 2
 
 

@@ -16,7 +16,7 @@ def test_the_pieces_are_stocks(rules, tmp_path):
     texts = [text for text in texts if text == text.encode(errors="replace").decode()]
     with pytest.raises(InputError, match="no model yet"):
         FastTokenizer(stock.SPProcessor())
-    folder = stock.train_sentencepiece(texts[:100], tmp_path, vocab_sz=300)
+    folder = stock.train_sentencepiece(texts[:100], tmp_path, vocab_sz=250)
     library = sentencepiece.SentencePieceProcessor(str(folder / "spm.model"))
     wanted = [library.EncodeAsPieces(stock.apply_rules(text, **rules)) for text in texts]
     processor = stock.SPProcessor(sp_model=folder / "spm.model", **rules)
