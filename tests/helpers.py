@@ -1,44 +1,6 @@
-"""Ways into the package's insides that several suites need."""
+"""Helpers that several suites share."""
 
-import contextlib
 import inspect
-
-from fastai_fasttok.core.pipeline import EncodingPipeline
-from fastai_fasttok.core.tokenizer import tokenizer_for
-from fastai_fasttok.engines.words.engine import WordEngine
-from fastai_fasttok.engines.words.general import GeneralEngine
-from fastai_fasttok.native import compiled, fallbacks
-from fastai_fasttok.recipe import Recipe
-from fastai_fasttok.texts import Markers, Texts
-
-
-def from_recipe(recipe):
-    """The tokenizer for a recipe, or for its stored form."""
-    recipe = Recipe.from_state(recipe) if isinstance(recipe, dict) else recipe
-    return tokenizer_for(EncodingPipeline.recovered(recipe))
-
-
-def general_engine(tokenizer):
-    recipe, splitter = tokenizer.pipeline.recipe, tokenizer.pipeline.engine.splitter
-    split = splitter.build(recipe.settings["special_cases"])
-    return GeneralEngine(recipe.settings, recipe.code, lambda: split, "it is the reference")
-
-
-@contextlib.contextmanager
-def done_by(engine_class=WordEngine, rows=40):
-    """Fails unless this engine of ours tokenizes at least so many rows within the block."""
-    sizes, encode = [], engine_class.encode
-
-    def counting(self, texts):
-        sizes.append(len(texts))
-        return encode(self, texts)
-
-    engine_class.encode = counting
-    try:
-        yield
-    finally:
-        engine_class.encode = encode
-    assert sum(sizes) >= rows, f"{engine_class.__name__} tokenized only {sum(sizes)} rows"
 
 
 def uncovered(namespace, names, routes, fixed, unrelated):
@@ -72,22 +34,3 @@ def unchecked_strings(rows):
     import pyarrow as pa
 
     return pa.array(rows, pa.binary()).view(pa.string())
-
-
-def use_small_shards(monkeypatch, tokens):
-    monkeypatch.setattr("fastai_fasttok.store.saving.SHARD_TOKENS", tokens)
-
-
-def treat_corpora_as_large(monkeypatch):
-    """Makes `load` leave each shard's checksum until the shard is used."""
-    monkeypatch.setattr("fastai_fasttok.core.corpus.CHECK_AT_ONCE_BYTES", 0)
-
-
-def without_compiled_modules(monkeypatch):
-    monkeypatch.setattr(compiled, "available", lambda: False)
-    monkeypatch.setattr(compiled, "arrays", fallbacks)
-
-
-def encode_columns(tokenizer, columns, **markers):
-    """`encode` for several text columns, with `bos`, `eos` and `fields` as fastai adds them."""
-    return tokenizer.pipeline.encode(Texts.check(columns, Markers(**markers)))

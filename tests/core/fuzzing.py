@@ -20,7 +20,8 @@ from fastai_fasttok.native.id_arrays import to_strings
 from fastai_fasttok.native.word_cache import WordCache
 from fastai_fasttok.texts import Markers, Texts
 from tests.awkward import PIECES, random_text
-from tests.helpers import general_engine, unchecked_strings
+from tests.helpers import unchecked_strings
+from tests.insides import general_engine
 from tests.released import small_model
 
 IS_SPACY_2 = spacy.__version__.startswith("2.")
@@ -189,12 +190,6 @@ def check_numbering(rng):
     itos = list(numbering.tokens())
     assert [itos[number] for ids in outputs for number in ids] == tokens
     assert list(zip(itos, numbering.counts(), strict=True)) == list(Counter(tokens).items())
-
-
-def bounded_cache(tokenizer, max_bytes):
-    """Give `tokenizer` a cache so small that a test can fill it. Returns that cache."""
-    cache = tokenizer.pipeline.engine.cache = WordCache(max_bytes)
-    return cache
 
 
 def check_one(rng):

@@ -1,9 +1,8 @@
 """What users may have pickled without fastai. See tests/released.py."""
 
+import pickle
+
 from fastai_fasttok import FastTokenizer, errors
-from fastai_fasttok.engines import stock_rules
-from fastai_fasttok.engines.words.splitters import Splitter
-from fastai_fasttok.texts import Markers
 from tests import released
 
 TEXTS = ["It's  NOT undone &amp; (e.g.) <ent>Sooooo</ent> so so so so a/b...\n x", "do it!", ""]
@@ -20,11 +19,12 @@ def rows(corpus):
 
 
 def copied_splitter():
-    import pickle
+    return pickle.loads(pickle.dumps(FastTokenizer(lang="xx"))).tok_func
 
-    splitter = pickle.loads(pickle.dumps(FastTokenizer(lang="xx"))).tok_func
-    assert type(splitter) is Splitter
-    return splitter
+
+def stock_rules(stage):
+    both = (getattr(FastTokenizer(str.split, fastai=version), stage) for version in (1, 2))
+    return {rule.__name__: rule for rules in both for rule in rules}
 
 
 class Reverses(FastTokenizer):
@@ -66,7 +66,9 @@ CASES = {
     "subclass": (subclass, tokens),
     "own-method": (Replaces, tokens),
     "own-rules": (
-        lambda: FastTokenizer(str.split, pre_rules=[str.title, stock_rules.fix_html], n_cpus=1),
+        lambda: FastTokenizer(
+            str.split, pre_rules=[str.title, stock_rules("pre_rules")["fix_html"]], n_cpus=1
+        ),
         tokens,
     ),
     "hugging-face": (
@@ -89,9 +91,12 @@ CASES = {
         lambda: FastTokenizer(str.split).encode(TEXTS).recipe,
         lambda recipe: [recipe.kind, recipe.settings, recipe.code == (str.split,)],
     ),
-    "markers": (lambda: Markers(True, False, True), lambda m: [m._asdict(), m.before(0), m.end]),
+    "markers": (
+        lambda: FastTokenizer(str.split).encode([]).markers._replace(bos=True, fields=True),
+        lambda m: [m._asdict(), m.before(0), m.end],
+    ),
     "splitter": (copied_splitter, lambda splitter: tokens(FastTokenizer(splitter, "xx"))),
-    "stock-rules": (lambda: (stock_rules.PRE_RULES, stock_rules.POST_RULES), rule_results),
+    "stock-rules": (lambda: (stock_rules("pre_rules"), stock_rules("post_rules")), rule_results),
     "errors": (
         lambda: [kind("why") for kind in vars(errors).values() if isinstance(kind, type)],
         described,

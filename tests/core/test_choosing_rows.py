@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import TokenizedCorpus
 from fastai_fasttok.errors import InputTypeError
-from tests.helpers import use_small_shards, without_compiled_modules
+from tests.insides import use_small_shards, without_compiled_modules
 from tests.storage.helpers import splitter
 
 TEXTS = ["", "a b a", "", "c a d e f b", "g", "", "a g", "h h h h", ""]

@@ -8,6 +8,7 @@ import spacy
 from fastai_fasttok import FastTokenizer
 from tests.awkward import SLOW_UNITS
 from tests.core import fuzzing
+from tests.insides import limit_cache
 
 
 def spacy_with(**patterns):
@@ -92,18 +93,17 @@ def test_unbroken_runs_of_a_million_characters_finish(rules):
 
 def test_the_cache_stays_within_its_bound_with_the_same_tokens():
     bounded, roomy = FastTokenizer(n_cpus=2), FastTokenizer()
-    cache = fuzzing.bounded_cache(bounded, 1 << 20)
-    roomy_cache = fuzzing.bounded_cache(roomy, 1 << 28)
+    size, roomy_size = limit_cache(bounded, bound := 1 << 20), limit_cache(roomy, 1 << 28)
     for batch in range(20):
         texts = [" ".join(f"(W{batch}x{row}y{i})" for i in range(50)) for row in range(100)]
         assert bounded.process_all(texts) == roomy.process_all(texts)
-        assert cache.nbytes <= cache.max_bytes
-    assert roomy_cache.nbytes > 5 * cache.max_bytes
+        assert size() <= bound
+    assert roomy_size() > 5 * bound
     # This job outgrows the cache, and needs all of its tokens until it ends.
     texts = [" ".join(f"the (W{row}y{i})" for i in range(50)) for row in range(6000)]
     corpus, wanted = bounded.encode(texts), roomy.encode(texts)
     assert (corpus.itos, corpus.ids.tolist()) == (wanted.itos, wanted.ids.tolist())
-    assert cache.nbytes <= cache.max_bytes
+    assert size() <= bound
 
 
 @pytest.mark.parametrize("category", [r"\d", r"\S", r"\w"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from fastai_fasttok import FastTokenizer, FastTokError
 from tests import awkward
-from tests.helpers import without_compiled_modules
+from tests.insides import without_compiled_modules
 
 
 def swap_neighbours(tokens):

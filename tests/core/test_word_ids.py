@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
-from tests.helpers import without_compiled_modules
+from tests.insides import without_compiled_modules
 from tests.storage.helpers import assert_same, sentences, splitter, write_table
 
 WORDS = splitter()

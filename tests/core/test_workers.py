@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokError
+from tests.insides import inside_long_rows
 
 # Each row fills a chunk of the engines that run Python, and slow rules make workers worthwhile.
 ROWS = [f"row{i} " + "padding words " * 5000 for i in range(40)]
@@ -232,24 +233,23 @@ def test_one_tokenizer_serves_many_threads():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_tokenizer_works_after_a_fork_in_the_middle_of_a_job(monkeypatch):
+def test_a_tokenizer_works_after_a_fork_in_the_middle_of_a_job():
     tokenizer, with_workers = FastTokenizer(n_cpus=2), with_slow_rule(str)
     wanted = tokenizer.process_all(LONG), with_workers.process_all(ROWS)
 
     def child():
         assert (tokenizer.process_all(LONG), with_workers.process_all(ROWS)) == wanted
 
-    def pause_in_the_kernel():
+    def pause(check):
         # A job's own threads are the only daemons that call this.
         if os.getpid() == parent and threading.current_thread().daemon:
             paused.set()
             forked.wait(120)
 
     parent, paused, forked = os.getpid(), threading.Event(), threading.Event()
-    # The kernel calls this within a long row, while its thread is using the cache.
-    monkeypatch.setattr("fastai_fasttok.native.threads.check_interrupts", pause_in_the_kernel)
     long_rows = [" ".join(f"new{row}x{i}" for i in range(400_000)) for row in range(3)]
-    with ThreadPoolExecutor(1) as pool:
+    # The job pauses within a long row, while its thread is using the cache.
+    with inside_long_rows(pause), ThreadPoolExecutor(1) as pool:
         job = pool.submit(tokenizer.encode, long_rows)
         assert paused.wait(120)
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)

@@ -8,7 +8,7 @@ import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import FormatError, InputError
-from tests.helpers import encode_columns, from_recipe
+from tests.insides import encode_columns, from_recipe
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<pad>_", "<EOS>_", "[CLS]_", "[SEP]_", NEWLINE, "a_", *map(chr, range(32, 127))]

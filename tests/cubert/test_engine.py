@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fastai_fasttok import FastTokenizer
-from tests.helpers import from_recipe
+from tests.insides import from_recipe, limit_cache
 from tests.shared import ROOT
 
 STORED = Path(__file__).parent / "stored" / "recipe-1.json"
@@ -60,12 +60,11 @@ def test_threads_give_the_corpus_of_one_core():
 
 def test_a_shared_cache_stays_within_its_bound_with_the_same_tokens():
     tokenizer = FastTokenizer.from_cubert()
-    engine = tokenizer.pipeline.engine
-    engine.limit_cache(1 << 19)
+    cache_size = limit_cache(tokenizer, 1 << 19)
     sources = [new_names(first * 1000, 1000) for first in range(40)]
     with ThreadPoolExecutor(4) as pool:
         rows = list(pool.map(tokenizer.process_text, sources))
-    assert engine.cache.nbytes <= 1 << 19
+    assert cache_size() <= 1 << 19
     assert rows == FastTokenizer.from_cubert().process_all(sources)
 
 

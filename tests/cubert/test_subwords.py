@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from fastai_fasttok.errors import InputError, InputTypeError
 from tests.cubert import fuzzing
-from tests.helpers import encode_columns
+from tests.insides import encode_columns
 
 NEWLINE = r"\u\u\uNEWLINE\u\u\u_"
 ENTRIES = ["<EOS>_", "<pad>_", NEWLINE, "ab", "abc", "cd_", "é", *map(chr, range(32, 127))]

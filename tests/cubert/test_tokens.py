@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
 from tests.cubert import fuzzing, reference
-from tests.helpers import encode_columns
+from tests.insides import encode_columns
 from tests.shared import cases, shared_path
 
 FAILURE = ["___^", "ERROR^", "___", "___EOS___"]

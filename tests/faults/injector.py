@@ -13,7 +13,6 @@ import sys
 import pyarrow as pa
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.engines.rules import STAGES, stock
 from tests import released
 
 
@@ -86,8 +85,9 @@ def collection(step, job):
 def tokenizers():
     yield lambda: FastTokenizer(lang="xx", n_cpus=1)
     yield lambda: FastTokenizer(lang="xx", protect=["<a>"], post_rules=[list], fastai=2)
-    rules = {stage: [*stock(1, stage)[:1], copy.copy, *stock(1, stage)[1:]] for stage in STAGES}
-    yield lambda: FastTokenizer(lang="xx", **rules)
+    usual = FastTokenizer(lang="xx")
+    rules = [[first, copy.copy, *rest] for first, *rest in (usual.pre_rules, usual.post_rules)]
+    yield lambda: FastTokenizer(None, "xx", *rules)
     yield FastTokenizer.from_cubert
     yield released.small_model
 

@@ -11,15 +11,13 @@ import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
+import tokenizers
 import tqdm
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.core import progress
-from fastai_fasttok.native import threads
-from fastai_fasttok.native.threads import interruptibly
-from fastai_fasttok.texts import Texts
 from tests import released
 from tests.awkward import SLOW_UNITS
+from tests.insides import inside_long_rows, show_bars_at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 ROWS = [f"Row {i}" for i in range(32)]
@@ -38,7 +36,7 @@ def tokenizer():
 
 @pytest.fixture
 def with_a_bar(monkeypatch):
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    show_bars_at_once(monkeypatch)
     return lambda: monkeypatch.setattr(sys, "stderr", Terminal())
 
 
@@ -90,72 +88,71 @@ def test_the_collector_stays_on_and_finds_the_rows(tokenizer):
     assert all(map(gc.is_tracked, rows))
 
 
-MAKERS = {
-    "words": FastTokenizer,
-    "cubert": FastTokenizer.from_cubert,
-    "model": released.small_model,
-}
+def uncut_model():
+    recipe = released.small_model().encode([]).recipe
+    return FastTokenizer(tokenizers.Tokenizer.from_str(recipe.settings["tokenizer_json"]))
+
+
+MAKERS = {"words": FastTokenizer, "cubert": FastTokenizer.from_cubert, "model": uncut_model}
 
 
 @pytest.mark.filterwarnings("ignore:.*can't be lexed")
 @pytest.mark.parametrize("kind", MAKERS)
 def test_every_engine_looks_for_interrupts_inside_one_text(kind):
-    engine = MAKERS[kind]().pipeline.engine
-    engine = getattr(engine, "encoder", engine)  # the model's own would stop when the row is full
-    units = ["it is ", "a-b! ", *(SLOW_UNITS[:2] if kind == "words" else ["a."])]
-    token = threads.is_abandoned.set(lambda: True)
-    try:
-        for unit in units:
-            with pytest.raises(CancelledError):
-                engine.encode(Texts([["x " + f"{unit}{unit}{unit[::-1]}" * 600_000]]))
-    finally:
-        threads.is_abandoned.reset(token)
+    def interrupt(check):
+        raise KeyboardInterrupt
+
+    tokenizer = MAKERS[kind]()
+    for unit in ["it is ", "a-b! ", *(SLOW_UNITS[:2] if kind == "words" else ["a."])]:
+        with inside_long_rows(interrupt), pytest.raises(KeyboardInterrupt):
+            tokenizer.process_text("x " + f"{unit}{unit}{unit[::-1]}" * 600_000)
 
 
 @pytest.mark.parametrize("rows", [1, 3])
 def test_ctrl_c_stops_the_work_and_its_threads(tokenizer, rows):
-    finished, first_check, engine = [], threading.Lock(), tokenizer.pipeline.engine
+    stopped_by, first_check, earlier = [], threading.Lock(), set(threading.enumerate())
 
-    def send_ctrl_c():
-        if first_check.acquire(blocking=False):
-            os.kill(os.getpid(), signal.SIGINT)
-        # The work goes no further until the signal has had its effect, however busy the machine is.
-        for _ in range(6000):
-            check()
-            time.sleep(0.01)
-
-    def encode(texts):
+    def send_ctrl_c(check):
         try:
-            type(engine).encode(engine, texts)
+            if first_check.acquire(blocking=False):
+                os.kill(os.getpid(), signal.SIGINT)
+            # The work waits here until the signal has had its effect, however busy the machine is.
+            for _ in range(6000):
+                check()
+                time.sleep(0.01)
         except BaseException as error:
-            finished.append(type(error))
+            stopped_by.append(type(error))
             raise
-        finished.append(None)
+        stopped_by.append(None)
 
-    check, earlier = threads.check_interrupts, set(threading.enumerate())
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(threads, "check_interrupts", send_ctrl_c)
-        patch.setattr(engine, "encode", encode)
+    # The caller's thread checks too, while it waits for the others.
+    def in_the_work(check):
+        is_waiting = rows > 1 and threading.current_thread() is threading.main_thread()
+        return check() if is_waiting else send_ctrl_c(check)
+
+    with inside_long_rows(in_the_work), pytest.raises(KeyboardInterrupt):
         tokenizer.encode(["?!" * 10_000_000] * rows)
     for thread in set(threading.enumerate()) - earlier:
         if thread.ident:  # Ctrl-C may have come while it was being started
             thread.join(60)
-    assert set(finished) == {KeyboardInterrupt if rows == 1 else CancelledError}
+    assert set(stopped_by) == {KeyboardInterrupt if rows == 1 else CancelledError}
     assert tokenizer.process_all(ROWS) == TOKENS
 
 
-def test_another_librarys_long_call_is_left_behind():
-    release = threading.Event()
+def test_ctrl_c_leaves_a_long_call_into_tokenizers_behind(monkeypatch):
+    # Without a pre-tokenizer, the library gets whole texts.
+    source = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "a": 1}, "[UNK]"))
+    tokenizer, text, release = FastTokenizer(source), "a" * 300_000, threading.Event()
+    assert "Hugging Face batches" in repr(tokenizer)
+    assert tokenizer.encode([text, "a"]).ids.tolist() == [0, 1]
 
-    def long_call():
+    def long_call(*arguments, **options):
         os.kill(os.getpid(), signal.SIGINT)
-        release.wait(60)
+        finished.append(release.wait(60))
 
+    finished = []
+    monkeypatch.setattr(tokenizers.Tokenizer, "encode_batch_fast", long_call)
     with pytest.raises(KeyboardInterrupt):
-        interruptibly(long_call)
+        tokenizer.encode([text])
+    assert not finished
     release.set()
-    with pytest.raises(ZeroDivisionError):
-        interruptibly(divmod, 1, 0)
-    text = "é do " * 100_000
-    model = released.small_model().pipeline.engine.backend
-    assert model.ids([text])[0].tolist() == model.load().encode(text).ids

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import InputError, RuleError
 from tests import shared
-from tests.helpers import without_compiled_modules
 from tests.huggingface import fuzzing
 from tests.huggingface.fuzzing import stage
 from tests.huggingface.reference import (
@@ -43,6 +42,7 @@ from tests.huggingface.reference import (
     small,
     small_config,
 )
+from tests.insides import without_compiled_modules
 
 MODELS = [BERT, UNCASED, GPT2, ROBERTA, XLMR, T5]
 ALL_KINDS = [*MODELS, ALBERT, *LIKE_LLAMA]

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError
 from tests import shared
-from tests.helpers import without_compiled_modules
 from tests.huggingface.reference import (
     BERT,
     DISTILBERT,
@@ -25,6 +24,7 @@ from tests.huggingface.reference import (
     rows_of,
     small,
 )
+from tests.insides import without_compiled_modules
 
 TEXTS = ["A short one.", "", "Naïve  text, unbelievably long: " + "more words 😀 " * 9, " x\n"]
 PAIRS = ["Second " * 12, "b", "", "one two three"]

@@ -12,7 +12,6 @@ import tokenizers
 
 from fastai_fasttok import FastTokenizer
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
-from tests.helpers import from_recipe
 from tests.huggingface.reference import (
     BERT,
     GPT2,
@@ -27,6 +26,7 @@ from tests.huggingface.reference import (
     small,
     small_config,
 )
+from tests.insides import from_recipe
 from tests.shared import ROOT
 
 STORED = Path(__file__).parent / "stored"

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
-from tests.helpers import use_small_shards
 from tests.huggingface.reference import (
     BERT,
     GPT2,
@@ -21,6 +20,7 @@ from tests.huggingface.reference import (
     small,
     small_config,
 )
+from tests.insides import use_small_shards
 
 TEXTS = ["do it", "do Zebra it", "", "😀 ! Zebra", "it", "undo yak 😀 😀"]
 UNKNOWN = [("😀", 3, 3), ("Zebra", 2, 1), ("yak", 1, 5)]

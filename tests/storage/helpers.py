@@ -7,10 +7,8 @@ import os
 import random
 import subprocess
 import sys
-from unittest import mock
 
 from fastai_fasttok import FastTokenizer
-from fastai_fasttok.core.pipeline import EncodingPipeline
 from tests.shared import ROOT
 
 
@@ -49,19 +47,6 @@ def assert_same(corpus, expected):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name[0] != "."}
-
-
-@contextlib.contextmanager
-def rows_tokenized():
-    """The texts that reach an engine. A rule that noted them would change the key of a rerun."""
-    rows, compute = [], EncodingPipeline.compute
-
-    def watched(pipeline, texts, *rest):
-        rows.extend(texts.strings())
-        return compute(pipeline, texts, *rest)
-
-    with mock.patch.object(EncodingPipeline, "compute", watched):
-        yield rows
 
 
 def flip_byte(path, place):

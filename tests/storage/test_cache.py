@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from fastai_fasttok import FastTokenizer, FastTokWarning
-from tests.helpers import encode_columns
+from tests.insides import correct_a_token, encode_columns
 from tests.storage.helpers import (
     assert_same,
     flip_byte,
@@ -228,5 +228,5 @@ def test_a_global_that_a_tokenizer_class_read_has_changed(tmp_path):
 def test_results_from_before_a_correction_are_not_served(tmp_path, monkeypatch):
     splitter(cache_dir=tmp_path).encode(TEXTS)
     assert from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))
-    monkeypatch.setattr("fastai_fasttok.store.fingerprint.TOKEN_REVISION", -1)
+    correct_a_token(monkeypatch)
     assert not from_cache(splitter(cache_dir=tmp_path).encode(TEXTS))

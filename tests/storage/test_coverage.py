@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokError, TokenizedCorpus
 from fastai_fasttok.cli import main
 from tests.corpora import corpus_of
-from tests.helpers import use_small_shards
+from tests.insides import use_small_shards
 from tests.released import small_model
 
 TOKENS = st.sampled_from([*"abcdefghijklmnop", "\n", "é"])

@@ -13,7 +13,7 @@ from fastai_fasttok import FastTokError, TokenizedCorpus
 from fastai_fasttok.cli import main
 from tests import csv_cases
 from tests.csv_cases import BODY, CSV, ROWS, TABLE
-from tests.helpers import without_compiled_modules
+from tests.insides import without_compiled_modules
 from tests.storage.helpers import as_csv
 from tests.storage.reading import read, save
 

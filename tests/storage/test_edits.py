@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from tests import released
-from tests.helpers import use_small_shards
+from tests.insides import use_small_shards
 from tests.storage import pinned
 from tests.storage.helpers import splitter
 

@@ -16,7 +16,7 @@ from fastai_fasttok import FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import FormatError
 from fastai_fasttok.storage import encode_files, load_arrays, save_arrays
 from tests.corpora import manifest_of
-from tests.helpers import treat_corpora_as_large
+from tests.insides import treat_corpora_as_large
 from tests.storage.helpers import contents, flip_byte, splitter, write_table
 
 MAPS = pathlib.Path("/proc/self/maps")

@@ -11,17 +11,9 @@ from hypothesis import strategies as st
 from fastai_fasttok import FastTokenizer, FastTokError, FastTokWarning, TokenizedCorpus
 from fastai_fasttok.errors import InputError
 from fastai_fasttok.storage import encode_files
-from tests.helpers import without_compiled_modules
+from tests.insides import rows_tokenized, without_compiled_modules
 from tests.released import small_model
-from tests.storage.helpers import (
-    as_csv,
-    contents,
-    flip_byte,
-    rows_tokenized,
-    sentences,
-    splitter,
-    write_table,
-)
+from tests.storage.helpers import as_csv, contents, flip_byte, sentences, splitter, write_table
 
 TEXTS = sentences(300)
 SETTINGS = {"keep": "label", "block_bytes": 2000}

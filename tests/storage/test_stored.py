@@ -18,7 +18,7 @@ from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.errors import FormatError, InputError, InputTypeError
 from fastai_fasttok.storage import encode_files
 from tests.corpora import corpus_of, manifest_of
-from tests.helpers import (
+from tests.insides import (
     encode_columns,
     from_recipe,
     treat_corpora_as_large,

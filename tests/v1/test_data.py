@@ -17,7 +17,7 @@ from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import samples, shared
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v1.common import saved, snapshot
 
 from fastai.text import (

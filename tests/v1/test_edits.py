@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer
 from tests import own_text, released
-from tests.helpers import GeneralEngine, done_by
+from tests.insides import GeneralEngine, done_by
 from tests.v1.common import epoch, plain, reloaded
 
 from fastai import text as fastai

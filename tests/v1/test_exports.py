@@ -14,7 +14,7 @@ import torch
 from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.v1 import FastTokenizer, speed_up
 from tests import awkward, samples, shared
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v1.common import epoch
 
 from fastai import text as stock

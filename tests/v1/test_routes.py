@@ -13,7 +13,8 @@ from fastai_fasttok import FastTokError, FastTokWarning
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus
 from tests import released, samples
-from tests.helpers import GeneralEngine, done_by, route_id, uncovered
+from tests.helpers import route_id, uncovered
+from tests.insides import GeneralEngine, done_by
 from tests.v1.common import snapshot
 
 from fastai import text as fastai

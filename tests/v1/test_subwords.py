@@ -9,7 +9,7 @@ import pytest
 from fastai_fasttok.storage import encode_files
 from fastai_fasttok.v1 import FastProcessor, FastTokenizer, databunch_from_corpus, speed_up
 from tests import samples, shared
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v1.common import plain, reloaded, snapshot
 from tests.v1.test_workflow import classifier
 

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 
 from fastai_fasttok import v2
-from fastai_fasttok.v2.learners import AdaptLearner, NoActivations
 from tests import released
 from tests.toy_models import ScoresTokens
 
@@ -72,6 +71,13 @@ def sums(model_and_callback):
     return model_and_callback[0](torch.tensor([[1, 8, 2, 7, 2], [3, 3, 1, 8, 2]])).tolist()
 
 
+def our_callback(name):
+    """One of the callbacks that a learner of an `HFModel` gets."""
+    tok = released.small_model()
+    learn = stock.TextLearner(from_df(tok), v2.HFModel(ScoresTokens(), tok))
+    return type(getattr(learn, name))()
+
+
 def exported():
     tok = released.small_model()
     with tempfile.TemporaryDirectory() as folder:
@@ -132,9 +138,15 @@ CASES = {
     "sped-up": (sped_up, lambda tok: list(map(list, tok(TEXTS[:2])))),
     "export": (exported, predictions),
     "data-block": (data_block, split_and_load),
-    "default-callback": (AdaptLearner, lambda callback: callback.name),
+    "default-callback": (lambda: our_callback("adapt_learner"), lambda callback: callback.name),
     "prompts": (lambda: from_df(is_lm=True).test_dl(TEXTS), first_parts),
-    "model": (lambda: [v2.HFModel(SumsOfInputs(), released.small_model()), NoActivations()], sums),
+    "model": (
+        lambda: [
+            v2.HFModel(SumsOfInputs(), released.small_model()),
+            our_callback("no_activations"),
+        ],
+        sums,
+    ),
     "classifier": (lambda: from_df(text_col=["title", "text"]), contents),
     "language-model": (lambda: from_df(is_lm=True, backwards=True), contents),
     "hugging-face": (lambda: from_df(released.small_model()), contents),

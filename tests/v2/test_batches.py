@@ -6,7 +6,7 @@ import pytest
 
 from fastai_fasttok import v2
 from tests import samples
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2.helpers import batches, epochs, never_calling
 from tests.v2.test_routes import LOADING, TABLE
 

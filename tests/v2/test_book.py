@@ -8,7 +8,7 @@ import pytest
 
 from fastai_fasttok import v2
 from tests import samples
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2.helpers import batches
 
 from fastai.text import all as stock

@@ -8,7 +8,7 @@ from hypothesis import given
 
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, v2
 from tests import awkward, samples, shared
-from tests.helpers import done_by
+from tests.insides import done_by
 
 from fastai.text import all as stock
 

@@ -10,7 +10,7 @@ import pytest
 
 from fastai_fasttok import v2
 from tests import released
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2.helpers import epochs
 from tests.v2.test_batches import FRAME, TARGETS
 from tests.v2.test_routes import LOADING

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from fastai_fasttok import FastTokError, FastTokWarning, v2
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.shared import ROOT
 from tests.v2.stock_exports import LOADERS, LOADING, TABLE, TEXTS, answers, from_df, learner
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fastai_fasttok import FastTokError, v2
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2 import edits
 from tests.v2.helpers import batches, epochs, never_calling, our_tokenizer
 from tests.v2.test_batches import FRAME

@@ -13,7 +13,7 @@ import pytest
 from fastai_fasttok import FastTokError, FastTokWarning, TokenizedCorpus, v2
 from fastai_fasttok.storage import encode_files
 from tests import released, samples
-from tests.helpers import from_recipe
+from tests.insides import from_recipe
 from tests.v2.helpers import batches
 
 from fastai.text import all as stock

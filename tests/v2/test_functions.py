@@ -14,7 +14,8 @@ import pytest
 
 from fastai_fasttok import FastTokError, FastTokWarning, v2
 from tests import samples
-from tests.helpers import done_by, route_id
+from tests.helpers import route_id
+from tests.insides import done_by
 
 from fastai.text import all as stock
 

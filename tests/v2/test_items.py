@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fastai_fasttok import v2
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2.test_routes import LOADING, TABLE
 from tests.v2.test_workflow import classifier
 

@@ -10,7 +10,7 @@ import transformers
 from fastai_fasttok import FastTokenizer, FastTokError, v2
 from fastai_fasttok.storage import encode_files
 from tests import samples
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2.test_routes import LOADING, TABLE, seen
 
 from fastai.text import all as stock

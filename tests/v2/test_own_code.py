@@ -7,7 +7,7 @@ import pickle
 import pytest
 
 from fastai_fasttok import FastTokError, v2
-from tests.helpers import done_by
+from tests.insides import done_by
 from tests.v2 import edits
 from tests.v2.helpers import PER_ITEM, batches, epochs, never_calling, our_tokenizer
 from tests.v2.test_fast_paths import ROWS, load, text_block

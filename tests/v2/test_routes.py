@@ -11,7 +11,8 @@ from spacy.language import Language
 
 from fastai_fasttok import v2
 from tests import samples
-from tests.helpers import GeneralEngine, done_by, route_id, uncovered
+from tests.helpers import route_id, uncovered
+from tests.insides import GeneralEngine, done_by
 
 import fastai
 from fastai.text import all as stock
