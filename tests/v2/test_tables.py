@@ -40,6 +40,18 @@ def test_a_table_gives_the_results_of_the_same_pandas_frame(kind):
     assert seen(kind(COLUMNS)) == seen(TABLE)
 
 
+def as_splits(columns):
+    return pytest.importorskip("datasets").DatasetDict(train=as_dataset(columns))
+
+
+@pytest.mark.parametrize("kind", [dict, polars.LazyFrame, as_splits])
+def test_what_is_not_yet_a_table_is_refused_with_the_remedy(kind):
+    dls = block().dataloaders(TABLE, **LOADING)
+    for call in (v2.TextDataLoaders.from_df, partial(v2.tokenize_df, text_cols=0), dls.test_dl):
+        with pytest.raises(FastTokError, match=r"Expected a table.*collect.*one split"):
+            call(kind(COLUMNS))
+
+
 def weighted_by_a_factory():
     options = {"text_col": "text", "label_col": "label", "valid_col": "held_out", **LOADING}
     return v2.TextDataLoaders.from_df(TABLE, dl_type=stock.WeightedDL, wgts=WEIGHTS, **options)
