@@ -8,7 +8,7 @@ import inspect
 import operator
 import os
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise, starmap
+from itertools import chain, islice, pairwise, starmap
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, overload
 
@@ -481,6 +481,12 @@ def with_origin(corpus: TokenizedCorpus, columns: int, has_vocab: bool) -> Token
 
 def recorded_text_columns(corpus: TokenizedCorpus) -> tuple[str | None, ...] | None:
     return corpus._origin.text_columns
+
+
+def recorded_vocab(corpus: TokenizedCorpus) -> list[str] | None:
+    """The vocabulary that the corpus was encoded with, if it is one of fastai's."""
+    is_fastais = corpus._origin.has_vocab and [*islice(corpus.lazy_itos, 2)] == ["xxunk", "xxpad"]
+    return list(corpus.lazy_itos) if is_fastais else None
 
 
 def recorded_recipe(corpus: TokenizedCorpus) -> Recipe | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_vocab
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.training.corpora import (
@@ -57,8 +57,8 @@ def databunch_from_corpus(
         test: The test rows, which need no labels.
         tokenizer: The tokenizer for new texts, as in `predict`. A corpus stores its tokenizer, so
             this is needed only if the corpus was made with your own rules.
-        vocab: An existing `Vocab`, such as a language model's. By default, one is built from
-            `train`.
+        vocab: An existing `Vocab`, such as a language model's. By default, the one that
+            `train` was encoded with, or else a new one.
         classes: The classes, in order. The default is the sorted labels of `train`, or the names in
             `label_cols` if there are several.
         label_delim: The delimiter between labels, if one column holds several labels per row.
@@ -84,6 +84,8 @@ def databunch_from_corpus(
         require_like_training(corpus, name, tokenizer, markers, fastai=1, text_columns=columns)
     if not names:
         _check_for_language_model(train, tokenizer, classes, label_delim)
+    if vocab is None and (max_vocab, min_freq) == (60000, 2) and (itos := recorded_vocab(train)):
+        vocab = Vocab(itos)
     processor = FastProcessor(None, tokenizer, vocab, max_vocab=max_vocab, min_freq=min_freq)
     processor.include_bos, processor.include_eos, processor.mark_fields = markers
     processor.takes_written_bos, processor.made_pairs = is_written, (count or 1) > 1

@@ -8,7 +8,7 @@ from typing import Any
 import pandas
 
 from fastai_fasttok import _pickles
-from fastai_fasttok.core.corpus import TokenizedCorpus
+from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_vocab
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.files.csv_frames import read_frame
@@ -224,6 +224,8 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         names = [*listed(None if is_lm else label_col), *listed(valid_col)]
         view = FrameView(kept_columns(corpus, names, splitter is not None), None, corpus, "text")
         transform = transform_for(corpus, tokenizer, text_col)
+        if text_vocab is None and (max_vocab, min_freq) == (60000, 3):
+            text_vocab = recorded_vocab(corpus)
         limits = {"min_freq": min_freq, "max_vocab": max_vocab}
         text = TextBlock(transform, text_vocab, is_lm, seq_len, backwards, **limits)
         labels = None if is_lm else transforms.ColReader(listed(label_col), label_delim=label_delim)

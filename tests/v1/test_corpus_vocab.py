@@ -5,6 +5,7 @@ import sys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fastai_fasttok import TokenizedCorpus
 from fastai_fasttok.v1 import FastTokenizer, databunch_from_corpus
 from tests.vocab_cases import MAX_VOCAB, MIN_FREQ, TEXTS, row_choices
 
@@ -35,9 +36,14 @@ def test_special_tokens_follow_fastais_defaults_if_it_is_loaded(monkeypatch):
     assert corpus.vocab() == before
 
 
-def test_a_databunch_keeps_the_ids_of_a_corpus_whose_vocabulary_it_gets(tmp_path):
+def test_a_databunch_keeps_the_ids_of_a_corpus_that_was_encoded_with_a_vocabulary(tmp_path):
+    vocab = TOKENIZER.encode(["new dull film film fine a"]).vocab(min_freq=1)
     texts = ["xxbos a fine film", "xxbos a dull film", "xxbos odd"]
-    vocab = TOKENIZER.encode(texts).vocab()
-    corpus = TOKENIZER.encode(texts, vocab=vocab)
-    data = databunch_from_corpus(tmp_path, corpus, corpus, vocab=Vocab(vocab), bs=2, bptt=2)
-    assert [text.data.tolist() for text in data.train_ds.x] == [row.tolist() for row in corpus]
+    TOKENIZER.encode(texts, vocab=vocab).save(tmp_path / "tokens")
+    corpus = TokenizedCorpus.load(tmp_path / "tokens")
+    for given_vocab in (None, Vocab(vocab)):
+        data = databunch_from_corpus(tmp_path, corpus[:3], corpus, vocab=given_vocab, bs=2, bptt=2)
+        assert data.vocab.itos == vocab
+        assert [text.data.tolist() for text in data.train_ds.x] == [row.tolist() for row in corpus]
+    anew = databunch_from_corpus(tmp_path, corpus, corpus, min_freq=1, bs=2, bptt=2)
+    assert anew.vocab.itos == corpus.vocab(min_freq=1) != vocab

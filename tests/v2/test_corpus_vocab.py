@@ -44,9 +44,16 @@ def test_a_classifiers_vocab_gives_its_own_ids():
     assert arrays["input_ids"].tolist() == batch.tolist()
 
 
-def test_loaders_keep_the_ids_of_a_corpus_whose_vocabulary_they_get():
+def test_loaders_keep_the_ids_of_a_corpus_that_was_encoded_with_a_vocabulary():
+    def loaders(corpus, **options):
+        return TextDataLoaders.from_corpus(corpus, is_lm=True, valid_pct=0, bs=2, **options)
+
     texts = ["a fine film", "a dull film", "odd", "a film"]
-    vocab = TOKENIZER.encode(texts).vocab()
+    vocab = TOKENIZER.encode(["new dull film film fine a"]).vocab(min_freq=1)
     corpus = TOKENIZER.encode(texts, vocab=vocab)
-    dls = TextDataLoaders.from_corpus(corpus, is_lm=True, text_vocab=vocab, valid_pct=0, bs=2)
-    assert sorted(ids.tolist() for (ids,) in dls.train_ds) == sorted(row.tolist() for row in corpus)
+    for dls in (loaders(corpus), loaders(corpus, text_vocab=vocab)):
+        assert dls.vocab == vocab
+        assert sorted(ids.tolist() for (ids,) in dls.train_ds) == sorted(map(list, corpus))
+    assert loaders(corpus, min_freq=1).vocab == corpus.vocab(min_freq=1) != vocab
+    for_keras = TOKENIZER.encode(texts, vocab=["", "[UNK]", "xxbos", "a", "film"])
+    assert loaders(for_keras).vocab == for_keras.vocab()
