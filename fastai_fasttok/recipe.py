@@ -149,6 +149,11 @@ def outline_of(recipe: Recipe) -> Recipe:
     return replace(recipe, code=tuple(map(name_of, recipe.code)))
 
 
+def module_of(function: object) -> str:
+    """Where a function was written, or "". A wrapper copies `__module__`, but not the globals."""
+    return str(getattr(function, "__globals__", {}).get("__name__", ""))
+
+
 def name_of(function: object) -> str:
     if isinstance(function, functools.partial):
         return name_of(function.func)

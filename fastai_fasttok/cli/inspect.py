@@ -79,7 +79,7 @@ def _tokenizer_settings(recipe: Recipe | None) -> dict[str, Any]:
     shown: dict[str, Any]
     if recipe.kind == "words":
         splitter = Splitter(settings["splitter"])
-        version = recipe.fastai or recipe.rules_version or 1
+        version = recipe.fastai_version
         shown = {"tokenizer": f"FastTokenizer for fastai {version}", "tok_func": splitter}
     elif recipe.kind == "huggingface":
         shown = {"tokenizer": "Hugging Face", "source": settings.get("source")}

@@ -7,7 +7,7 @@ from typing import Any
 from fastai_fasttok import _pickles
 from fastai_fasttok.engines import stock_rules
 from fastai_fasttok.errors import InputTypeError, RuleError
-from fastai_fasttok.recipe import Recipe, name_of
+from fastai_fasttok.recipe import Recipe, module_of, name_of
 from fastai_fasttok.vocabularies import SPECIAL_TOKENS
 
 Rule = Callable[[Any], Any]
@@ -105,8 +105,7 @@ def stock_name(rule: Rule, known: dict[str, Rule]) -> str | None:
     for name, stock_rule in known.items():
         if rule is stock_rule:
             return name
-    # A wrapper copies a function's name and module, but not its code's name or its globals.
-    version = _PREFIXES.get(getattr(rule, "__globals__", {}).get("__name__", ""))
+    version = _PREFIXES.get(module_of(rule))
     name = f"{version}.{rule.__code__.co_name}" if version else ""
     if name not in known:
         return None

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from fastai_fasttok.recipe import module_of
+
 
 class Call(inspect.BoundArguments):
     """One call of a wrapped function. A hook may read and change its `arguments`."""
@@ -88,8 +90,7 @@ def has_stock_methods(value: Any, *names: str) -> bool:
 
 
 def _is_stock(function: Any) -> bool:
-    # A wrapper copies a function's name and module, but not its globals.
-    module: str = getattr(function, "__globals__", {}).get("__name__", "")
+    module = module_of(function)
     if module.startswith("fastai_fasttok."):  # a hook or a repair, which may wrap a user's patch
         return _is_stock(getattr(function, "__wrapped__", None))
     return module.startswith("fastai.")

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from fastai_fasttok.recipe import module_of
+
 from fastai.data.core import Pipeline, Transform
 from fastai.imports import noop
 
@@ -18,9 +20,7 @@ class NoFastPath(Exception):
 
 def is_fastais(function: Any) -> bool:
     """Whether a function is from fastai, its dependencies or this package."""
-    # Not `__module__`, which `functools.wraps` copies to the user's function.
-    module = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
-    return module.partition(".")[0] in _PACKAGES
+    return type(function) is FunctionType and module_of(function).partition(".")[0] in _PACKAGES
 
 
 def overridden(owner: Any, *names: str) -> str | None:

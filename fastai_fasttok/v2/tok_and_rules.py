@@ -12,7 +12,7 @@ from fastai_fasttok.engines.words import training_texts
 from fastai_fasttok.engines.words.splitters import Splitter, is_hugging_face, is_spacy
 from fastai_fasttok.engines.words.subwords import is_sentencepiece
 from fastai_fasttok.errors import InputTypeError
-from fastai_fasttok.recipe import name_of
+from fastai_fasttok.recipe import module_of, name_of
 from fastai_fasttok.texts import Texts
 
 from fastai.text import core
@@ -80,8 +80,7 @@ def _as_fast_tokenizer(tok: Any) -> FastTokenizer:
 
 def plain_nlp(tok: Any) -> Any:
     """The spaCy `Language` in a `SpacyTokenizer`, or None if `tok` does more than tokenize."""
-    call = type(tok).__call__
-    if not isinstance(tok, core.SpacyTokenizer) or call.__globals__ is not vars(core):
+    if not isinstance(tok, core.SpacyTokenizer) or module_of(type(tok).__call__) != core.__name__:
         return None
     from spacy.language import Language
 

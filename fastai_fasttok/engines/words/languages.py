@@ -18,6 +18,7 @@ import xxhash
 
 from fastai_fasttok.engines.words.settings import SplitterSettings
 from fastai_fasttok.errors import InputError, MissingDependency
+from fastai_fasttok.recipe import module_of
 from fastai_fasttok.version import __version__
 
 _CACHE_VERSION = 1
@@ -138,7 +139,7 @@ def _has_usual_tokenizer(language: Any) -> bool:
     compilers = (getattr(spacy.util, name) for name in _COMPILERS)
     return bool(
         settings["tokenizer"] == {"@tokenizers": _USUAL_TOKENIZER}
-        and all(getattr(f, "__globals__", None) is vars(spacy.util) for f in compilers)
+        and all(module_of(compiler) == "spacy.util" for compiler in compilers)
         and not any(map(settings.get, _HOOKS))
         and not any({"__init__", "from_config"} & set(vars(kind)) for kind in own_classes)
         and spacy.registry.get("tokenizers", _USUAL_TOKENIZER) is spacy.language.create_tokenizer

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastai_fasttok.engines.words import sentencepiece_model
 from fastai_fasttok.errors import InputError
+from fastai_fasttok.recipe import module_of
 
 # Each class, with its module and the methods that decide its pieces.
 _CLASSES = {
@@ -32,8 +33,7 @@ def is_sentencepiece(source: Any) -> bool:
     if (name := stock_class_of(source)) is None:
         return False
     for method in _CLASSES[name][1].split():
-        module = getattr(getattr(source, method), "__globals__", {}).get("__name__", "")
-        if module.partition(".")[0] not in _OWNERS:
+        if module_of(getattr(source, method)).partition(".")[0] not in _OWNERS:
             return False
     if name == "SentencePieceTokenizer":
         return source.tok is None or is_sentencepiece(source.tok)
