@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from fastai_fasttok import FastTokenizer, TokenizedCorpus
 from fastai_fasttok.errors import InputError, MissingDependency, RuleError
 from fastai_fasttok.storage import encode_files
-from tests import awkward, helpers, shared
+from tests import awkward, insides, shared
 
 MARKERS = ["▁xx" + name for name in "unk pad bos eos fld rep wrep up maj".split()]  # noqa: SIM905
 # Each model's options for training, and the start of the reason why it needs whole rows, if any.
@@ -203,7 +203,7 @@ def test_what_is_stored_has_the_model_but_none_of_its_paths(fastai, tmp_path):
 
 @pytest.mark.parametrize("fastai", [1, 2])
 def test_without_the_compiled_modules(fastai, monkeypatch):
-    helpers.without_compiled_modules(monkeypatch)
+    insides.without_compiled_modules(monkeypatch)
     texts = [*shared.texts("languages", 100), " so so so so ", "a \ud800 [SEP] b"]
     tokenizer = FastTokenizer(trained("no markers"), fastai=fastai, protect=["[SEP]"])
     assert "engine: general" in repr(tokenizer)
