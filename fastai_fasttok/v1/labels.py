@@ -22,6 +22,7 @@ Codes = NDArray[np.intp]
 
 _LISTS = (None, data_block.CategoryList, data_block.MultiCategoryList)
 _PROCESSORS = (data_block.CategoryProcessor, data_block.MultiCategoryProcessor)
+_METHODS = ("process", "process_one", "generate_classes", "create_classes")
 
 
 def label_const(call: Call) -> Any:
@@ -102,7 +103,7 @@ def _labels_as_stock(texts: Any, options: Any) -> bool:
         and texts.label_cls in _LISTS
         and texts._label_list is data_block.LabelList  # noqa: SLF001
         and has_stock_methods(texts, "_label_from_list", "get_label_cls")
-        and all(has_stock_methods(kind, "process", "generate_classes") for kind in _PROCESSORS)
+        and all(has_stock_methods(kind, *_METHODS) for kind in _PROCESSORS)
     )
 
 

@@ -16,6 +16,7 @@ from fastai_fasttok.native.id_arrays import Ids, Offsets, offsets_of, translate
 from fastai_fasttok.v1.lazy import LazyItems, peek
 
 PICKLE_VERSION = 1
+_INTEGERS = (int, np.integer)
 _INT32 = np.dtype(np.int32)
 
 
@@ -29,7 +30,9 @@ class FlatRows(LazyItems):
     def __len__(self) -> int:
         return len(self._starts)
 
-    def __getitem__(self, row: Any) -> Ids:
+    def __getitem__(self, row: Any) -> Any:
+        if self.made is not None or not isinstance(row, _INTEGERS):
+            return self.real()[row]
         return self._ids[self._starts[row] : self._ends[row]]
 
     @property
@@ -70,8 +73,13 @@ class CorpusRows:
     def __getitem__(self, index: Any) -> Any:
         rows = self.rows[index]
         if np.ndim(rows):
-            return np.fromiter(CorpusRows(self.corpus, self.lookup, rows), object, len(rows))
-        return self.lookup[self.corpus[int(rows)]]
+            return np.asarray(CorpusRows(self.corpus, self.lookup, rows))
+        ids = self.lookup[self.corpus[int(rows)]]
+        ids.flags.writeable = False  # it is a copy, so an edit would be lost
+        return ids
+
+    def __array__(self, *_: Any, **__: Any) -> NDArray[Any]:
+        return np.fromiter(self, object, len(self))
 
     def __iter__(self) -> Iterator[Ids]:
         return map(self.__getitem__, range(len(self)))

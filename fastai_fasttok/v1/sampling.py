@@ -10,7 +10,7 @@ from fastai_fasttok.errors import require_version
 from fastai_fasttok.v1.rows import row_lengths
 from fastai_fasttok.v1.wrapping import Call, has_stock_methods
 
-from fastai.data_block import LabelList
+from fastai.data_block import ItemList, LabelList
 from fastai.text.data import Text
 
 PICKLE_VERSION = 1
@@ -45,6 +45,7 @@ def returns_rows_unchanged(dataset: Any) -> bool:
         type(dataset) is LabelList
         and has_stock_methods(dataset, "__getitem__")
         and has_stock_methods(Text, "__init__")
+        and has_stock_methods(ItemList, "get")
         and not (dataset.tfms or dataset.tfmargs or dataset.tfm_y or dataset.item is not None)
         and all(has_stock_methods(each, "__getitem__", "get") for each in (dataset.x, dataset.y))
     )

@@ -1,5 +1,6 @@
 """`databunch_from_corpus` on chosen rows of a corpus, against stock's `from_df` on those rows."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -114,3 +115,12 @@ def test_text_columns_in_another_order_are_refused(tmp_path):
     with pytest.raises(InputError, match="in that order"):
         databunch_from_corpus(tmp_path, train, train, "label", text_cols=["text", "title"])
     assert len(databunch_from_corpus(tmp_path, train, renamed, "label", bs=2).valid_ds) == 8
+
+
+def test_the_items_of_a_corpus_refuse_an_edit_and_convert_to_an_array(stored):
+    items = databunch_from_corpus(".", stored[:40], stored[40:], "label", bs=8).train_ds.x.items
+    with pytest.raises(ValueError, match="read-only"):
+        items[3][1] = 7
+    rows = [row.tolist() for row in items]
+    for converted in (np.asarray(items), pickle.loads(pickle.dumps(items))):
+        assert [row.tolist() for row in converted[:40]] == rows

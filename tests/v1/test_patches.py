@@ -102,3 +102,25 @@ def test_a_subclass_keeps_its_attributes(copier):
         twin = copier(value)
         assert (type(twin), twin.version, twin.slot) == (type(value), "mine", [1])
         assert (twin.slot is value.slot) == (copier is copy.copy)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (fastai.ItemList, "get", lambda items, i: np.ravel(items.items[i])[:2].squeeze()[()]),
+        (fastai.CategoryProcessor, "process_one", lambda _, label: np.random.randint(2)),
+    ],
+)
+def test_a_patch_that_fastai_calls_for_each_row_is_called_for_each_row(
+    owner, name, value, monkeypatch
+):
+    def first_batch(kind):
+        np.random.seed(0)
+        options = {"tokenizer": kind(n_cpus=1), "bs": 20, "num_workers": 0}
+        data = fastai.TextClasDataBunch.from_df(".", frame, frame, **options)
+        return [part.tolist() for part in next(iter(data.valid_dl))]
+
+    frame = pd.DataFrame({"label": ["a", "b"] * 10, "text": ["a fine film", "so bad"] * 10})
+    unpatched = first_batch(FastTokenizer)
+    monkeypatch.setattr(owner, name, value)
+    assert first_batch(FastTokenizer) == first_batch(fastai.Tokenizer) != unpatched
