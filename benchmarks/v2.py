@@ -21,6 +21,11 @@ GETTERS = {
         None,
         True,
     ),
+    "a language model, with a getter that needs a whole Series": (
+        lambda row: row.loc["text"],
+        None,
+        True,
+    ),
 }
 
 

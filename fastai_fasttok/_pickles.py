@@ -1,11 +1,12 @@
 """The names that pickles hold, and the migrations of what earlier releases stored.
 
-A pickle names a class or function by its module. So that code can move, a public class gives its
-public module as its `__module__`, and everything else that is pickled is `named` here. Modules are
+A pickle names a class or function by its module. So that code can move, each public module
+claims its names with `publish`, and everything else that is pickled is `named` here. Modules are
 imported only when a pickle asks for one of their names, so any module may import this one.
 """
 
 import importlib
+import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ HOMES = {
     "inspection.coverage": "Coverage Unknown",
     "inspection.explanation": "Explanation Step Token Word",
     "recipe": "Recipe",
+    "storage": "encode_files load_arrays load_corpus save_arrays save_corpus",
     "store.rows": "StoredRows reopen_store",
     "texts": "Markers",
     "training.hf_model": "HFModel",
@@ -70,13 +72,17 @@ RELEASED = {
     "engines.words.splitters": "Splitter",
     "fastai_data.corpora": "NumberedRows",
     "hf_model": "HFModel default_groups",
+    "ingest.streaming": "encode_files",
     "numbered": "NumberedRows",
     "recipe": "Recipe",
     "reports.coverage": "Coverage Unknown",
     "reports.explanation": "Explanation Step Token Word",
-    "storage.stored": "StoredCorpus=TokenizedCorpus _reopen=stored_corpus_2",
+    "storage.arrays": "load_arrays save_arrays",
+    "storage.stored": "StoredCorpus=TokenizedCorpus _reopen=stored_corpus_2 "
+    "load_corpus save_corpus",
     "texts": "Markers",
     "tokenizer": "FastTokenizer",
+    "tokenizer.editing": "SettingAttribute",
     "v1.frames": "FrameRows",
     "v1.processor": "FastProcessor",
     "v1.rows": "_unpickle=unpickle_rows",
@@ -131,6 +137,15 @@ def named(definition: T) -> T:
     """Make pickles name an internal class or function by this module. List it in `HOMES` too."""
     definition.__module__ = __name__
     return definition
+
+
+def publish(namespace: Mapping[str, Any]) -> None:
+    """Make pickles name a public module's classes, methods and functions by that module."""
+    for definition in filter(None, map(namespace.get, namespace["__all__"])):
+        if definition.__module__.count(".") > 1:  # no other public module has claimed it
+            members = (getattr(each, "__func__", each) for each in vars(definition).values())
+            for each in (definition, *filter(inspect.isfunction, members)):
+                each.__module__ = namespace["__name__"]
 
 
 def find(name: str) -> Any:
@@ -210,6 +225,15 @@ def current_tokenizer(state: Mapping[str, Any]) -> State:
                     spans.setdefault(stage, range(start, start + len(stock)))
         state |= {"fastai": fastai, "fastai_rules": spans}
     return {"has_all_rules": state["fastai"] == 2, **state}
+
+
+class SettingAttribute:
+    """What held a class attribute of a notebook's subclass, such as `lang = "de"`."""
+
+    defaults: tuple[Any]
+
+    def __get__(self, tokenizer: Any, kind: type | None = None) -> Any:
+        return self.defaults[0]
 
 
 def current_manifest(manifest: State) -> State:

@@ -63,8 +63,6 @@ class TokenizedCorpus:
         markers: Whether `xxbos`, `xxeos` and `xxfld` were added, as `bos`, `eos` and `fields`.
     """
 
-    __module__ = "fastai_fasttok"
-
     _rows = Rows(np.empty(0, np.int32), np.zeros(1, np.int64))
     # A loaded corpus's rows as they were stored. They supply `_itos` and `_columns` on first use.
     _stored: Any = None

@@ -91,10 +91,11 @@ class EncodingPipeline(BuiltRecipe):
             own, outer = rules.of(self.recipe, stage), given[stage]
             span = self.fastai_rules.get(stage)
             has_no_defaults = span is None and self.is_natural_language
-            if has_no_defaults and (self.has_all_rules or rules.adds_bos(own)):
+            if self.owns(stage):
                 if outer:
                     raise InputError(
-                        "This tokenizer has fastai 2's rules already. Leave rules= out."
+                        "This tokenizer has fastai 2's rules already. Leave rules= out, and edit "
+                        f"its {stage} instead."
                     )
                 continue
             if outer is None:
@@ -115,6 +116,11 @@ class EncodingPipeline(BuiltRecipe):
                 raise InputError("fastai's text rules can't run on source code. Leave rules= out.")
         changed = self.with_recipe(rules.replaced(self.recipe, lists))
         return replace(changed, fastai=2, fastai_rules=spans, has_all_rules=True)
+
+    def owns(self, stage: str) -> bool:
+        """Whether this stage's rules were chosen for fastai 2, which must then add none."""
+        is_for_fastai_2 = self.has_all_rules or rules.adds_bos(rules.of(self.recipe, stage))
+        return is_for_fastai_2 and self.is_natural_language and stage not in self.fastai_rules
 
     def outer_rules(self, stage: str) -> list[Rule]:
         """The "pre_rules" or "post_rules" that `within_fastai_2` would replace."""

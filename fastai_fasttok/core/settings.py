@@ -15,7 +15,8 @@ from fastai_fasttok.checks import as_list
 from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.engines import rules, words
 from fastai_fasttok.engines.rules import STAGES, Rule
-from fastai_fasttok.engines.words import spacy_edits, splitters, subwords
+from fastai_fasttok.engines.words import splitters, subwords
+from fastai_fasttok.engines.words.spacy_edits import Watch
 from fastai_fasttok.errors import InputError, InputTypeError, RuleError, warn
 from fastai_fasttok.recipe import Recipe
 from fastai_fasttok.texts import Texts
@@ -37,7 +38,7 @@ class Settings(NamedTuple):
     # For each list that began as a copy of one of fastai 1's defaults: that default, and its items
     # when last seen. Stock fastai uses the default itself, and so sees edits to it.
     followed: Mapping[str, tuple[list[Any], list[Any]]] = {}
-    spacy: spacy_edits.Watch | None = None
+    spacy: Watch | None = None
 
     @classmethod
     def of(cls, pipeline: EncodingPipeline, tok_func: Any = None) -> Settings:
@@ -54,42 +55,41 @@ class Settings(NamedTuple):
         resources = {"n_cpus": pipeline.cores, "cache_dir": pipeline.cache_dir}
         return cls(pipeline, {**values, **others, **resources})
 
+    def follow_default(self, name: str, own: Any) -> None:
+        """If fastai's default for `name` has been edited, and `own` hasn't, copy the edit."""
+        default, seen = self.followed[name]
+        if default != seen:
+            if type(own) is list and own == seen:
+                own[:] = default
+            seen[:] = default
+
     def current(self, tokenizer: Any, keep_class: Callable[[], bool]) -> Settings:
         """These settings, or new ones if the attributes of `tokenizer` differ from them."""
-        for name, (default, seen) in self.followed.items():
-            if default != seen:
-                if type(own := getattr(tokenizer, name)) is list and own == seen:
-                    own[:] = default
-                seen[:] = default
         values = snapshot({name: getattr(tokenizer, name) for name in NAMES})
-        is_spacy_changed = self.spacy and self.spacy.has_changed()
-        if self.spacy and is_spacy_changed and values == self.values:
-            # Importing spaCy counts as a change, but seldom changes the rules.
-            splitter = splitters.read_splitter(self.spacy.tok_func, values["lang"])
-            if splitter == self.pipeline.engine.splitter:
-                return self._replace(spacy=_watched(self.spacy.tok_func, self.pipeline))
+        spacy, is_spacy_changed = self.spacy, self.spacy and self.spacy.has_changed()
         if values == self.values and not is_spacy_changed:
             return self
         changed = {name for name in NAMES if [values[name]] != [self.values[name]]}
-        watched = None if "tok_func" in changed else self.spacy
-        changed |= {"tok_func"} if is_spacy_changed else set()
-        old = self.pipeline
+        for stage in changed.intersection(STAGES):
+            if values[stage] is None:  # as from `rules = rules.append(rule)`
+                raise InputTypeError(f"{stage} has been set to None. For no rules, assign [].")
+        old, tok_func = self.pipeline, self.pipeline.engine.splitter
+        if old.is_natural_language and (is_spacy_changed or changed & {"tok_func", "lang"}):
+            source = spacy.tok_func if spacy and "tok_func" not in changed else values["tok_func"]
+            tok_func, spacy = _read(source, values["lang"], keep_class(), old.fastai)
+            # Importing spaCy counts as a change, but seldom changes the rules.
+            changed |= set() if tok_func == old.engine.splitter else {"tok_func"}
         resources = {n: values[n] if n in changed else getattr(old, n) for n in _RESOURCES}
-        pipeline = replace(old, **_checked_resources(resources))
+        pipeline = replace(old, **_checked_resources(resources)) if changed else old
         if not changed.difference(_RESOURCES):
-            return self._replace(pipeline=pipeline, values=values)
+            return self._replace(pipeline=pipeline, values=values, spacy=spacy)
         if not old.is_natural_language:
             return self._replace(pipeline=_changed_model(pipeline, values, changed), values=values)
-        given = {**values, **resources}
+        given = {**values, **resources, "tok_func": tok_func}
         # In stock fastai, passing None means the default cases, but assigning None means none.
         given["special_cases"] = () if given["special_cases"] is None else given["special_cases"]
-        if is_same_splitter := changed.isdisjoint({"tok_func", "lang"}):
-            given["tok_func"] = old.engine.splitter
-        elif watched:
-            given["tok_func"] = watched.tok_func
         parts = {s: [self.values[s][i] for i in span] for s, span in old.fastai_rules.items()}
-        pipeline = _build(given, old.fastai, old.has_all_rules, keep_class(), parts)
-        spacy = self.spacy if is_same_splitter else _watched(given["tok_func"], pipeline)
+        pipeline = _build(given, old.fastai, old.has_all_rules, parts)
         return Settings(pipeline, values, self.followed, spacy)
 
 
@@ -115,9 +115,10 @@ def first_settings(
     version = fastai or implied.get("fastai", default_fastai)
     given: dict[str, Any] = {k: implied.get(k) if v is None else v for k, v in arguments.items()}
     given |= {name: list(given[name]) for name in LISTS if isinstance(given[name], Iterator)}
-    pipeline = _build(snapshot(dict(given)), version, fastai == 2, keep_class, {})
+    tok_func, spacy = _read(tok_func, given["lang"], keep_class, version)
+    pipeline = _build(snapshot({**given, "tok_func": tok_func}), version, fastai == 2, {})
     stock = sys.modules.get("fastai.text.transform")
-    attributes = Settings.of(pipeline, getattr(stock, "SpacyTokenizer", None)).values
+    attributes = Settings.of(pipeline, splitters.stock_class()).values
     attributes |= {name: value for name, value in given.items() if value is not None}
     followed = {}
     if pipeline.is_natural_language:
@@ -126,15 +127,21 @@ def first_settings(
                 attributes[name] = rules.defaults(version, name)
                 if stock and version == 1:
                     followed[name] = getattr(stock.defaults, default), list(attributes[name])
-    spacy = _watched(tok_func, pipeline)
     return Settings(pipeline, snapshot(dict(attributes)), followed, spacy), attributes
+
+
+def _read(tok_func: Any, lang: str, keep_class: bool, fastai: int) -> tuple[Any, Watch | None]:
+    """A Hugging Face tokenizer as it is, or else the `Splitter` of `tok_func` and its watch."""
+    if splitters.is_hugging_face(tok_func):
+        return tok_func, None
+    watch = Watch(tok_func, lang, keep_class, fastai)
+    return watch.splitter, watch
 
 
 def _build(
     values: Mapping[str, Any],
     fastai: int,
     has_all_rules: bool,
-    keep_class: bool,
     fastai_rules: Mapping[str, list[Rule]],
 ) -> EncodingPipeline:
     """A list that is None gets its default. `fastai_rules` are the parts that were defaults."""
@@ -148,8 +155,7 @@ def _build(
         return EncodingPipeline.of(_model_recipe(tok_func, own), **fields)
     defaults = {name: rules.defaults(fastai, name) for name in LISTS[:3] if name not in lists}
     lists = {"protect": [], **defaults, **lists}
-    splitter = splitters.read_splitter(tok_func, values["lang"], keep_class)
-    recipe = words.make_recipe(splitter, *(lists[name] for name in LISTS), fastai=fastai)
+    recipe = words.make_recipe(tok_func, *(lists[name] for name in LISTS), fastai=fastai)
     parts = {**fastai_rules, **{stage: defaults[stage] for stage in STAGES if stage in defaults}}
     pipeline = EncodingPipeline.of(recipe, fastai_rules=rules.spans_of(parts, lists), **fields)
     _warn_of_lost_cases(pipeline)
@@ -168,10 +174,6 @@ def _changed_model(
             )
     recipe = rules.replaced(pipeline.recipe, {"pre_rules": values["pre_rules"] or []})
     return pipeline.with_recipe(recipe)
-
-
-def _watched(tok_func: Any, pipeline: EncodingPipeline) -> spacy_edits.Watch | None:
-    return spacy_edits.watch(tok_func, pipeline.engine.splitter, pipeline.fastai)
 
 
 def _checked_resources(values: Mapping[str, Any]) -> dict[str, Any]:

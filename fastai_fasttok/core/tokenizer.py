@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -45,6 +44,17 @@ def _special_id(field: str) -> property:
     return property(lambda self: getattr(self.pipeline.vocabulary, field, None))
 
 
+def _following_defaults(name: str) -> property:
+    """An attribute that stays in `vars`. Reading it first copies any edit to fastai's default."""
+
+    def read(self: FastTokenizer) -> Any:
+        if name in getattr(getattr(self, "_built", None), "followed", ()):
+            self._built.follow_default(name, vars(self).get(name))
+        return vars(self).get(name)
+
+    return property(read, lambda self, value: vars(self).__setitem__(name, value))
+
+
 class FastTokenizer:
     """A replacement for fastai 1's `Tokenizer`, with the same arguments and the same tokens.
 
@@ -75,8 +85,6 @@ class FastTokenizer:
             in `fastai_fasttok.v2` and for a `SubwordTokenizer`, and otherwise 1.
     """
 
-    __module__ = "fastai_fasttok"
-
     __slots__ = (*attributes.OWN_SLOTS, "__dict__", "__weakref__")
 
     _default_fastai: ClassVar[int] = 1
@@ -90,9 +98,9 @@ class FastTokenizer:
     # These values serve a subclass that sets its attributes without calling `__init__`.
     tok_func: Any = None
     lang: Any = "en"
-    pre_rules: Any = None
-    post_rules: Any = None
-    special_cases: Any = None
+    pre_rules: Any = _following_defaults("pre_rules")
+    post_rules: Any = _following_defaults("post_rules")
+    special_cases: Any = _following_defaults("special_cases")
     protect: Any = None
     n_cpus: Any = None
     cache_dir: Any = None
@@ -159,7 +167,8 @@ class FastTokenizer:
         from fastai_fasttok.engines import huggingface
 
         recipe = huggingface.make_recipe(source, max_length=max_length, pre_rules=pre_rules or ())
-        return tokenizer_for(EncodingPipeline.of(recipe, n_cpus=n_cpus, cache_dir=cache_dir), cls)
+        pipeline = EncodingPipeline.of(recipe, n_cpus=n_cpus, cache_dir=cache_dir)
+        return tokenizer_for(pipeline, cls, source)
 
     @classmethod
     def from_cubert(
@@ -379,11 +388,15 @@ class FastTokenizer:
             self._adopt(new.pipeline, self.tok_func)  # a model drops fastai's default lists
         return self._built
 
-    def _adopt(self, pipeline: EncodingPipeline, tok_func: Any = None) -> None:
+    def _adopt(self, pipeline: EncodingPipeline, tok_func: Any = None, spacy: Any = None) -> None:
         """Set the attributes to those of `pipeline`. A subclass's properties are left to it."""
-        self._built, self._as_tok, self._routed = Settings.of(pipeline, tok_func), None, None
+        self._built = Settings.of(pipeline, tok_func)._replace(spacy=spacy)
+        self._as_tok = self._routed = None
         for name, value in self._built.values.items():
-            if not (isinstance(getattr(type(self), name), property) and hasattr(self, name)):
+            own = getattr(type(self), name)
+            is_theirs = isinstance(own, property) and own is not getattr(FastTokenizer, name)
+            is_same_set = type(given := vars(self).get(name)) is set and sorted(given) == value
+            if not (is_same_set or (is_theirs and hasattr(self, name))):
                 setattr(self, name, list(value) if name in LISTS else value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -401,7 +414,8 @@ class FastTokenizer:
         twin = memo[id(self)] = type(self).__new__(type(self))
         attributes.add(twin, copy.deepcopy(_added_to(self), memo))
         code = tuple(_copy_or_share(each, memo) for each in pipeline.recipe.code)
-        twin._adopt(pipeline.with_recipe(replace(pipeline.recipe, code=code)), self.tok_func)
+        pipeline = pipeline.with_recipe(replace(pipeline.recipe, code=code))
+        twin._adopt(pipeline, self.tok_func, self._built.spacy)
         return twin
 
     def _details(self) -> list[tuple[str, str]]:
@@ -431,11 +445,6 @@ class _RowsOfTokens(chain[list[str]]):
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise _use_encode_padded("texts")
-
-
-# cloudpickle names a bound method, such as `tokenizer.process_text`, by its function's module.
-for _method in filter(inspect.isfunction, vars(FastTokenizer).values()):
-    _method.__module__ = FastTokenizer.__module__
 
 
 def _use_encode_padded(arguments: str) -> InputTypeError:
@@ -469,13 +478,13 @@ def as_tokenizer(tokenizer: Any, fastai: int = 1) -> FastTokenizer:
 
 
 def tokenizer_for(
-    pipeline: EncodingPipeline, kind: type[FastTokenizer] = FastTokenizer
+    pipeline: EncodingPipeline, kind: type[FastTokenizer] = FastTokenizer, tok_func: Any = None
 ) -> FastTokenizer:
     if pipeline.recipe.settings.get("has_process_text"):
         owner: FastTokenizer = pipeline.recipe.code[-1].__self__
         return owner
     tokenizer = kind.__new__(kind)
-    tokenizer._adopt(pipeline)
+    tokenizer._adopt(pipeline, tok_func)
     return tokenizer
 
 
@@ -492,12 +501,14 @@ def follow_attributes(twin: FastTokenizer, tokenizer: FastTokenizer) -> None:
 def _copy_with(tokenizer: FastTokenizer, pipeline: EncodingPipeline) -> FastTokenizer:
     twin = type(tokenizer).__new__(type(tokenizer))
     follow_attributes(twin, tokenizer)
-    twin._adopt(pipeline, tokenizer.tok_func)
+    twin._adopt(pipeline, tokenizer.tok_func, tokenizer._built.spacy)
     return twin
 
 
 def _added_to(tokenizer: FastTokenizer) -> dict[str, Any]:
-    return {k: v for k, v in attributes.added_to(tokenizer).items() if k not in NAMES}
+    """The attributes that a pipeline lacks: the user's own, and strings that are held in a set."""
+    found = attributes.added_to(tokenizer).items()
+    return {k: v for k, v in found if k not in NAMES or (k in LISTS[2:] and type(v) is set)}
 
 
 def _copy_or_share(code: Any, memo: dict[int, Any]) -> Any:

@@ -1,5 +1,6 @@
 """The API for fastai 1. Import it before fastai: it repairs fastai for today's libraries."""
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.v1.repairs import import_repaired_fastai
 
 import_repaired_fastai()
@@ -14,3 +15,4 @@ from fastai_fasttok.v1.processor import FastProcessor  # noqa: E402
 hooks.install()
 
 __all__ = ["FastProcessor", "FastTokenizer", "HFModel", "databunch_from_corpus", "speed_up"]
+_pickles.publish(globals())

@@ -17,7 +17,7 @@ from fastai.basic_train import Learner
 from fastai.core import listify
 from fastai.data_block import MixedProcessor
 from fastai.text.data import SPProcessor, TextList, TokenizeProcessor
-from fastai.text.transform import SpacyTokenizer, Tokenizer
+from fastai.text.transform import Tokenizer
 
 
 def speed_up(learn: Any) -> Any:
@@ -66,8 +66,6 @@ def _replace_tokenizer(processor: Any) -> None:
     methods = "process_all", "_process_all_1", "process_text"
     if not (isinstance(stock, Tokenizer) and has_stock_methods(stock, *methods)):
         return _warn_of_no_change(f"{type(stock).__name__} overrides fastai's methods")
-    if not has_stock_methods(SpacyTokenizer, "tokenizer", "add_special_cases"):
-        return _warn_of_no_change("fastai's SpacyTokenizer has been patched")
     try:
         with warnings.catch_warnings():
             # Advice on choosing settings is of no use to a model that has been trained.

@@ -48,8 +48,6 @@ class FastProcessor(PreProcessor):  # type: ignore[misc]
             The default is no, unless a language model's texts would run together, as GPT-2's do.
     """
 
-    __module__ = "fastai_fasttok.v1"
-
     def __init__(
         self,
         ds: Any = None,

@@ -1,6 +1,7 @@
 """fastai 2. `from fastai_fasttok.v2 import *`, after `fastai.text.all`, replaces fastai's names."""
 
 # ruff: noqa: E402
+from fastai_fasttok import _pickles
 from fastai_fasttok.checks import require_fastai
 
 require_fastai(2)
@@ -45,3 +46,4 @@ __all__ = [
     "tokenize_folder",
     "tokenize_texts",
 ]
+_pickles.publish(globals())

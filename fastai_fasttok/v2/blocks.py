@@ -22,8 +22,6 @@ class TextBlock(data.TextBlock):  # type: ignore[misc]
     model's vocabulary and padding. `kwargs` are `min_freq`, `max_vocab` and `special_toks`.
     """
 
-    __module__ = "fastai_fasttok.v2"
-
     def __init__(
         self,
         tok_tfm: Any,

@@ -41,8 +41,6 @@ class DataBlock(StockDataBlock):  # type: ignore[misc]
     much faster, and makes `dls.items` only when you ask. For other data, fastai's code runs.
     """
 
-    __module__ = "fastai_fasttok.v2"
-
     def datasets(self, source: Any, verbose: bool = False) -> Any:
         steps = [step for step in self.type_tfms.concat() if isinstance(step, Tokenizer)]
         if not steps:
@@ -87,8 +85,6 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
     `max_vocab` and `include_eos`. Other `kwargs`, such as `bs`, go to the loaders. A keyword that
     nothing reads is an error, where fastai drops it silently.
     """
-
-    __module__ = "fastai_fasttok.v2"
 
     @classmethod
     def from_folder(

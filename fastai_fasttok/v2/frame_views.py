@@ -16,6 +16,7 @@ from fastai_fasttok.v2.rows import TokenRow, token_rows
 
 _COPIES_ON_WRITE = int(pandas.__version__.partition(".")[0]) >= 3
 _NUMBERS = "iufc"
+_FEW_COLUMNS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,12 @@ class FrameView:
             added = [] if self.corpus is None else [self.column, self.length_column]
             self._memo["names"] = [*names, *(name for name in added if name not in names)]
         return self._memo["names"]  # type: ignore[no-any-return]
+
+    @property
+    def column_index(self) -> Any:
+        if "index" not in self._memo:
+            self._memo["index"] = pandas.Index(self.columns, name=self.frame.columns.name)
+        return self._memo["index"]
 
     @property
     def length_column(self) -> str:
@@ -156,11 +163,17 @@ class _RowSource(dict[Any, list[Any]]):
     def series(self, index: int) -> Any:
         if self.view.corpus is None:
             return self.view.frame.iloc[self.view.frame_rows()[index]]
-        return self._table.iloc[index]
+        return self._table._ixs(index)  # `iloc` without its checks  # noqa: SLF001
 
     @cached_property
     def _table(self) -> Any:
-        return self.view.table()
+        """The view's table as one block of objects, from which pandas takes rows much faster."""
+        view, names = self.view, self.view.columns
+        if len(self.keys_of_row) < len(names) or len(names) > _FEW_COLUMNS:
+            return view.table()
+        cells = np.stack([np.fromiter(self[name], object, len(view)) for name in names], 1)
+        labels = view.frame.index.take(view.frame_rows())
+        return pandas.DataFrame(cells, labels, view.column_index, object, copy=False)
 
 
 @_pickles.named

@@ -9,7 +9,7 @@ from fastai_fasttok.errors import InputError
 from fastai_fasttok.v2.collating import LABEL_STEPS
 from fastai_fasttok.v2.column_readers import columns_in
 from fastai_fasttok.v2.frame_views import FrameView
-from fastai_fasttok.v2.overrides import kind_of
+from fastai_fasttok.v2.overrides import has_additions, kind_of
 
 from fastai.data.core import Pipeline
 from fastai.data.transforms import EncodedMultiCategorize, MultiCategorize
@@ -19,6 +19,7 @@ def label_columns(view: FrameView, steps: Any) -> list[Any]:
     """The columns that `steps` read, if they are a getter for columns and fastai's label steps."""
     getter, *rest = steps or [None]
     is_plain = all(kind_of(step) in LABEL_STEPS and step.split_idx is None for step in rest)
+    is_plain = is_plain and not any(has_additions(type(step), "setups") for step in rest)
     names = columns_in(view, getter) if is_plain else []
     return [] if any(map(view.is_added, names)) else names
 

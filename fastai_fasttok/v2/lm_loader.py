@@ -34,8 +34,6 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
     if your own code runs while it makes batches.
     """
 
-    __module__ = "fastai_fasttok.v2"
-
     def __init__(
         self,
         dataset: Any,
@@ -165,10 +163,10 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
         """Read through the cache of `items`, so that the user's code runs just as in stock."""
         rows, items, first = self._rows(texts), self.items, plan.elements[0]
         others = [each for each in plan.elements[1:] if each.has_user_code]
-        inputs = zip(*(element.inputs(rows) for element in (first, *others)), strict=True)
+        inputs = [element.inputs(rows)[::-1] for element in (first, *others)]
         arrays = {}  # by each new tensor's id, since asking a `TensorText` for its array is slow
 
-        def text_of(values: tuple[Any, ...]) -> Any:
+        def text_of(values: list[Any]) -> Any:
             ids = first.run(values[0])
             for index, element in enumerate(others, 1):
                 element.run(values[index])
@@ -178,9 +176,10 @@ class LMDataLoader(PlannedLoader, data.LMDataLoader):  # type: ignore[misc]
 
         found, stocks = [], (items.coll, items.tfm)
         try:
-            items.coll, items.tfm = {}, text_of
-            for row, values in zip(rows.tolist(), inputs, strict=True):
-                items.coll[row] = values
+            items.tfm = text_of
+            for row in rows.tolist():
+                # Rows that were kept for the whole batch would cause full garbage collections.
+                items.coll = {row: [values.pop() for values in inputs]}
                 found.append(items._get(row))  # noqa: SLF001
         finally:
             items.coll, items.tfm = stocks

@@ -1,6 +1,7 @@
 """The loaders, which follow a plan for each epoch, or else fall back to fastai's per-item code."""
 
 import contextlib
+import gc
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from numbers import Number
@@ -89,6 +90,8 @@ class PlannedLoader(TfmdDL):  # type: ignore[misc]
 
     def create_batches(self, samps: Iterable[Any]) -> Iterator[Any]:
         samps, chosen = iter(samps), []
+        if torch.utils.data.get_worker_info():
+            gc.freeze()  # a full collection would copy the parent's pages, and outlast the batches
         with contextlib.suppress(NoFastPath):
             plan = vars(self).get("_epochs_plan") or self._plan()
             while chosen := list(islice(samps, self.bs)):
@@ -135,8 +138,6 @@ class SortedDL(PlannedLoader, data.SortedDL):  # type: ignore[misc]
     It gives the same batches in the same order, cut from flat arrays. It starts its workers only
     if your own code runs while it makes batches.
     """
-
-    __module__ = "fastai_fasttok.v2"
 
     def __init__(self, dataset: Any, sort_func: Any = None, res: Any = None, **kwargs: Any) -> None:
         inputs = use_new_items(dataset)

@@ -51,14 +51,14 @@ class NewItems(TfmdLists):  # type: ignore[misc]
         items, step = items_at(self.items, indices), tokenizer_in(self)
         if step is None or not len(indices):
             return items
-        earlier = sum(kind_of(each) is not noop for each in self.fs[: list(self.fs).index(step)])
         if isinstance(items, FrameView):
             is_whole = np.array_equal(indices, np.arange(len(self)))
-            return _tokenized_frame(self.items if is_whole else items.table(), step, earlier)
+            return _tokenized_frame(self.items if is_whole else items.table(), step)
         if isinstance(items[0], pandas.Series):
-            view = _tokenized_frame(pandas.DataFrame(items), step, earlier)
+            view = _tokenized_frame(pandas.DataFrame(items), step)
             return items if view.corpus is None else view
-        if earlier or kind_of(step) is not Tokenizer:
+        earlier = self.fs[: list(self.fs).index(step)]
+        if any(kind_of(each) is not noop for each in earlier) or kind_of(step) is not Tokenizer:
             return items
         if self.for_language_model and len(self) == 1 and type(items[0]) is str:
             # A prompt gets no end token, after which a model would start another text.
@@ -129,12 +129,12 @@ def _has_tokens(frame: Any, step: Tokenizer) -> bool:
     return column in frame and isinstance(frame[column].iloc[0], L | list | np.ndarray)
 
 
-def _tokenized_frame(frame: Any, step: Tokenizer, earlier_steps: int) -> FrameView:
+def _tokenized_frame(frame: Any, step: Tokenizer) -> FrameView:
     if step.mode != "df" or _has_tokens(frame, step):
         return FrameView(frame)
     names, column = _text_columns(frame, step), step.tok_text_col
-    is_for_user_code = earlier_steps > 1 or kind_of(step) is not Tokenizer
-    if not names or (is_for_user_code and names == [column]):
+    # The user's own `encodes` must get the text.
+    if not names or (kind_of(step) is not Tokenizer and names == [column]):
         return FrameView(frame)
     markers = step.markers._replace(bos=step.markers_for(str(frame[names[0]].iloc[0])).bos)
     corpus = step.fast_tokenizer.pipeline.compute(column_texts(frame, names, markers))

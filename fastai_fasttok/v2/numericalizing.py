@@ -17,7 +17,7 @@ from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
 from fastai_fasttok.errors import require_version
 from fastai_fasttok.native.itos import id_lookup
 from fastai_fasttok.v2.model_tokens import ModelTokens
-from fastai_fasttok.v2.overrides import adopt_additions, overridden
+from fastai_fasttok.v2.overrides import adopt_additions, has_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, most_common, with_protected
@@ -33,8 +33,6 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     After a Hugging Face tokenizer, `vocab` is the model's vocabulary. Otherwise it is fastai's,
     with the strings that the tokenizer protects. An unknown token gets the id of `xxunk`.
     """
-
-    __module__ = "fastai_fasttok.v2"
 
     vocab: Any
     o2i: Any
@@ -64,6 +62,8 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
             if model := pipeline.vocabulary:
                 self._use(ModelTokens(model.itos), {token: i for i, token in enumerate(model.itos)})
                 self.vocab.unknown_id = model.unknown_or_pad_id
+        if has_additions(data.Numericalize, "setups"):
+            data.Numericalize.setups(self, dsets)
         if dsets is None or self.vocab is not None:
             return
         order = None

@@ -69,9 +69,13 @@ def kind_of(step: Any) -> Any:
         return None
     if type(step) is Transform:
         return _function_in(step)
-    tables = (vars(kind).get("encodes") for kind in type(step).__mro__)
-    is_stocks = all(is_fastais(each) for table in tables for each in _implementations(table))
-    return type(step) if is_stocks and "encodes" not in vars(step) else None
+    return None if has_additions(type(step), "encodes") or "encodes" in vars(step) else type(step)
+
+
+def has_additions(kind: type, name: str) -> bool:
+    """Whether a transform class has an `encodes` or a `setups` of the user's."""
+    tables = (vars(base).get(name) for base in kind.__mro__)
+    return not all(is_fastais(each) for table in tables for each in _implementations(table))
 
 
 def _function_in(step: Any) -> Any:

@@ -14,6 +14,7 @@ from fastai_fasttok.engines.words.subwords import is_sentencepiece
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import module_of, name_of
 from fastai_fasttok.texts import Texts
+from fastai_fasttok.v2.overrides import overridden
 
 from fastai.text import core
 
@@ -55,7 +56,10 @@ def build_tokenizer(
 
 
 def unwrapped(tok: Any, rules: Any) -> tuple[Any, Any]:
-    """`tok` and `rules`, if `tok` is a class, or a transform, which the name `tok_tfm` invites."""
+    """`tok` and `rules`, if `tok` is a class, a transform, or None for a patched default."""
+    is_replaced = core.WordTokenizer is not core.SpacyTokenizer
+    if tok is None and (is_replaced or overridden(core.SpacyTokenizer, "__init__", "__call__")):
+        return core.WordTokenizer(), rules
     if isinstance(tok, core.Tokenizer):
         return tok.tok, tok.rules if rules is None else rules
     return tok() if isinstance(tok, type) else tok, rules

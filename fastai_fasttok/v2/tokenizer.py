@@ -6,6 +6,5 @@ from fastai_fasttok.core import tokenizer
 class FastTokenizer(tokenizer.FastTokenizer):
     """The top-level `FastTokenizer`, except that it has fastai 2's rules by default."""
 
-    __module__ = "fastai_fasttok.v2"
     __slots__ = ()
     _default_fastai = 2

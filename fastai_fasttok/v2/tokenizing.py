@@ -27,7 +27,7 @@ from fastai_fasttok.v2.column_readers import columns_read_by
 from fastai_fasttok.v2.frame_views import FrameView
 from fastai_fasttok.v2.lazy_lists import is_lazy
 from fastai_fasttok.v2.model_tokens import ModelSeparator
-from fastai_fasttok.v2.overrides import adopt_additions, overridden
+from fastai_fasttok.v2.overrides import adopt_additions, has_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.rows import TokenRow, counter_of, token_rows
 from fastai_fasttok.v2.subwords import record_rules
@@ -54,8 +54,6 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     `rules` replaces fastai's default rules. As in fastai, both are attributes that you can change,
     and the post-rules run only with `from_df` and `from_folder`.
     """
-
-    __module__ = "fastai_fasttok.v2"
 
     # The settings when the tokenizer was last built, and that tokenizer.
     _built: tuple[list[Any], FastTokenizer] | None = None
@@ -129,6 +127,9 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self.rules[:] = defaults
             self._defaults = defaults, list(defaults)
         if self._built is None or self._built[0] != settings_of(self):
+            has_own = isinstance(self.tok, FastTokenizer) and self.tok.pipeline.owns("pre_rules")
+            if has_own and list(L(self.rules)) == self._defaults[1]:
+                self.rules = []  # the user has edited the default rules within `tok`
             self._keep(build_tokenizer(self.tok, self.rules, self._post_rules))
         assert self._built is not None
         if isinstance(self.tok, FastTokenizer) and self.tok is not self._built[1]:
@@ -216,7 +217,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
                 "from_folder keeps the tokens in memory, so leave output_dir= and output_names= "
                 "out. To write files of tokens, call tokenize_folder."
             )
-        if overridden(core, "tokenize_folder", "_tokenize_files", "parallel_tokenize"):
+        if _is_patched("tokenize_folder", "_tokenize_files"):
             raise InputError(
                 "fastai's tokenize_folder has been patched, and this Tokenizer doesn't call it. "
                 "Write the change as one of rules=, or use fastai.text.core.Tokenizer."
@@ -271,7 +272,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self._check_readers(getattr(dsets, "fs", ()))
         tokenizer, eos = self.fast_tokenizer, self.markers.eos
         self.markers = tokenizer.pipeline.markers(len(self.text_cols), None, eos, self.mark_fields)
-        if overridden(core, "tokenize_df", "_join_texts", "parallel_tokenize"):
+        if _is_patched("tokenize_df", "_join_texts") or has_additions(core.Tokenizer, "setups"):
             self._set_up_as_stock(dsets, df)
             return
         texts = column_texts(df, self.text_cols, self.markers, tokenizer.pipeline.cores)
@@ -288,14 +289,14 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     def _set_up_as_stock(self, dsets: Any, df: Any) -> None:
         if self.markers.eos or not self.fast_tokenizer.pipeline.is_natural_language:
             raise InputError(
-                "fastai's tokenize_df has been patched, but it can't add a model's special tokens "
+                "fastai's tokenizing has been patched, but it can't add a model's special tokens "
                 "or xxeos. Undo the patch, and write the change as one of rules=."
             )
-        options: Any = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
-        options |= {"tok": self.tok, "rules": self.rules, "n_workers": self._n_workers or 0}
-        dsets.items, counter = core.tokenize_df(df, self.text_cols, **options)
-        if self.counter is None:
-            self.counter, self.lengths = counter, self.get_lengths(dsets.items)
+        self.kwargs: Any = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
+        self.kwargs |= {"tok": self.tok, "n_workers": self._n_workers or 0}
+        dsets.items = df
+        core.Tokenizer.setups(self, dsets)
+        del self.kwargs
 
     def _check_readers(self, earlier_steps: Iterable[Any]) -> None:
         for name in chain.from_iterable(map(columns_read_by, earlier_steps)):
@@ -341,6 +342,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         return Markers(bos, self.markers.eos, self.markers.fields and not is_marked)
 
     def get_lengths(self, items: Any, check: bool = True) -> Any:
+        if overridden(core.Tokenizer, "get_lengths"):
+            return super().get_lengths(items)
         length_column = f"{self.tok_text_col}_length"
         if isinstance(items, pandas.DataFrame):
             return items[length_column].to_numpy() if length_column in items else None
@@ -385,6 +388,12 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self._keep(self.fast_tokenizer)
         else:
             self._use(state["whole"])
+
+
+def _is_patched(*functions: str) -> bool:
+    """Whether the user has patched these functions of fastai's, or the code that they call."""
+    in_rules = overridden(core.TokenizeWithRules, "__init__", "__call__")
+    return bool(in_rules or overridden(core, *functions, "parallel_tokenize"))
 
 
 def tokenizer_in(lists: Any) -> Tokenizer | None:

@@ -86,7 +86,7 @@ def test_a_model_assigned_as_tok_func_is_the_model_passed_as_tok_func():
         tokenizer.process_text("do")
     tokenizer.protect.clear()
     assert tokenizer.encode(["do"]).recipe == FastTokenizer(source).encode(["do"]).recipe
-    assert tokenizer.tok_func is source
+    assert tokenizer.tok_func is FastTokenizer.from_hf(source).tok_func is source
     tokenizer.pre_rules.append(lambda text: text + " it")
     tokenizer.n_cpus = 1
     assert tokenizer.process_text("do") == ["do", "it"]
@@ -114,6 +114,32 @@ def test_the_settings_are_plain_attributes_that_hold_what_was_given():
     assert tokenizer.process_text("C-D e-f") == ["c-d", "e", "-", "f"]
 
 
+@pytest.mark.parametrize("again", [copy.copy, *COPIERS.values()])
+def test_a_set_is_still_a_set_in_a_copy(again):
+    twin = again(FastTokenizer(special_cases={"a-b"}, protect={"<x>"}))
+    assert (twin.special_cases, twin.protect) == ({"a-b"}, {"<x>"})
+    twin.special_cases.add("c-d")
+    assert twin.process_text("a-b c-d<x>") == ["a-b", "c-d", "<x>"]
+
+
+def test_rules_that_were_set_to_none_are_refused():
+    tokenizer = FastTokenizer(str.split, pre_rules=[str.upper])
+    tokenizer.pre_rules = tokenizer.pre_rules.append(str.strip)
+    with pytest.raises(FastTokError, match=r"pre_rules has been set to None.*\[\]"):
+        tokenizer.process_text("a")
+
+
+def test_another_lang_never_drops_stored_rules_of_the_users_own():
+    (nlp := spacy.blank("en")).tokenizer.add_special_case("a-b", [{"ORTH": "a-b"}])
+    usual, own = (COPIERS["pickle"](FastTokenizer(each)) for each in (None, nlp))
+    usual.lang = own.lang = "de"
+    assert usual.process_text("z.B.") == FastTokenizer(lang="de").process_text("z.B.")
+    with pytest.raises(FastTokError, match="other rules than spaCy's for 'en'"):
+        own.process_text("z.B.")
+    own.tok_func = None
+    assert own.process_text("z.B.") == usual.process_text("z.B.")
+
+
 @pytest.mark.parametrize("again", [lambda t: t, *COPIERS.values()])
 def test_tok_func_can_be_called_as_stocks_can(again):
     tokenizer = again(FastTokenizer(protect=["</ent>"]))
@@ -131,12 +157,15 @@ def test_a_subclass_may_set_the_attributes_itself():
     assert Bare().process_all(["a b"]) == [["A", "B"]]
 
 
-def test_a_change_to_a_given_spacy_tokenizer_takes_effect():
-    nlp = spacy.blank("en")
-    tokenizer = FastTokenizer(nlp)
+@pytest.mark.parametrize("again", [lambda t: t, copy.copy, copy.deepcopy])
+def test_a_change_to_a_given_spacy_tokenizer_takes_effect(again):
+    tokenizer = again(FastTokenizer(spacy.blank("en")))
+    nlp = tokenizer.tok_func
     assert tokenizer.process_text("gimme") == ["gimme"]
     nlp.tokenizer.add_special_case("gimme", [{"ORTH": "gim"}, {"ORTH": "me"}])
     assert tokenizer.process_text("gimme") == ["gim", "me"]
+    nlp.tokenizer = spacy.blank("en").tokenizer
+    assert tokenizer.process_text("gimme") == ["gimme"]
 
 
 def test_a_class_is_instantiated_for_each_call_as_in_stock():

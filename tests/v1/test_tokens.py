@@ -223,3 +223,56 @@ def test_defaults_edited_after_the_tokenizer_was_made(monkeypatch):
 def test_an_unpickled_tokenizer_has_fastais_own_functions(pair):
     ours = pickle.loads(pickle.dumps(pair.ours))
     assert (ours.pre_rules, ours.post_rules) == (pair.stock.pre_rules, pair.stock.post_rules)
+
+
+def test_an_edit_to_the_defaults_is_there_when_the_list_is_read(monkeypatch):
+    monkeypatch.setattr(defaults, "text_spec_tok", list(defaults.text_spec_tok))
+    tokenizers = FastTokenizer(), Tokenizer(n_cpus=1)
+    defaults.text_spec_tok.append("<tag>")
+    for each in tokenizers:
+        each.special_cases = [*each.special_cases, "e-mail"]
+        assert each.process_all(["<tag> e-mail"]) == [["<tag>", "e-mail"]]
+
+
+def without_infixes(self, lang):
+    self.tok = spacy.blank(lang)
+    self.tok.tokenizer.infix_finditer = None
+
+
+class Inherits(SpacyTokenizer): ...
+
+
+@pytest.mark.parametrize("tok_func", [SpacyTokenizer, Inherits])
+@pytest.mark.parametrize(
+    ("name", "patch"),
+    [
+        ("__init__", without_infixes),
+        ("tokenizer", lambda self, t: t.split()),
+        ("add_special_cases", lambda self, cases: None),
+    ],
+)
+def test_a_patch_to_fastais_spacy_tokenizer_is_followed(tok_func, name, patch, monkeypatch):
+    texts, arguments = (
+        ["a-b, e-mail"],
+        {"tok_func": tok_func, "special_cases": ["a-b"], "n_cpus": 1},
+    )
+    earlier = FastTokenizer(**arguments)
+    unpatched = earlier.process_all(texts)
+    monkeypatch.setattr(SpacyTokenizer, name, patch)
+    wanted = Tokenizer(**arguments).process_all(texts)
+    assert earlier.process_all(texts) == FastTokenizer(**arguments).process_all(texts) == wanted
+    assert wanted != unpatched
+
+
+def test_an_edit_to_the_pipeline_that_a_tok_func_gives_is_followed():
+    made = SpacyTokenizer("en")
+
+    class Shares(SpacyTokenizer):
+        def __init__(self, lang):
+            self.tok = made.tok
+
+    tokenizers = FastTokenizer(lambda lang: made), FastTokenizer(Shares)
+    made.add_special_cases(["e-mail"])
+    for each in tokenizers:
+        assert each.process_all(["e-mail"]) == [["e-mail"]]
+        assert "engine: words" in repr(each)

@@ -4,7 +4,10 @@ import copy
 import inspect
 import pickle
 
+import numpy as np
+import pandas as pd
 import pytest
+import spacy
 
 from fastai_fasttok import FastTokError, v2
 from tests.insides import done_by
@@ -244,3 +247,65 @@ def test_sentencepiece_gives_stocks_batches_on_the_fast_path(is_lm, tmp_path):
     assert got == (epochs(theirs), batches(theirs.test_dl(texts)))
     assert (ours.tok.cache_dir / "spm.model").exists()
     assert v2.FastTokenizer(ours.tok).decode(list(ours.tokenizer("The file"))) == "The file"
+
+
+FRAME = pd.DataFrame(
+    {"text": ["A fine film, I think.", "NOT my kind of film"] * 4, "label": ["a", "b"] * 4}
+)
+
+
+def with_getter(get_x, frame=FRAME, module=v2, **options):
+    blocks = (
+        module.TextBlock.from_df("text", min_freq=1, n_workers=0, **options),
+        stock.CategoryBlock,
+    )
+    block = module.DataBlock(
+        blocks, get_x=get_x, get_y=stock.ColReader("label"), splitter=stock.EndSplitter(0.5)
+    )
+    return block.dataloaders(frame, bs=4, num_workers=0)
+
+
+def test_a_getter_of_several_steps_gets_tokens_from_new_rows_too():
+    dls = with_getter(stock.Pipeline([stock.ColReader("text"), lambda tokens: tokens[:4]]))
+    [(new,)], [(valid, _)] = dls.test_dl(FRAME[4:]), dls.valid
+    assert sorted(new.tolist()) == sorted(valid.tolist())
+    assert new.shape == (4, 4)
+
+
+@pytest.mark.parametrize("more", [{}, {7: 0.5}, {f"c{i}": i for i in range(40)}])
+def test_a_getter_that_needs_a_whole_series_gets_stocks(more):
+    def rows_seen(module):
+        def get_x(row):
+            seen.append(
+                (
+                    type(row.copy()),
+                    row.name,
+                    row.dtype,
+                    [(k, type(v), v) for k, v in row.drop("text").items()],
+                )
+            )
+            return row.loc["text"]
+
+        seen = []
+        dls = with_getter(get_x, frame, module)
+        seen.clear()
+        return batches(dls.valid), seen
+
+    frame = FRAME.assign(
+        day=pd.Timestamp(2020, 1, 2), size=np.float32(2), kind=pd.Categorical([*"xy"] * 4)
+    )
+    frame = frame.join(pd.DataFrame(more, frame.index)).set_axis([*"abcdefgh"])
+    assert rows_seen(v2) == rows_seen(stock)
+
+
+def test_an_edit_to_the_spacy_pipeline_that_is_dls_tok_is_followed():
+    dls = with_getter(stock.ColReader("text"), tok=spacy.blank("en"))
+    dls.tok.tokenizer.add_special_case("gimme", [{"ORTH": "gim"}, {"ORTH": "me"}])
+    assert dls.tokenizer("gimme") == ["xxbos", "gim", "me"]
+
+
+@pytest.mark.parametrize("clone", [lambda value: value, *CLONES])
+def test_a_default_rule_can_be_removed_from_dls_tok(clone):
+    dls = with_getter(stock.ColReader("text"))
+    dls.tok.pre_rules.remove(stock.replace_maj)
+    assert clone(dls.tokenizer)("Hi YOU") == ["xxbos", "hi", "xxup", "you"]

@@ -1,10 +1,14 @@
 """A patch to fastai's own functions and classes reaches our loaders as it reaches stock's."""
 
 import functools
+from collections import Counter, defaultdict
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from fastai_fasttok import FastTokError, v2
+from tests.v2.helpers import batches
 from tests.v2.test_changes import Pair, epoch
 
 from fastai.data import load
@@ -138,3 +142,49 @@ def test_a_patched_tokenize_df_is_called(monkeypatch, tmp_path):
     monkeypatch.setattr(core, "tokenize_folder", redacting)
     with pytest.raises(FastTokError, match="tokenize_folder has been patched"):
         v2.TextBlock.from_folder(tmp_path)
+
+
+def commonest_class_first(self, dsets):
+    self.vocab = stock.CategoryMap([name for name, _ in Counter(dsets).most_common()], sort=False)
+    self.c = len(self.vocab)
+
+
+def three_tokens(self, dsets):
+    self.vocab = ["xxunk", "xxpad", "film"]
+    self.o2i = defaultdict(int, {token: i for i, token in enumerate(self.vocab)})
+
+
+def shouted(self, dsets):
+    frame = dsets.items.assign(text=dsets.items.text.str.upper())
+    dsets.items, self.counter = core.tokenize_df(frame, self.text_cols, **self.kwargs)
+
+
+def first_tokens(self, batch):
+    return (stock.L(tokens)[:2] for tokens in self.tok(stock.maps(*self.rules, batch)))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "patch"),
+    [
+        (stock.Categorize, "setups", commonest_class_first),
+        (stock.Numericalize, "setups", three_tokens),
+        (stock.Tokenizer, "setups", shouted),
+        (stock.Tokenizer, "get_lengths", lambda self, items: np.arange(len(items))),
+        (stock.TokenizeWithRules, "__call__", first_tokens),
+        (stock.SpacyTokenizer, "__call__", lambda self, texts: (stock.L(t.split()) for t in texts)),
+        (core, "WordTokenizer", stock.BaseTokenizer),
+    ],
+)
+def test_a_patch_to_how_the_data_is_set_up_is_followed(owner, name, patch, monkeypatch):
+    def contents(module):
+        blocks = module.TextBlock.from_df("text", n_workers=0, min_freq=1), stock.CategoryBlock
+        getters = [stock.ColReader("text"), stock.ColReader("label")]
+        block = module.DataBlock(blocks, getters=getters, splitter=stock.EndSplitter(0.5))
+        dls = block.dataloaders(frame, bs=3, num_workers=0)
+        return [*map(list, dls.vocab)], batches(dls.valid)
+
+    texts = ["a fine film, too.", "dull", "no film"]
+    frame = pd.DataFrame({"text": texts * 4, "label": ["a", "b", "b"] * 4})
+    unpatched = contents(v2)
+    monkeypatch.setattr(owner, name, patch)
+    assert contents(v2) == contents(stock) != unpatched

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 from fastai_fasttok import _pickles
 from fastai_fasttok.engines.words import languages, sentencepiece_model, subwords
 from fastai_fasttok.engines.words.settings import SplitterSettings
-from fastai_fasttok.errors import InputTypeError
-from fastai_fasttok.recipe import name_of
+from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.recipe import module_of, name_of
 
 Split = Callable[[str], Any]
 
@@ -23,6 +23,8 @@ PATTERN_METHODS = {
     "token_match": "match",
     "url_match": "match",
 }
+STOCK_METHODS = ("__init__", "tokenizer", "add_special_cases")
+_FASTAI_1 = "fastai.text.transform"
 _ACCEPTED = (
     "tok_func takes a fastai BaseTokenizer class, a spaCy Language, a spaCy tokenizer, a Hugging "
     "Face fast tokenizer, a trained SentencePiece tokenizer, or a function from a text to its "
@@ -139,26 +141,35 @@ class Splitter(NamedTuple):
         return Tokenizer(Vocab() if vocab is None else vocab, rules, **arguments)
 
 
-def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitter:
-    """Describe `tok_func`. With `keep_class`, a class is not reduced to its spaCy patterns."""
+def read_splitter(
+    tok_func: Any, lang: str, keep_class: bool = False, on_read: Callable[[Any], object] = id
+) -> Splitter:
+    """Describe `tok_func`. With `keep_class`, a class is not reduced to its spaCy patterns.
+
+    `on_read` is given the user's spaCy `Language` or tokenizer, if the patterns come from one.
+    """
     if subwords.stock_class_of(tok_func):
         return Splitter.of_sentencepiece(subwords.stored_model_of(tok_func), lang)
     if isinstance(tok_func, Splitter):
         if tok_func.settings["type"] == "sentencepiece":
             return Splitter.of_sentencepiece(tok_func.settings["model"], lang)
-        return tok_func if tok_func.lang == lang else read_splitter(tok_func.code, lang, keep_class)
-    stock = getattr(sys.modules.get("fastai.text.transform"), "SpacyTokenizer", None)
-    if tok_func is None or tok_func is stock:
+        if tok_func.lang == lang:
+            return tok_func
+        _require_usual_patterns(tok_func)
+        return read_splitter(tok_func.code, lang, keep_class, on_read)
+    tok_func = stock_class() if tok_func is None else tok_func
+    if tok_func is None or (tok_func is stock_class() and _are_stock(tok_func, *STOCK_METHODS)):
         if settings := languages.read_without_spacy(lang):
             return Splitter(settings)
         tokenizer = languages.usual_rules(lang) or languages.blank(lang).tokenizer
         return _from_spacy(tokenizer, lang, blank=True)
     if is_spacy(tok_func):
+        on_read(tok_func)
         return _from_spacy(getattr(tok_func, "tokenizer", tok_func), lang)
     is_class = isinstance(tok_func, type)
     if is_class and hasattr(tok_func, "tokenizer"):
         # An instance may load a model, so one is made only if it may have patterns to read.
-        made = tok_func(lang) if stock and tok_func.tokenizer is stock.tokenizer else None
+        made = tok_func(lang) if _are_stock(tok_func, "tokenizer") else None
     elif hasattr(tok_func, "process_all") or not takes_arguments(tok_func, 1):
         hint = " Write tok_func=lambda lang: yours." if hasattr(tok_func, "tokenizer") else ""
         raise InputTypeError(f"{_ACCEPTED}, not {name_of(type(tok_func))} {tok_func!r:.60}.{hint}")
@@ -173,12 +184,32 @@ def read_splitter(tok_func: Any, lang: str, keep_class: bool = False) -> Splitte
                 cause = f"{tok_func.__name__}({lang!r}) doesn't make a tokenizer"
                 raise InputTypeError(f"{_ACCEPTED}; {cause}.") from failure
             return Splitter.of_function(tok_func, lang)
-    methods = ("tokenizer", "add_special_cases")
-    functions = [getattr(getattr(made, name, None), "__func__", None) for name in methods]
-    if stock and not keep_class and functions == [getattr(stock, name) for name in methods]:
+    if not keep_class and _are_stock(made, "tokenizer", "add_special_cases"):
         # The usual way to customize spaCy in fastai: a subclass that only sets `self.tok`.
-        return _from_spacy(made.tok.tokenizer, lang)  # type: ignore[union-attr]
+        on_read(nlp := cast(Any, made).tok)
+        return _from_spacy(nlp.tokenizer, lang)
     return _splitter("class", lang, tok_func)
+
+
+def stock_class() -> Any:
+    """fastai 1's `SpacyTokenizer`, if it has been imported."""
+    return getattr(sys.modules.get(_FASTAI_1), "SpacyTokenizer", None)
+
+
+def _are_stock(owner: Any, *names: str) -> bool:
+    """Whether these methods of a class or an object are those that `SpacyTokenizer` came with."""
+    methods: list[Any] = [getattr(owner, name, None) for name in names]
+    return all(module_of(m) == _FASTAI_1 and "SpacyTokenizer." in m.__qualname__ for m in methods)
+
+
+def _require_usual_patterns(stored: Splitter) -> None:
+    if stored.settings["type"] == "spacy":
+        own, usual = stored.settings, read_splitter(None, stored.lang).settings
+        if own["patterns"] != usual.get("patterns") or own["exceptions"] != usual.get("exceptions"):
+            raise InputError(
+                f"This tokenizer was stored with other rules than spaCy's for {stored.lang!r}, and "
+                "another lang would drop them. Assign a tok_func too, or None for spaCy's."
+            )
 
 
 def is_hugging_face(tok_func: object) -> bool:
