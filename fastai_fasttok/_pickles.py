@@ -35,6 +35,7 @@ HOMES = {
     "engines.rules": "EachToken",
     "engines.stock_rules": f"{_STOCK_RULES} PRE_RULES POST_RULES",
     "engines.words.splitters": "Splitter",
+    "files.readers.common": "MissingColumn",
     "inspection.coverage": "Coverage Unknown",
     "inspection.explanation": "Explanation Step Token Word",
     "recipe": "Recipe",

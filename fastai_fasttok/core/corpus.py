@@ -114,7 +114,7 @@ class TokenizedCorpus:
 
     @columns.setter
     def columns(self, columns: Any) -> None:
-        if isinstance(columns, dict) or hasattr(columns, "iloc"):
+        if columns is not None and not hasattr(columns, "combine_chunks"):  # an Arrow table
             from fastai_fasttok.store.tables import as_table  # it loads pyarrow
 
             columns = as_table(columns, len(self))
@@ -205,7 +205,7 @@ class TokenizedCorpus:
 
     def tokens(self, row: int) -> list[str]:
         """The tokens of row number `row`, as strings."""
-        ids = self[row].tolist()
+        ids = self._rows.row(self._position(row)).tolist()
         return list(map(self._itos_for(len(ids)).__getitem__, ids))
 
     def to_lists(self) -> list[list[str]]:
@@ -289,7 +289,7 @@ class TokenizedCorpus:
             kept, lookup = renumbering
             parts = ((lookup[ids], offsets) for ids, offsets in parts)
             itos, counts = [itos[i] for i in kept.tolist()], counts[kept]
-        table = None if table is None else tables.with_own_values(table)
+        table = None if table is None else tables.with_own_values(table, self._is_part)
         about = self.recipe, self.markers, self._origin
         saving.write_corpus(absolute(path), parts, itos, counts, table, *about)
 
@@ -325,10 +325,10 @@ class TokenizedCorpus:
 
     def _select(self, rows: NDArray[np.int64]) -> TokenizedCorpus:
         part = self._part(self._rows.select(rows), rows)
-        if self.columns is not None:
-            from fastai_fasttok.store.tables import choose_rows
+        if getattr(self.columns, "num_columns", 0):
+            from fastai_fasttok.store.tables import as_table, choose_rows
 
-            part._columns = choose_rows(self.columns, rows)
+            part._columns = choose_rows(as_table(self.columns, len(self)), rows)
         return part
 
     def _part(self, rows: Rows, index: Any) -> TokenizedCorpus:
@@ -363,10 +363,10 @@ class TokenizedCorpus:
         if renumbering := self._renumbering():
             kept, lookup = renumbering
             ids, itos = lookup[ids], [itos[i] for i in kept.tolist()]
-        if hasattr(columns, "combine_chunks"):
-            from fastai_fasttok.store.tables import with_own_values
+        if getattr(columns, "num_columns", 0):
+            from fastai_fasttok.store.tables import as_table, with_own_values
 
-            columns = with_own_values(columns)
+            columns = with_own_values(as_table(columns, len(self)), self._is_part)
         return self._reduce(rows=(ids, self.offsets), itos=list(itos), columns=columns)
 
     def _reduce_exactly(self) -> tuple[Any, ...]:

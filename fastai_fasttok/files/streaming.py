@@ -6,6 +6,7 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import starmap
+from numbers import Integral
 from typing import Any
 
 from fastai_fasttok.checks import installed_fastai
@@ -99,8 +100,10 @@ def encode_files(
         The stored corpus, as `TokenizedCorpus.load(output)` opens it.
     """
     csv_options = delimiter, quotes, quote_char, escape_char, header_line
-    reading = format, encoding, *csv_options, suffix, max(block_bytes, 1), skip_bad_rows
-    options = InputOptions(_names(text), _names(keep or ()), *reading, has_cluster())
+    reading = format, encoding, *csv_options, suffix, max(int(block_bytes), 1), skip_bad_rows
+    options = InputOptions(
+        _names(text), _names(() if keep is None else keep), *reading, has_cluster()
+    )
     files = find_files([inputs] if isinstance(inputs, str | os.PathLike) else inputs, options)
     if keep is None and all(each.format == "text" for each in files):
         options = dataclasses.replace(options, keep=("label", "path"))
@@ -156,7 +159,7 @@ def _pipeline_for(tokenizer: Any, fastai: int | None, include_bos: bool | None) 
 
 
 def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
-    return (str(columns),) if isinstance(columns, str | int) else tuple(map(str, columns))
+    return (str(columns),) if isinstance(columns, str | Integral) else tuple(map(str, columns))
 
 
 def _key_of(pipeline: EncodingPipeline, is_rerun: bool) -> str:

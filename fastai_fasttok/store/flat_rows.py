@@ -15,7 +15,7 @@ class Rows:
     """Row `i` is `ids[offsets[i]:offsets[i + 1]]`."""
 
     def __init__(self, ids: Ids, offsets: Offsets) -> None:
-        self.ids, self.offsets = ids, offsets
+        self.ids, self.offsets = np.asanyarray(ids, np.int32), np.asanyarray(offsets, np.int64)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

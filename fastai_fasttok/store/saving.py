@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.native.id_arrays import Ids, Offsets
 from fastai_fasttok.recipe import Origin, Recipe
 from fastai_fasttok.store import arrow_files, files, folder
@@ -26,6 +28,12 @@ def write_corpus(
     markers: Markers,
     origin: Origin,
 ) -> None:
+    for field in () if columns is None else columns.schema:
+        if pa.types.is_dictionary(field.type) and "extension" in str(field.type):
+            raise InputTypeError(
+                f"Column {field.name!r} has categories that Arrow can't read back, such as the "
+                "intervals of pd.cut. Convert it with astype(str)."
+            )
     with folder.writing(path) as unfinished:
         try:
             shards, row = [], 0

@@ -10,45 +10,59 @@ from numpy.typing import NDArray
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.store.arrow_files import IDS, as_arrow
 
-# Arrow can't choose rows from these types.
-_WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+
+def plain_type(kind: Any, keeps_dictionaries: bool = False) -> Any:
+    """`kind` without views and dictionaries. A slice of either holds all the values."""
+    if pa.types.is_dictionary(kind):
+        values = plain_type(kind.value_type)
+        return (
+            pa.dictionary(kind.index_type, values, kind.ordered) if keeps_dictionaries else values
+        )
+    fields = map(kind.field, range(kind.num_fields))
+    inner = [field.with_type(plain_type(field.type, keeps_dictionaries)) for field in fields]
+    if pa.types.is_struct(kind):
+        return pa.struct(inner)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(*inner, kind.list_size)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(*inner)
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
+def without_views(column: Any) -> Any:
+    """polars makes views, from which Arrow can neither take rows nor decode a dictionary."""
+    return column.cast(plain_type(column.type, True)) if "_view" in str(column.type) else column
 
 
 def choose_rows(table: Any, rows: NDArray[np.int64]) -> Any:
     indices = as_arrow(rows, np.int64)
-
-    def chosen(column: Any) -> Any:
-        if plain := _WITHOUT_VIEWS.get(str(column.type)):
-            return column.cast(plain).take(indices).cast(column.type)
-        if "_view" in str(column.type):
-            return pa.array([column[row].as_py() for row in rows.tolist()], column.type)
-        return column.take(indices)
-
-    return pa.Table.from_arrays(list(map(chosen, table.columns)), schema=table.schema)
+    columns = [without_views(column).take(indices).cast(column.type) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
 
 
-def with_own_values(table: Any) -> Any:
-    """A copy that holds no values but its rows'. A slice or a categorical column holds others."""
-    return pa.Table.from_arrays(list(map(_own_values, table.columns)), table.column_names)
+def with_own_values(table: Any, is_part: bool) -> Any:
+    """A copy that holds no other rows' values, as a slice does, and the categories of a part."""
+
+    def copied(column: Any) -> Any:
+        plain = _used_categories(without_views(column)) if is_part else without_views(column)
+        chunks = [pa.concat_arrays([chunk]) for chunk in plain.chunks]
+        return pa.chunked_array(chunks, plain.type).cast(column.type)
+
+    return pa.Table.from_arrays(list(map(copied, table.columns)), table.column_names)
 
 
-def _own_values(column: Any) -> Any:
-    kind = column.type
-    if plain := _WITHOUT_VIEWS.get(str(kind)):
-        return _own_values(column.cast(plain)).cast(kind)
-    if "_view" in str(kind) or "dictionary" in str(kind).removeprefix("dictionary"):
-        return pa.array(column.to_pylist(), kind)
-    if not pa.types.is_dictionary(kind):
-        return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], kind)
+def _used_categories(column: Any) -> Any:
+    if not pa.types.is_dictionary(kind := column.type):
+        is_nested = "dictionary" in str(kind)
+        return pa.chunked_array([pa.array(column.to_pylist(), kind)]) if is_nested else column
     import pyarrow.compute as compute
 
     # The categories keep their order, by which fastai numbers its classes.
     whole = column.combine_chunks()
     used = whole.indices.unique().drop_null().sort()
     indices = compute.index_in(whole.indices, used).cast(kind.index_type)
-    return pa.DictionaryArray.from_arrays(
-        indices, whole.dictionary.take(used), ordered=kind.ordered
-    )
+    values = whole.dictionary.take(used)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, values, ordered=kind.ordered)])
 
 
 def as_table(columns: Any, rows: int) -> Any:

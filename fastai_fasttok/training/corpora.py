@@ -13,7 +13,7 @@ from fastai_fasttok.core.pipeline import EncodingPipeline
 from fastai_fasttok.core.tokenizer import FastTokenizer, as_tokenizer, tokenizer_for
 from fastai_fasttok.engines import build_engine, rules
 from fastai_fasttok.engines.model_rows import SPECIAL
-from fastai_fasttok.errors import InputError, warn
+from fastai_fasttok.errors import InputError, InputTypeError, warn
 from fastai_fasttok.recipe import Recipe, name_of, outline_of
 from fastai_fasttok.texts import Markers
 
@@ -24,6 +24,14 @@ _HOW_TO_ADD_BOS = {
     2: "To add xxbos, encode with fastai 2's rules: FastTokenizer(fastai=2).encode(texts), "
     "encode_files(..., fastai=2) or `fasttok encode --fastai 2`.",
 }
+
+
+def require_corpus(name: str, corpus: Any) -> None:
+    if not isinstance(corpus, TokenizedCorpus):
+        raise InputTypeError(
+            f"{name}= takes a TokenizedCorpus, not {type(corpus).__name__}. Open one with "
+            "TokenizedCorpus.load(path), or make one with encode_files or a FastTokenizer's encode."
+        )
 
 
 def tokenizer_of(corpus: TokenizedCorpus, given: Any, fastai: int) -> FastTokenizer:
@@ -205,7 +213,10 @@ def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:
             "Name the label column with label_col= (label_cols= in fastai 1). To store labels, "
             "use corpus.save(path, columns=df[[...]]), or --keep with `fasttok encode`."
         )
-    table = corpus.columns.select(names)
+    from fastai_fasttok.store.tables import as_table, without_views  # it loads pyarrow
+
+    whole = as_table(corpus.columns, len(corpus))
+    table = type(whole).from_arrays([without_views(whole[name]) for name in names], names)
     frame = table.to_pandas()
     for index, (_, column) in enumerate(frame.items()):
         # Integers with missing values become floats, which lose the last digits of large ones.

@@ -8,10 +8,11 @@ import numpy as np
 
 from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_vocab
 from fastai_fasttok.core.tokenizer import FastTokenizer
-from fastai_fasttok.errors import InputError, InputTypeError
+from fastai_fasttok.errors import InputError
 from fastai_fasttok.training.corpora import (
     has_written_bos,
     label_frame,
+    require_corpus,
     require_like_training,
     text_columns_of,
     tokenizer_of,
@@ -70,11 +71,7 @@ def databunch_from_corpus(
     """
     corpora = {"train": train, "valid": valid} | ({} if test is None else {"test": test})
     for name, corpus in corpora.items():
-        if not isinstance(corpus, TokenizedCorpus):
-            raise InputTypeError(
-                f"{name}= takes a TokenizedCorpus, not {type(corpus).__name__}. Make one with "
-                "encode_files, or with a FastTokenizer's encode."
-            )
+        require_corpus(name, corpus)
     tokenizer = tokenizer_of(train, tokenizer, fastai=1)
     names, columns = listify(label_cols), text_columns_of(train, text_cols, "text_cols")
     count = len(columns) if columns else None

@@ -12,6 +12,7 @@ from fastai_fasttok.core.corpus import TokenizedCorpus, recorded_vocab
 from fastai_fasttok.core.tokenizer import FastTokenizer
 from fastai_fasttok.errors import InputError, InputTypeError
 from fastai_fasttok.files.csv_frames import read_frame
+from fastai_fasttok.training.corpora import require_corpus
 from fastai_fasttok.training.frames import as_frame
 from fastai_fasttok.v2.blocks import TextBlock
 from fastai_fasttok.v2.corpora import corpus_test_set, kept_columns, transform_for
@@ -209,6 +210,7 @@ class TextDataLoaders(data.TextDataLoaders):  # type: ignore[misc]
         training rows and of the validation rows, as fastai's splitters do. `text_col` names the
         columns that the corpus was made from, if it doesn't record them.
         """
+        require_corpus("corpus", corpus)
         if splitter is not None and not callable(splitter):
             raise InputError(
                 "splitter= takes a function. For rows that you have chosen, write "

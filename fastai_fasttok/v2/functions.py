@@ -159,8 +159,9 @@ def tokenize_folder(
     earlier = token_files.listed_names(output_dir)
     options: Any = {"n_workers": n_workers, "rules": rules, "tok": tok, "encoding": encoding}
     tokenize_files(files, path, output_dir, output_names, skip_if_exists=skip_if_exists, **options)
-    if output_names is None:
-        token_files.delete_orphans(earlier - set(relative_names(files, path)), path, output_dir)
+    # If no name is the same, the earlier tokens are those of another folder of texts.
+    if output_names is None and not earlier.isdisjoint(names := relative_names(files, path)):
+        token_files.delete_orphans(earlier.difference(names), path, output_dir)
     return output_dir
 
 

@@ -272,3 +272,10 @@ def test_a_missing_text_is_named_by_its_row_in_the_file(here):
     with pytest.warns(FastTokWarning, match=r"row 33 of table\.csv"):
         v2.tokenize_csv("table.csv", "text", chunksize=20)
     assert pd.read_csv("table_tok.csv").text[33] == "xxbos"
+
+
+def test_two_folders_may_share_an_output_folder(tmp_path):
+    for name in "ab":
+        (tmp_path / name / f"{name}.txt").mk_write("A film.")
+        v2.tokenize_folder(tmp_path / name, output_dir=tmp_path / "tokens")
+    assert sorted(file.name for file in tmp_path.glob("tokens/*.txt")) == ["a.txt", "b.txt"]

@@ -110,3 +110,13 @@ def test_a_column_of_weights_follows_its_rows_whatever_the_index():
 def test_a_datasets_transform_is_not_skipped():
     with pytest.raises(FastTokError, match="map"):
         block().dataloaders(as_dataset(COLUMNS).with_transform(dict))
+
+
+def test_a_corpus_takes_its_labels_from_polars_lists():
+    corpus = our_tokenizer().encode(["A film."] * 10)
+    corpus.columns = pa.table(polars.DataFrame({"label": [["a"], ["a", "b"]] * 5}))
+    options = {"y_block": stock.MultiCategoryBlock, "splitter": stock.IndexSplitter([0, 1])}
+    dls = v2.TextDataLoaders.from_corpus(corpus, **options, **LOADING)
+    assert dls.valid.one_batch()[1].tolist() == [[1, 0], [1, 1]]
+    with pytest.raises(FastTokError, match=r"TokenizedCorpus\.load"):
+        v2.TextDataLoaders.from_corpus("tokens")

@@ -28,6 +28,7 @@ from fastai_fasttok.files.readers.common import (
     group_by_size,
 )
 from fastai_fasttok.files.readers.decoding import read_bytes, stored_at
+from fastai_fasttok.store.tables import plain_type, without_views
 from fastai_fasttok.texts import bounds_of
 
 # Short rows may be followed by long ones, so a batch allows at least this much for each.
@@ -86,7 +87,7 @@ class _Columns:
             ends = np.maximum(sum(map(_row_sizes, columns)), ROW_BYTES).cumsum()
             cuts = np.flatnonzero(np.diff(ends // options.span_bytes)) + 1
             for start, stop in pairwise([0, *cuts.tolist(), len(batch)]):
-                plain = [each[start:stop].cast(_plain_type(each.type)) for each in columns]
+                plain = [each[start:stop].cast(plain_type(each.type)) for each in columns]
                 size = int(ends[stop - 1] - (ends[start - 1] if start else 0))
                 yield options.block(
                     f"{self._path}, row {row + start}", plain, size, untyped=untyped
@@ -103,10 +104,9 @@ class _Columns:
             raise InputError(
                 f"{self._path}: {name!r} is not text. Name one of its fields: {inner}."
             )
-        if pa.types.is_dictionary(column.type):  # Arrow can't decode a dictionary of views
-            values = _plain_type(column.type.value_type)
-            return column.cast(pa.dictionary(pa.int64(), values))
-        return column
+        if pa.types.is_dictionary(column.type):
+            return column.cast(pa.dictionary(pa.int64(), plain_type(column.type)))
+        return without_views(column) if "dictionary" in str(column.type) else column
 
 
 def _nested_fields(field: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -135,18 +135,6 @@ def _row_sizes(column: Any) -> Any:
     if kind in ("string", "large_string"):
         return np.diff(bounds_of(column.cast(pa.large_string())))
     return np.full(len(column), column.nbytes // len(column), np.int64)
-
-
-def _plain_type(kind: Any) -> Any:
-    """`kind` without dictionaries and views, since a slice of those holds all the values."""
-    if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return make(kind.value_field.with_type(_plain_type(kind.value_type)))
-    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 
 def _is_compressed(path: Path) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from fastai_fasttok import _pickles
 from fastai_fasttok.errors import InputError, printable
 
 # About how much input is parsed at once. It fits the CPU's cache.
@@ -146,6 +147,7 @@ class ColumnNames:
         return [index for index in alike if self._names[index] == name] or alike
 
 
+@_pickles.named
 class MissingColumn(InputError, KeyError):
     """A column that a table lacks. It is also a `KeyError`, which stock fastai raises."""
 
