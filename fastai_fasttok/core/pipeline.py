@@ -113,7 +113,10 @@ class EncodingPipeline(BuiltRecipe):
                 lists[stage] = [*own[:start], *outer, *own[start + len(span or ()) :]]
                 spans[stage] = range(start, start + len(outer))
             elif outer:
-                raise InputError("fastai's text rules can't run on source code. Leave rules= out.")
+                raise InputError(
+                    f"fastai's {stage} can't run on source code or on a model's tokens. Make new "
+                    "loaders for this tokenizer, without rules=."
+                )
         changed = self.with_recipe(rules.replaced(self.recipe, lists))
         return replace(changed, fastai=2, fastai_rules=spans, has_all_rules=True)
 

@@ -495,12 +495,12 @@ def within_fastai_2(tokenizer: FastTokenizer, **given: list[Rule] | None) -> Fas
 
 def follow_attributes(twin: FastTokenizer, tokenizer: FastTokenizer) -> None:
     """Give a copy the attributes that a subclass or the user has added to `tokenizer`."""
-    attributes.add(twin, _added_to(tokenizer))
+    attributes.add(twin, {k: v for k, v in _added_to(tokenizer).items() if k not in NAMES})
 
 
 def _copy_with(tokenizer: FastTokenizer, pipeline: EncodingPipeline) -> FastTokenizer:
     twin = type(tokenizer).__new__(type(tokenizer))
-    follow_attributes(twin, tokenizer)
+    attributes.add(twin, _added_to(tokenizer))
     twin._adopt(pipeline, tokenizer.tok_func, tokenizer._built.spacy)
     return twin
 

@@ -68,7 +68,10 @@ def check_source(
         differs = not isinstance(data_engine, ModelEngine) or (
             data_engine.special_tokens(1) != engine.special_tokens(1)
         )
-        tokens = data_engine.vocabulary.itos if data_engine.vocabulary else tokens
+        if model := data_engine.vocabulary:
+            # The data's vocabulary may be that of an earlier tokenizer, without the added tokens.
+            differs |= tokens is not None and len(tokens) < len(model.itos)
+            tokens = model.itos
     else:
         differs = name_of(tokenizer) == "SpacyTokenizer"
     own = engine.vocabulary.itos

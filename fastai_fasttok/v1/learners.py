@@ -21,6 +21,7 @@ from fastai.basic_data import DatasetType
 from fastai.basic_train import Learner, LearnerCallback
 from fastai.callbacks.rnn import RNNTrainer
 from fastai.core import listify
+from fastai.data_block import ItemList
 from fastai.text.data import LanguageModelPreLoader, SortishSampler, SortSampler, pad_collate
 from fastai.text.learner import LanguageLearner, MultiBatchEncoder, RNNLearner
 from fastai.torch_core import ParameterModule, flatten_model, split_no_wd_params
@@ -58,11 +59,17 @@ def _init(call: Call) -> None:
     if model is not None and not has_user_groups:
         learn.layer_groups = _layer_groups(learn.model)
     if _holds_hf_model(call):
-        if not len(learn.data.train_dl.dataset):
+        if _is_empty(learn.data.train_dl.dataset):
             return  # an export has no rows, and must always open
         _expect_classes(learn)
     for name in ("test_dl", "valid_dl", "train_dl"):
         _prepare(learn, getattr(learn.data, name, None))
+
+
+def _is_empty(dataset: Any) -> bool:
+    """fastai gives an empty list the length 1."""
+    inputs = getattr(dataset, "x", None)
+    return not len(lazy.peek(inputs) if isinstance(inputs, ItemList) else dataset)
 
 
 def _expect_classes(learn: Any) -> None:
@@ -134,6 +141,7 @@ def _prepare(learn: Any, loader: Any, rows: Any = None) -> None:
     """Fit the model and a loader to each other. A list of batches is taken to be like the last."""
     if not hasattr(loader, "collate_fn"):
         return
+    loader = getattr(loader, "dl", loader)  # torch's loader, whose `collate_fn` makes the batches
     if learners.has_new_model(learn.model):  # it was assigned to `learn.model`
         _expect_classes(learn)
     texts = getattr(loader.dataset, "x", None)

@@ -169,7 +169,7 @@ class _RowSource(dict[Any, list[Any]]):
     def _table(self) -> Any:
         """The view's table as one block of objects, from which pandas takes rows much faster."""
         view, names = self.view, self.view.columns
-        if len(self.keys_of_row) < len(names) or len(names) > _FEW_COLUMNS:
+        if len(self.keys_of_row) < len(names) or len(names) > _FEW_COLUMNS or view.frame.attrs:
             return view.table()
         cells = np.stack([np.fromiter(self[name], object, len(view)) for name in names], 1)
         labels = view.frame.index.take(view.frame_rows())

@@ -6,7 +6,7 @@ The class has fastai's name, because learners find the transform as `dls.numeric
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,19 @@ import torch
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
-from fastai_fasttok.errors import require_version
+from fastai_fasttok.errors import InputError, require_version
 from fastai_fasttok.native.itos import id_lookup
 from fastai_fasttok.v2.model_tokens import ModelTokens
-from fastai_fasttok.v2.overrides import adopt_additions, has_additions, overridden
+from fastai_fasttok.v2.overrides import adopt_additions, has_additions, kind_of, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, most_common, with_protected
 
+from fastai.imports import noop
 from fastai.text import core, data
 
 PICKLE_VERSION = 3
+_ITEMS_SAMPLED = 16
 
 
 class Numericalize(data.Numericalize):  # type: ignore[misc]
@@ -62,26 +64,32 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
             if model := pipeline.vocabulary:
                 self._use(ModelTokens(model.itos), {token: i for i, token in enumerate(model.itos)})
                 self.vocab.unknown_id = model.unknown_or_pad_id
+                _refuse_lists_of_texts(dsets, step, self.o2i)
+        is_new = dsets is not None and self.vocab is None
         if has_additions(data.Numericalize, "setups"):
             data.Numericalize.setups(self, dsets)
-        if dsets is None or self.vocab is not None:
-            return
+        if is_new and (self.vocab is None or protected):
+            vocab = self._counted_vocab(dsets, tokenizers) if self.vocab is None else self.vocab
+            vocab = with_protected(vocab, protected, self.max_vocab, len(self._specials(dsets)))
+            self._use(vocab, {token: i for i, token in enumerate(vocab) if token != "xxfake"})
+
+    def _specials(self, dsets: Any) -> Any:
+        if self.special_toks is not None:
+            return self.special_toks
+        return getattr(dsets, "special_toks", core.defaults.text_spec_tok)
+
+    def _counted_vocab(self, dsets: Any, tokenizers: list[Tokenizer]) -> Any:
         order = None
         if len(tokenizers) == 1 and (counted := tokenizers[0].counted_corpus()):
             tokens, counts, order = counted[0].lazy_itos, *counted[1:]
         else:
             counter = getattr(dsets, "counter", None) or Counter(chain.from_iterable(dsets))
             tokens, counts = list(counter), np.fromiter(counter.values(), np.int64, len(counter))
-        specials = self.special_toks
-        if specials is None:
-            specials = getattr(dsets, "special_toks", core.defaults.text_spec_tok)
         # The tokens are ranked here, so fastai's `make_vocab` only adds the special tokens.
         is_patched = overridden(data, "make_vocab")
         limit, least = (len(tokens), 1) if is_patched else (self.max_vocab, self.min_freq)
         ranked = Counter(most_common(tokens, counts, limit, least, order))
-        vocab = data.make_vocab(ranked, self.min_freq, self.max_vocab, specials)
-        vocab = with_protected(vocab, protected, self.max_vocab, len(specials))
-        self._use(vocab, {token: i for i, token in enumerate(vocab) if token != "xxfake"})
+        return data.make_vocab(ranked, self.min_freq, self.max_vocab, self._specials(dsets))
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         adopt_additions(Numericalize, name)
@@ -108,6 +116,19 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
         self.__dict__.update(_pickles.current_numericalize(self, state)["attributes"])
+
+
+def _refuse_lists_of_texts(dsets: Any, step: Tokenizer, o2i: Any) -> None:
+    """A list from a getter passes for tokens, so each of its texts would be one unknown token."""
+    earlier = dsets.fs[: list(dsets.fs).index(step)]
+    if step.mode is not None or all(kind_of(each) is noop for each in earlier):
+        return
+    for item in islice(dsets, _ITEMS_SAMPLED):
+        if len(item) and not any(isinstance(token, str) and token in o2i for token in item):
+            raise InputError(
+                f"The item {item!r:.60} is neither a text nor this model's tokens. For a pair of "
+                "texts, use TextBlock.from_df([first_column, second_column], tok=...)."
+            )
 
 
 def unknown_id(o2i: Any) -> int | None:

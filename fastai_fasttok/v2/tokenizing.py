@@ -127,10 +127,10 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self.rules[:] = defaults
             self._defaults = defaults, list(defaults)
         if self._built is None or self._built[0] != settings_of(self):
-            has_own = isinstance(self.tok, FastTokenizer) and self.tok.pipeline.owns("pre_rules")
-            if has_own and list(L(self.rules)) == self._defaults[1]:
-                self.rules = []  # the user has edited the default rules within `tok`
-            self._keep(build_tokenizer(self.tok, self.rules, self._post_rules))
+            tok = self.tok
+            if self._built and self._built[0][0] is tok and is_hugging_face(tok):
+                tok = self._built[1]  # it may have gained tokens that the vocabulary lacks
+            self._keep(build_tokenizer(tok, self.rules, self._post_rules))
         assert self._built is not None
         if isinstance(self.tok, FastTokenizer) and self.tok is not self._built[1]:
             follow_attributes(self._built[1], self.tok)
@@ -258,6 +258,8 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
 
     def _set_up_frame(self, dsets: Any) -> None:
         self._is_set_up, lazy = True, is_lazy(dsets)
+        if self.mode != "df" and has_additions(core.Tokenizer, "setups"):
+            core.Tokenizer.setups(self, dsets)
         if self.mode != "df" or (dsets.view.corpus is not None if lazy else dsets is None):
             return
         is_first = self._uncounted is None and self._counter is None
@@ -287,10 +289,11 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self.lengths = view.lengths()
 
     def _set_up_as_stock(self, dsets: Any, df: Any) -> None:
-        if self.markers.eos or not self.fast_tokenizer.pipeline.is_natural_language:
+        pipeline = self.fast_tokenizer.pipeline
+        if self.markers.eos or pipeline.protected or not pipeline.is_natural_language:
             raise InputError(
                 "fastai's tokenizing has been patched, but it can't add a model's special tokens "
-                "or xxeos. Undo the patch, and write the change as one of rules=."
+                "or xxeos, or protect strings. Undo the patch, and write the change as a rule."
             )
         self.kwargs: Any = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
         self.kwargs |= {"tok": self.tok, "n_workers": self._n_workers or 0}

@@ -119,7 +119,10 @@ def test_a_set_is_still_a_set_in_a_copy(again):
     twin = again(FastTokenizer(special_cases={"a-b"}, protect={"<x>"}))
     assert (twin.special_cases, twin.protect) == ({"a-b"}, {"<x>"})
     twin.special_cases.add("c-d")
-    assert twin.process_text("a-b c-d<x>") == ["a-b", "c-d", "<x>"]
+    assert next(twin(["a-b c-d<x>"])) == ["a-b", "c-d", "<x>"]
+    twin.special_cases = cases = sorted(twin.special_cases)
+    assert next(twin(["c-d"])) == ["c-d"]
+    assert twin.special_cases is cases
 
 
 def test_rules_that_were_set_to_none_are_refused():

@@ -1,5 +1,7 @@
 """A fastai 1 learner, its data and an `HFModel` are checked against each other."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -238,3 +240,22 @@ def test_a_state_saved_with_one_group_gives_each_weight_its_own_averages():
         state = learn.load("adam").opt.opt.state
         averages.append([state[weight]["exp_avg"] for weight in learn.model.parameters()])
     torch.testing.assert_close(*averages)
+
+
+def test_an_export_keeps_the_order_of_classes_that_its_weights_were_trained_with(tmp_path):
+    learn = learner_for(tiny("bert"), path=tmp_path)
+    classes = list(learn.data.classes)
+    # As in release 0.1.0, the head was trained in the data's order, whatever its `id2label` says.
+    learn.model.model.config.id2label = dict(enumerate(map(str, classes[::-1])))
+    wanted = learn.predict(TEXTS[0])[2]
+    learn.export()
+    assert not torch.allclose(wanted, wanted.flip(0))
+    torch.testing.assert_close(fastai.load_learner(tmp_path).predict(TEXTS[0])[2], wanted)
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_the_padding_is_that_of_the_collate_fn_that_makes_the_batches(is_used):
+    learn = learner_for(tiny("bert"))
+    loader = learn.data.test_dl.dl if is_used else learn.data.test_dl
+    loader.collate_fn = partial(fastai.pad_collate, pad_idx=1, pad_first=True)
+    assert_right_by_every_route(learn)

@@ -1,5 +1,6 @@
 """A fastai 2 learner, its data and an `HFModel` are checked against each other."""
 
+import copy
 from functools import partial
 
 import pytest
@@ -371,3 +372,22 @@ def test_a_state_saved_with_one_group_trains_on_as_it_did(name):
         results.append((len(learn.opt.param_lists), model.state_dict()))
     assert results[0][0] > results[1][0] == 1
     torch.testing.assert_close(results[0][1], results[1][1])
+
+
+@pytest.mark.parametrize("get_x", [stock.ColReader(["text", "text"]), lambda row: (row.text,) * 2])
+def test_a_getter_that_gives_two_texts_is_refused(get_x):
+    blocks = v2.TextBlock(tokenizers_for("encoder")[1]), stock.CategoryBlock
+    with pytest.raises(FastTokError, match=r"TextBlock\.from_df"):
+        v2.DataBlock(blocks, get_x=get_x, get_y=stock.ColReader("label")).dataloaders(TABLE, bs=2)
+
+
+def test_a_token_that_is_added_later_never_becomes_unknown():
+    theirs = copy.deepcopy(tokenizers_for("encoder")[0])
+    learn = stock.Learner(data_for(theirs), v2.HFModel(tiny("bert"), v2.FastTokenizer(theirs)))
+    before = learn.dls.tokenizer("it is")
+    theirs.add_tokens(["it is"])
+    learn.dls.tokenizer.rules.append(str.strip)
+    assert learn.dls.tokenizer("it is") == before
+    learn.dls.tokenizer.tok = learn.model.tokenizer = v2.FastTokenizer(theirs)
+    with pytest.raises(FastTokError, match="not made by the tokenizer"):
+        learn.predict("it is")

@@ -307,5 +307,8 @@ def test_an_edit_to_the_spacy_pipeline_that_is_dls_tok_is_followed():
 @pytest.mark.parametrize("clone", [lambda value: value, *CLONES])
 def test_a_default_rule_can_be_removed_from_dls_tok(clone):
     dls = with_getter(stock.ColReader("text"))
-    dls.tok.pre_rules.remove(stock.replace_maj)
-    assert clone(dls.tokenizer)("Hi YOU") == ["xxbos", "hi", "xxup", "you"]
+    step = clone(dls.tokenizer)
+    step.tok.pre_rules.remove(stock.replace_maj)
+    assert step("Hi YOU") == clone(step)("Hi YOU") == ["xxbos", "hi", "xxup", "you"]
+    step.tok = stock.BaseTokenizer()
+    assert step("Hi") == ["xxbos", "xxmaj", "hi"]

@@ -188,3 +188,23 @@ def test_a_patch_to_how_the_data_is_set_up_is_followed(owner, name, patch, monke
     unpatched = contents(v2)
     monkeypatch.setattr(owner, name, patch)
     assert contents(v2) == contents(stock) != unpatched
+
+
+def test_a_patched_setups_loses_no_protected_string(monkeypatch):
+    def loaders():
+        tok, frame = v2.FastTokenizer(protect=["<A>"]), pd.DataFrame({"text": ["a b"] * 9})
+        return v2.TextDataLoaders.from_df(frame, is_lm=True, tok=tok, bs=2)
+
+    monkeypatch.setattr(stock.Numericalize, "setups", three_tokens)
+    assert loaders().vocab[:4] == ["xxunk", "xxpad", "film", "<A>"]
+    monkeypatch.setattr(stock.Tokenizer, "setups", shouted)
+    with pytest.raises(FastTokError, match="protect strings"):
+        loaders()
+
+
+def test_a_patched_setups_is_called_for_a_folder_too(monkeypatch, tmp_path):
+    modes = []
+    monkeypatch.setattr(stock.Tokenizer, "setups", lambda self, dsets: modes.append(self.mode))
+    (file := tmp_path / "a.txt").write_text("A film.")
+    stock.Datasets([file], [[v2.Tokenizer.from_folder(tmp_path)]])
+    assert modes == ["folder"]

@@ -192,8 +192,9 @@ def read_splitter(
 
 
 def stock_class() -> Any:
-    """fastai 1's `SpacyTokenizer`, if it has been imported."""
-    return getattr(sys.modules.get(_FASTAI_1), "SpacyTokenizer", None)
+    """fastai 1's `SpacyTokenizer`, if imported. It stays the default if its name is rebound."""
+    base = getattr(sys.modules.get(_FASTAI_1), "BaseTokenizer", None)
+    return base and base.__subclasses__()[0]
 
 
 def _are_stock(owner: Any, *names: str) -> bool:
