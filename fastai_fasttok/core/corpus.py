@@ -114,7 +114,7 @@ class TokenizedCorpus:
 
     @columns.setter
     def columns(self, columns: Any) -> None:
-        if columns is not None and not hasattr(columns, "combine_chunks"):  # an Arrow table
+        if columns is not None and not hasattr(columns, "combine_chunks"):  # as Arrow's tables have
             from fastai_fasttok.store.tables import as_table  # it loads pyarrow
 
             columns = as_table(columns, len(self))
@@ -325,10 +325,10 @@ class TokenizedCorpus:
 
     def _select(self, rows: NDArray[np.int64]) -> TokenizedCorpus:
         part = self._part(self._rows.select(rows), rows)
-        if getattr(self.columns, "num_columns", 0):
-            from fastai_fasttok.store.tables import as_table, choose_rows
+        if self.columns is not None:
+            from fastai_fasttok.store.tables import choose_rows
 
-            part._columns = choose_rows(as_table(self.columns, len(self)), rows)
+            part._columns = choose_rows(self.columns, rows)
         return part
 
     def _part(self, rows: Rows, index: Any) -> TokenizedCorpus:
@@ -363,10 +363,10 @@ class TokenizedCorpus:
         if renumbering := self._renumbering():
             kept, lookup = renumbering
             ids, itos = lookup[ids], [itos[i] for i in kept.tolist()]
-        if getattr(columns, "num_columns", 0):
-            from fastai_fasttok.store.tables import as_table, with_own_values
+        if columns is not None:
+            from fastai_fasttok.store.tables import with_own_values
 
-            columns = with_own_values(as_table(columns, len(self)), self._is_part)
+            columns = with_own_values(columns, self._is_part)
         return self._reduce(rows=(ids, self.offsets), itos=list(itos), columns=columns)
 
     def _reduce_exactly(self) -> tuple[Any, ...]:

@@ -18,6 +18,8 @@ def plain_type(kind: Any, keeps_dictionaries: bool = False) -> Any:
         return (
             pa.dictionary(kind.index_type, values, kind.ordered) if keeps_dictionaries else values
         )
+    if pa.types.is_map(kind):
+        return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
     fields = map(kind.field, range(kind.num_fields))
     inner = [field.with_type(plain_type(field.type, keeps_dictionaries)) for field in fields]
     if pa.types.is_struct(kind):
@@ -52,8 +54,10 @@ def with_own_values(table: Any, is_part: bool) -> Any:
 
 
 def _used_categories(column: Any) -> Any:
+    if len(column) == 0:
+        return pa.chunked_array([], column.type)
     if not pa.types.is_dictionary(kind := column.type):
-        is_nested = "dictionary" in str(kind)
+        is_nested = "dictionary<" in str(kind)
         return pa.chunked_array([pa.array(column.to_pylist(), kind)]) if is_nested else column
     import pyarrow.compute as compute
 

@@ -215,7 +215,7 @@ def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:
         )
     from fastai_fasttok.store.tables import as_table, without_views  # it loads pyarrow
 
-    whole = as_table(corpus.columns, len(corpus))
+    whole = as_table(corpus.columns.select(list(dict.fromkeys(names))), len(corpus))
     table = type(whole).from_arrays([without_views(whole[name]) for name in names], names)
     frame = table.to_pandas()
     for index, (_, column) in enumerate(frame.items()):

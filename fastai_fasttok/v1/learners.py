@@ -60,10 +60,12 @@ def _init(call: Call) -> None:
         learn.layer_groups = _layer_groups(learn.model)
     if _holds_hf_model(call):
         if _is_empty(learn.data.train_dl.dataset):
-            return  # an export has no rows, and must always open
+            # An export has no training rows, and keeps the classes that it was trained with.
+            return _prepare(learn, getattr(learn.data, "test_dl", None))
         _expect_classes(learn)
     for name in ("test_dl", "valid_dl", "train_dl"):
         _prepare(learn, getattr(learn.data, name, None))
+    return None
 
 
 def _is_empty(dataset: Any) -> bool:

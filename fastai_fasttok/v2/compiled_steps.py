@@ -11,7 +11,7 @@ from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, follow_attributes
 from fastai_fasttok.engines.words.subwords import is_sentencepiece
-from fastai_fasttok.errors import FastTokError, RuleError
+from fastai_fasttok.errors import FastTokError, InputError, RuleError
 from fastai_fasttok.recipe import name_of
 from fastai_fasttok.texts import NO_MARKERS, Texts
 from fastai_fasttok.v2.overrides import NoFastPath, kind_of
@@ -37,6 +37,8 @@ class CompiledTokenizer:
 
     def __call__(self, item: Any) -> Any:
         if isinstance(item, core.L | list):
+            if model := self._pipeline.vocabulary:
+                _refuse_texts(item, model.itos)
             return item
         if kept := self._kept([item]):
             return token_rows(*kept)[0]
@@ -75,6 +77,16 @@ class CompiledTokenizer:
         # For a training file, stock reads the tokens that it saved.
         is_saved = self._step.mode == "folder" and str(item).startswith(str(self._step.path))
         return None if is_saved else item.read_text()
+
+
+def _refuse_texts(tokens: Any, itos: list[str]) -> None:
+    """A list from a getter passes for tokens, so each of its texts would be one unknown token."""
+    for token in tokens:
+        if isinstance(token, str) and " " in token and token not in itos:
+            raise InputError(
+                f"A list is taken for tokens, but this one holds the text {token!r:.60}. For a "
+                "pair of texts, use TextBlock.from_df([first_column, second_column], tok=...)."
+            )
 
 
 def _for_stock(step: Any) -> FastTokenizer:

@@ -149,9 +149,10 @@ def tokenize_folder(
 ) -> Path:
     """Run `tokenize_files` on the text files in `path`. `output_dir` is `PATH_tok` by default.
 
-    The tokens that an earlier call wrote for a file that is now gone are deleted.
+    The tokens that an earlier call wrote for a file that is now gone are deleted. They stay in an
+    `output_dir` of your own that has none of these files' names, since they are another folder's.
     """
-    path = Path(path)
+    path, is_default = Path(path), output_dir is None
     output_dir = _output_dir(path, output_dir)
     extensions = [".txt"] if extensions is None else extensions
     files = get_files(path, extensions=extensions, recurse=True, folders=folders)
@@ -159,8 +160,8 @@ def tokenize_folder(
     earlier = token_files.listed_names(output_dir)
     options: Any = {"n_workers": n_workers, "rules": rules, "tok": tok, "encoding": encoding}
     tokenize_files(files, path, output_dir, output_names, skip_if_exists=skip_if_exists, **options)
-    # If no name is the same, the earlier tokens are those of another folder of texts.
-    if output_names is None and not earlier.isdisjoint(names := relative_names(files, path)):
+    names = relative_names(files, path)
+    if output_names is None and (is_default or not earlier.isdisjoint(names)):
         token_files.delete_orphans(earlier.difference(names), path, output_dir)
     return output_dir
 

@@ -6,7 +6,7 @@ The class has fastai's name, because learners find the transform as `dls.numeric
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,17 @@ import torch
 
 from fastai_fasttok import _pickles
 from fastai_fasttok.core.corpus import TokenizedCorpus, first_seen
-from fastai_fasttok.errors import InputError, require_version
+from fastai_fasttok.errors import require_version
 from fastai_fasttok.native.itos import id_lookup
 from fastai_fasttok.v2.model_tokens import ModelTokens
-from fastai_fasttok.v2.overrides import adopt_additions, has_additions, kind_of, overridden
+from fastai_fasttok.v2.overrides import adopt_additions, has_additions, overridden
 from fastai_fasttok.v2.row_order import Indices
 from fastai_fasttok.v2.tokenizing import Tokenizer
 from fastai_fasttok.vocabularies import UNKNOWN_TOKENS, most_common, with_protected
 
-from fastai.imports import noop
 from fastai.text import core, data
 
 PICKLE_VERSION = 3
-_ITEMS_SAMPLED = 16
 
 
 class Numericalize(data.Numericalize):  # type: ignore[misc]
@@ -64,10 +62,9 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
             if model := pipeline.vocabulary:
                 self._use(ModelTokens(model.itos), {token: i for i, token in enumerate(model.itos)})
                 self.vocab.unknown_id = model.unknown_or_pad_id
-                _refuse_lists_of_texts(dsets, step, self.o2i)
         is_new = dsets is not None and self.vocab is None
         if has_additions(data.Numericalize, "setups"):
-            data.Numericalize.setups(self, dsets)
+            super().setups(dsets)
         if is_new and (self.vocab is None or protected):
             vocab = self._counted_vocab(dsets, tokenizers) if self.vocab is None else self.vocab
             vocab = with_protected(vocab, protected, self.max_vocab, len(self._specials(dsets)))
@@ -116,19 +113,6 @@ class Numericalize(data.Numericalize):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_version("This saved vocabulary", state["version"], PICKLE_VERSION)
         self.__dict__.update(_pickles.current_numericalize(self, state)["attributes"])
-
-
-def _refuse_lists_of_texts(dsets: Any, step: Tokenizer, o2i: Any) -> None:
-    """A list from a getter passes for tokens, so each of its texts would be one unknown token."""
-    earlier = dsets.fs[: list(dsets.fs).index(step)]
-    if step.mode is not None or all(kind_of(each) is noop for each in earlier):
-        return
-    for item in islice(dsets, _ITEMS_SAMPLED):
-        if len(item) and not any(isinstance(token, str) and token in o2i for token in item):
-            raise InputError(
-                f"The item {item!r:.60} is neither a text nor this model's tokens. For a pair of "
-                "texts, use TextBlock.from_df([first_column, second_column], tok=...)."
-            )
 
 
 def unknown_id(o2i: Any) -> int | None:

@@ -51,10 +51,8 @@ def build_tokenizer(
 ) -> FastTokenizer:
     """A new tokenizer that runs the rules and `tok`. None stands for fastai's default rules."""
     tok, rules = unwrapped(tok, rules)
-    tokenizer, pre_rules = _as_fast_tokenizer(tok), None if rules is None else list(core.L(rules))
-    if pre_rules == list(core.defaults.text_proc_rules) and tokenizer.pipeline.owns("pre_rules"):
-        pre_rules = None  # as after an edit to the default rules within `dls.tok`
-    return within_fastai_2(tokenizer, pre_rules=pre_rules, post_rules=post_rules)
+    pre_rules = None if rules is None else list(core.L(rules))
+    return within_fastai_2(_as_fast_tokenizer(tok), pre_rules=pre_rules, post_rules=post_rules)
 
 
 def unwrapped(tok: Any, rules: Any) -> tuple[Any, Any]:

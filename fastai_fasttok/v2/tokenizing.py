@@ -127,10 +127,13 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
             self.rules[:] = defaults
             self._defaults = defaults, list(defaults)
         if self._built is None or self._built[0] != settings_of(self):
-            tok = self.tok
+            tok, rules = self.tok, self.rules
+            has_own = isinstance(tok, FastTokenizer) and tok.pipeline.owns("pre_rules")
+            if has_own and list(L(rules)) == list(core.defaults.text_proc_rules):
+                rules = None  # the user has edited the default rules within `tok`
             if self._built and self._built[0][0] is tok and is_hugging_face(tok):
                 tok = self._built[1]  # it may have gained tokens that the vocabulary lacks
-            self._keep(build_tokenizer(tok, self.rules, self._post_rules))
+            self._keep(build_tokenizer(tok, rules, self._post_rules))
         assert self._built is not None
         if isinstance(self.tok, FastTokenizer) and self.tok is not self._built[1]:
             follow_attributes(self._built[1], self.tok)
@@ -259,7 +262,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
     def _set_up_frame(self, dsets: Any) -> None:
         self._is_set_up, lazy = True, is_lazy(dsets)
         if self.mode != "df" and has_additions(core.Tokenizer, "setups"):
-            core.Tokenizer.setups(self, dsets)
+            super().setups(dsets)
         if self.mode != "df" or (dsets.view.corpus is not None if lazy else dsets is None):
             return
         is_first = self._uncounted is None and self._counter is None
@@ -298,7 +301,7 @@ class Tokenizer(core.Tokenizer):  # type: ignore[misc]
         self.kwargs: Any = {"mark_fields": self.mark_fields, "tok_text_col": self.tok_text_col}
         self.kwargs |= {"tok": self.tok, "n_workers": self._n_workers or 0}
         dsets.items = df
-        core.Tokenizer.setups(self, dsets)
+        super().setups(dsets)
         del self.kwargs
 
     def _check_readers(self, earlier_steps: Iterable[Any]) -> None:

@@ -58,11 +58,10 @@ def test_a_whole_corpus_keeps_its_unused_categories(tmp_path):
     assert len(stored(corpus[1:], tmp_path / "part").columns["label"].chunk(0).dictionary) == 1
 
 
-def test_an_assigned_table_of_another_length_is_refused_when_it_is_used():
+def test_no_rows_of_a_categorical_column_of_dates_can_be_pickled():
     corpus = splitter().encode(TEXTS)
-    corpus.columns = pa.table({"label": range(6)})
-    with pytest.raises(FastTokError, match="6 rows, but the corpus has 3"):
-        corpus[[1]]
+    corpus.columns = {"day": pd.Categorical(pd.to_datetime(["2020-01-02"] * 3))}
+    assert thawed(corpus[:0]).columns.to_pydict() == {"day": []}
 
 
 def test_assigned_ids_may_have_any_type_of_integer():

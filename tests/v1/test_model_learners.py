@@ -259,3 +259,11 @@ def test_the_padding_is_that_of_the_collate_fn_that_makes_the_batches(is_used):
     loader = learn.data.test_dl.dl if is_used else learn.data.test_dl
     loader.collate_fn = partial(fastai.pad_collate, pad_idx=1, pad_first=True)
     assert_right_by_every_route(learn)
+
+
+def test_a_loaded_model_takes_the_batches_of_its_test_set(tmp_path):
+    learner_for(tiny("bert"), path=tmp_path, pad_idx=1, pad_first=True).export()
+    learn = fastai.load_learner(tmp_path, test=fastai.TextList(TEXTS), num_workers=0)
+    [(ids, _)] = learn.data.test_dl
+    logits = learn.model.eval()(ids)[torch.tensor(list(learn.data.test_dl.sampler)).argsort()]
+    assert_as_alone(logits.detach(), learn.model.model, tokenizers_for("encoder")[0])

@@ -279,3 +279,10 @@ def test_two_folders_may_share_an_output_folder(tmp_path):
         (tmp_path / name / f"{name}.txt").mk_write("A film.")
         v2.tokenize_folder(tmp_path / name, output_dir=tmp_path / "tokens")
     assert sorted(file.name for file in tmp_path.glob("tokens/*.txt")) == ["a.txt", "b.txt"]
+
+
+def test_the_default_output_folder_keeps_no_tokens_of_a_moved_text(tmp_path):
+    (file := tmp_path / "texts/a.txt").mk_write("A film.")
+    v2.tokenize_folder(file.parent)
+    file.rename(file.with_name("b.txt"))
+    assert [each.name for each in v2.tokenize_folder(file.parent).glob("*.txt")] == ["b.txt"]

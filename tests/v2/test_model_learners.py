@@ -374,11 +374,22 @@ def test_a_state_saved_with_one_group_trains_on_as_it_did(name):
     torch.testing.assert_close(results[0][1], results[1][1])
 
 
-@pytest.mark.parametrize("get_x", [stock.ColReader(["text", "text"]), lambda row: (row.text,) * 2])
+@pytest.mark.parametrize("get_x", [stock.ColReader(["text", "label"]), lambda r: [r.text] * 2])
 def test_a_getter_that_gives_two_texts_is_refused(get_x):
     blocks = v2.TextBlock(tokenizers_for("encoder")[1]), stock.CategoryBlock
     with pytest.raises(FastTokError, match=r"TextBlock\.from_df"):
         v2.DataBlock(blocks, get_x=get_x, get_y=stock.ColReader("label")).dataloaders(TABLE, bs=2)
+
+
+def test_a_tuple_of_texts_gives_the_ids_of_each_and_its_getter_runs_once_in_set_up():
+    def both(row):
+        calls.append(row.name)
+        return row.text, "it is"
+
+    (theirs, tok), calls = tokenizers_for("encoder"), []
+    lists = stock.TfmdLists(TABLE, [both, v2.Tokenizer(tok), v2.Numericalize()])
+    assert calls == [0]
+    assert [ids.tolist() for ids in lists[1]] == theirs([TABLE.text[1], "it is"])["input_ids"]
 
 
 def test_a_token_that_is_added_later_never_becomes_unknown():

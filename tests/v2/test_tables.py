@@ -113,10 +113,14 @@ def test_a_datasets_transform_is_not_skipped():
 
 
 def test_a_corpus_takes_its_labels_from_polars_lists():
+    pytest.importorskip("pyarrow", minversion="18")
     corpus = our_tokenizer().encode(["A film."] * 10)
     corpus.columns = pa.table(polars.DataFrame({"label": [["a"], ["a", "b"]] * 5}))
     options = {"y_block": stock.MultiCategoryBlock, "splitter": stock.IndexSplitter([0, 1])}
     dls = v2.TextDataLoaders.from_corpus(corpus, **options, **LOADING)
     assert dls.valid.one_batch()[1].tolist() == [[1, 0], [1, 1]]
+    corpus.columns = pa.table({"label": range(12)})
+    with pytest.raises(FastTokError, match="12 rows, but the corpus has 10"):
+        v2.TextDataLoaders.from_corpus(corpus)
     with pytest.raises(FastTokError, match=r"TokenizedCorpus\.load"):
         v2.TextDataLoaders.from_corpus("tokens")
