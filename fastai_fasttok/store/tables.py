@@ -42,6 +42,12 @@ def choose_rows(table: Any, rows: NDArray[np.int64]) -> Any:
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 
+def choose_columns(table: Any, names: list[str], rows: int) -> Any:
+    """These columns, which must have so many `rows`, in types that pandas can read."""
+    chosen = as_table(table.select(list(dict.fromkeys(names))), rows)
+    return pa.Table.from_arrays([without_views(chosen[name]) for name in names], names)
+
+
 def with_own_values(table: Any, is_part: bool) -> Any:
     """A copy that holds no other rows' values, as a slice does, and the categories of a part."""
 

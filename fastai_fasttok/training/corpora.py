@@ -213,10 +213,9 @@ def label_frame(corpus: TokenizedCorpus, names: list[Any]) -> Any:
             "Name the label column with label_col= (label_cols= in fastai 1). To store labels, "
             "use corpus.save(path, columns=df[[...]]), or --keep with `fasttok encode`."
         )
-    from fastai_fasttok.store.tables import as_table, without_views  # it loads pyarrow
+    from fastai_fasttok.store.tables import choose_columns  # it loads pyarrow
 
-    whole = as_table(corpus.columns.select(list(dict.fromkeys(names))), len(corpus))
-    table = type(whole).from_arrays([without_views(whole[name]) for name in names], names)
+    table = choose_columns(corpus.columns, names, len(corpus))
     frame = table.to_pandas()
     for index, (_, column) in enumerate(frame.items()):
         # Integers with missing values become floats, which lose the last digits of large ones.

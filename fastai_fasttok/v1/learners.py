@@ -58,14 +58,14 @@ def _init(call: Call) -> None:
     call.run_original()
     if model is not None and not has_user_groups:
         learn.layer_groups = _layer_groups(learn.model)
+    names = ["test_dl", "valid_dl", "train_dl"]
     if _holds_hf_model(call):
         if _is_empty(learn.data.train_dl.dataset):
-            # An export has no training rows, and keeps the classes that it was trained with.
-            return _prepare(learn, getattr(learn.data, "test_dl", None))
-        _expect_classes(learn)
-    for name in ("test_dl", "valid_dl", "train_dl"):
+            names = ["test_dl"]  # an export, which keeps the classes that it was trained with
+        else:
+            _expect_classes(learn)
+    for name in names:
         _prepare(learn, getattr(learn.data, name, None))
-    return None
 
 
 def _is_empty(dataset: Any) -> bool:

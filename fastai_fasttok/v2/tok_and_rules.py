@@ -9,7 +9,12 @@ from fastai_fasttok.core.corpus import TokenizedCorpus
 from fastai_fasttok.core.tokenizer import FastTokenizer, within_fastai_2
 from fastai_fasttok.engines.rules import STAGES, Rule
 from fastai_fasttok.engines.words import training_texts
-from fastai_fasttok.engines.words.splitters import Splitter, is_hugging_face, is_spacy
+from fastai_fasttok.engines.words.splitters import (
+    PATTERN_METHODS,
+    Splitter,
+    is_hugging_face,
+    is_spacy,
+)
 from fastai_fasttok.engines.words.subwords import is_sentencepiece
 from fastai_fasttok.errors import InputTypeError
 from fastai_fasttok.recipe import module_of, name_of
@@ -17,8 +22,6 @@ from fastai_fasttok.texts import Texts
 from fastai_fasttok.v2.overrides import overridden
 
 from fastai.text import core
-
-_SPACY_PATTERNS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
 
 
 @_pickles.named
@@ -39,7 +42,7 @@ def settings_of(transform: Any) -> list[Any]:
     if isinstance(tok, FastTokenizer):
         parts: list[Any] = [tok.pipeline]
     elif nlp := plain_nlp(tok):
-        patterns = (getattr(nlp.tokenizer, name, None) for name in _SPACY_PATTERNS)
+        patterns = (getattr(nlp.tokenizer, name, None) for name in PATTERN_METHODS)
         parts = [nlp.tokenizer, copy(getattr(nlp.tokenizer, "rules", None)), *patterns]
     else:
         parts = [tok.tok] if is_sentencepiece(tok) else []
