@@ -14,7 +14,7 @@ import pytest
 import tokenizers
 import tqdm
 
-from fastai_fasttok import FastTokenizer
+from fastai_fasttok import FastTokenizer, FastTokError
 from tests import released
 from tests.awkward import SLOW_UNITS
 from tests.insides import inside_long_rows, show_bars_at_once
@@ -156,3 +156,14 @@ def test_ctrl_c_leaves_a_long_call_into_tokenizers_behind(monkeypatch):
         tokenizer.encode([text])
     assert not finished
     release.set()
+
+
+def test_a_long_call_into_tokenizers_gives_its_ids_or_its_error():
+    text = "é do " * 100_000
+    whole = tokenizers.Tokenizer(tokenizers.models.BPE({"é": 0, "d": 1, "o": 2, " ": 3}, []))
+    whole.normalizer = tokenizers.normalizers.Replace("é d", "d é")  # which spans words
+    assert "Hugging Face batches" in repr(tokenizer := FastTokenizer(whole))
+    assert tokenizer.encode([text]).ids.tolist() == whole.encode(text).ids
+    without_unknown = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "[UNK]"))
+    with pytest.raises(FastTokError, match="can't encode row 0"):
+        FastTokenizer(without_unknown).encode([text])

@@ -289,7 +289,8 @@ def test_a_getter_that_needs_a_whole_series_gets_stocks(more):
         seen = []
         dls = with_getter(get_x, frame, module)
         seen.clear()
-        return batches(dls.valid), seen
+        with never_calling(PER_ITEM if module is v2 else ()):
+            return batches(dls.valid), seen
 
     frame = FRAME.assign(
         day=pd.Timestamp(2020, 1, 2), size=np.float32(2), kind=pd.Categorical([*"xy"] * 4)
